@@ -1,9 +1,11 @@
 """What planning a task needs to know of a model, without loading it."""
 
+import json
+import re
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from danlu.formats.model import CONFIG
+from danlu.formats.model import CONFIG, WEIGHTS
 from danlu.workspace import Artifact
 from ray_train.hf.config import usable_positions
 
@@ -15,6 +17,12 @@ _HEADS: dict[str, Head] = {
     "ForQuestionAnswering": "squad",
     "ForConditionalGeneration": "summarize",
 }
+# How the tensors of a masked-LM head begin, or those of a decoder. `architectures` cannot tell:
+# many an embedder calls itself a masked LM, and was saved without that head.
+_MASK_HEADS = re.compile(
+    r"(cls\.predictions\.transform|(lm_head|(generator_)?predictions)\.dense|vocab_transform)\."
+    r"|decoder\.bias|(model\.)?decoder\.(layers|block)\."
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,7 @@ class ModelFacts:
     head: Head | None = None
     labels: tuple[str, ...] = ()  # of its head
     trained_for: str = ""  # the GLUE task that its configuration names
+    predicts_masks: bool = True  # whether it has a trained masked-LM head, or a denoising decoder
 
     @classmethod
     def of(cls, model: Artifact) -> Self:
@@ -36,21 +45,30 @@ class ModelFacts:
         is_imported = model.ref.kind == "pretrained"
         architecture = "".join(config.get("architectures") or []) if is_imported else ""
         labels = config.get("id2label") or {"0": "LABEL_0", "1": "LABEL_1"}
+        head = next((head for end, head in _HEADS.items() if architecture.endswith(end)), None)
         return cls(
             has_decoder=bool(config.get("is_encoder_decoder")),
             width=_first(config, "hidden_size", "d_model", "dim") or cls.width,
             layers=_first(config, "encoder_layers", "num_hidden_layers", "n_layers", "num_layers")
             or cls.layers,
             max_length=model.metrics.get("max_length") or usable_positions(config),
-            head=next((head for end, head in _HEADS.items() if architecture.endswith(end)), None),
+            head=head,
             labels=tuple(labels[number] for number in sorted(labels, key=int)),
             trained_for=config.get("finetuning_task") or "",
+            predicts_masks=not is_imported or (head in (None, "summarize") and _fills_masks(model)),
         )
 
     @property
     def training_flops(self) -> int:
         """For one token, forward and back."""
         return 72 * self.layers * self.width**2 * (2 if self.has_decoder else 1)
+
+
+def _fills_masks(model: Artifact) -> bool:
+    """By the names in the header of its safetensors file."""
+    with model.store.open_sparsely(WEIGHTS) as weights:
+        names = json.loads(weights.read(int.from_bytes(weights.read(8), "little")))
+    return any(map(_MASK_HEADS.match, names))
 
 
 def _first(config: dict[str, Any], *keys: str) -> int | None:

@@ -70,6 +70,7 @@ def test_a_ref_must_be_a_pinned_model(model, tmp_path):
     accepted_artifact(workspace, "model", lambda store: store.upload_folder(model, "hf"))
     artifact = continued("model/test@1", tmp_path).artifact
     assert artifact.manifest.inputs["model"].ref == "model/test@1"
+    assert ModelFacts.of(artifact).predicts_masks
     assert torch.equal(logits(artifact.store.locate("hf")), logits(model))
     for origin, told in (("model/test", "write model/test@1"), ("corpus/test@1", "not a model")):
         with pytest.raises(InputError, match=told):
@@ -107,6 +108,16 @@ def test_any_type_can_be_scored_and_only_some_continued(tmp_path, model_type, he
             continued(folder, tmp_path)
     else:
         assert continued(folder, tmp_path).artifact.status == "accepted"
+
+
+@pytest.mark.parametrize("model_type", ["bert", "roberta", "mpnet", "distilbert", "albert", "bart"])
+def test_only_a_saved_head_predicts_masks(tmp_path, model_type):
+    for head in ("ForMaskedLM", "ForSequenceClassification", ""):
+        folder = save_model(tmp_path / f"model{head}", model_type, head)
+        if not head:
+            edit_config(folder, architectures=["BertForMaskedLM"])
+        expected = head == "ForMaskedLM" or (model_type, head) == ("bart", "")  # its head is tied
+        assert ModelFacts.of(imported(folder, tmp_path)).predicts_masks == expected
 
 
 def test_search_settings_in_an_old_configuration_are_kept(tmp_path):
