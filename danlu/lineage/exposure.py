@@ -1,15 +1,51 @@
 """The models that have been trained on a document."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from danlu.lineage.graph import Graph
-from danlu.lineage.ledgers import Sighting
+from danlu.workspace import Artifact, Ref, Workspace
+from danlu.workspace.purges import purged_digests
+
+if TYPE_CHECKING:
+    from danlu.lineage.ledgers import Sighting
 
 _WEIGHTS = ("model", "pretrained", "embeddings")
 
 
-def models_that_saw(graph: Graph, sightings: Iterable[Sighting]) -> list[dict[str, Any]]:
+def saw_purged_text(workspace: Workspace, model: Artifact) -> bool:
+    """Whether it, or a model that it started from, was trained on a document since purged."""
+    digests = purged_digests(workspace)
+    return bool(digests and _trained_on(digests, _corpora_learnt(workspace, model)))
+
+
+def _corpora_learnt(workspace: Workspace, model: Artifact) -> list[Artifact]:
+    behind, known = [model], set()
+    for artifact in behind:
+        for ref in (Ref.parse(each.ref) for each in artifact.manifest.inputs.values()):
+            teaches = ref.kind in (*_WEIGHTS, "tokens", "mix") or (
+                ref.kind == "corpus" and _learns_from_its_corpus(artifact)
+            )
+            if teaches and ref not in known:
+                known.add(ref)
+                behind.append(workspace.get(ref))
+    return [each for each in behind if each.ref.kind == "corpus"]
+
+
+def _learns_from_its_corpus(artifact: Artifact) -> bool:
+    """An encoder with no calibration only measures itself on it."""
+    return artifact.manifest.settings.get("calibration") != "none"
+
+
+def _trained_on(digests: set[bytes], corpora: Sequence[Artifact]) -> set[str]:
+    """The corpora with one of these texts in their training split. A ledger outlives `gc`."""
+    from danlu.lineage.ledgers import by_digests  # Arrow is slow to import
+
+    sightings = by_digests(corpora, digests)
+    return {str(each.corpus.ref) for each in sightings if each.fields["fate"] == "kept"}
+
+
+def models_that_saw(graph: Graph, sightings: Iterable["Sighting"]) -> list[dict[str, Any]]:
     """Those with it in their training split, and all whose weights started from one of these."""
     corpora = dict.fromkeys(str(e.corpus.ref) for e in sightings if e.fields["fate"] == "kept")
     ways: dict[str, tuple[str, str]] = {}  # how each saw it, and through what

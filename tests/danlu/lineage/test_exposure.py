@@ -1,0 +1,45 @@
+"""Which weights have seen a text that was taken down."""
+
+from danlu.formats.corpus import documents
+from danlu.lineage.exposure import saw_purged_text
+from tasks.tokens.stage import TokensStage
+from tests.histories import made
+
+WEIGHTS = ("pretrained", "model", "embeddings")
+
+
+def exposed(workspace):
+    weights = [each for each in workspace.artifacts() if each.ref.kind in WEIGHTS]
+    return {str(each.ref) for each in weights if saw_purged_text(workspace, each)}
+
+
+def one_of(workspace, split, prefix):
+    rows = documents(workspace.get("corpus/news@2").store)
+    return next(row["id"] for row in rows if row["id"].startswith(prefix) and row["split"] == split)
+
+
+def test_only_training_on_it_counts(project):
+    workspace = project.workspace
+    assert exposed(workspace) == set()
+    workspace.purge(one_of(workspace, "holdout", ("jan", "feb")), delete=True)
+    assert exposed(workspace) == set()
+
+    start = {"model": workspace.get("model/news@1"), "corpus": workspace.get("corpus/news@2")}
+    for calibration in ("none", "flow"):
+        made(workspace, "embeddings", calibration, start, settings={"calibration": calibration})
+    workspace.purge(one_of(workspace, "train", "feb"), delete=True)
+    assert exposed(workspace) == {"model/news@2", "model/news@3", "embeddings/flow@1"}
+
+
+def test_it_is_inherited_and_outlives_gc_while_a_fresh_start_is_clean(project):
+    workspace = project.workspace
+    workspace.purge("story", delete=True)
+    corpus, tokenizer = project.run().artifact, workspace.get("tokenizer/news")
+    tokens = project.run(TokensStage, corpus=corpus, tokenizer=tokenizer).artifact
+    start = workspace.get("pretrained/news-1")
+    made(workspace, "model", "fresh", {"tokens": tokens})
+    made(workspace, "model", "heir", {"tokens": tokens, "pretrained": start})
+    workspace.gc(keep=0, delete=True)
+    assert workspace.get("corpus/news@2").altered == "collected"
+    old = {f"model/news@{number}" for number in (1, 2, 3)}
+    assert exposed(workspace) == old | {"pretrained/news-1@1", "model/heir@1"}
