@@ -15,6 +15,11 @@ from danlu.processes import Child
 if TYPE_CHECKING:
     from prefect.client.orchestration import SyncPrefectClient
 
+PASSWORD_FIX = (
+    "set PREFECT_API_AUTH_STRING to the server's user:password. `danlu serve` prints its own, "
+    "and keeps it in .danlu-serve/password"
+)
+
 _EMBEDDED = {
     "PREFECT_HOME": "{folder}",
     "PREFECT_SERVER_DATABASE_CONNECTION_URL": "sqlite+aiosqlite:///{folder}/prefect.db",
@@ -47,8 +52,9 @@ def _own_server() -> Iterator[None]:
             fix = "start it, or unset PREFECT_API_URL to have Danlu start one"
             raise DanluError(f"cannot reach the Prefect server: {problem}", "PREFECT_API_URL", fix)
         if not is_admitted(client):
-            fix = "set PREFECT_API_AUTH_STRING to its user:password"
-            raise InputError("the Prefect server wants another password", "PREFECT_API_URL", fix)
+            which = "another" if os.environ.get("PREFECT_API_AUTH_STRING") else "a"
+            cause = f"the Prefect server wants {which} password"
+            raise InputError(cause, "PREFECT_API_URL", PASSWORD_FIX)
     yield
 
 

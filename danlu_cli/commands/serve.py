@@ -14,6 +14,7 @@ from flows.server import has_own_server
 from flows.serving.hosting import DEFAULT_HOST, DEFAULT_PORT, Hosting, Server
 from flows.serving.served import Served
 from flows.serving.service import hand_to_pool, read_recipes, serve
+from flows.serving.state import PASSWORD_FILE
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -32,8 +33,10 @@ def _serve_until_stopped(recipes: list[Served], hosting: Hosting, as_json: bool)
     """The result is printed once the server is ready, since being stopped is how it ends."""
 
     def print_result(server: Server) -> None:
-        value = _describe(server, recipes)
-        text = json.dumps(value) if as_json else _view("Serving", value, "Ctrl-C stops it.")
+        file = str(hosting.folder / PASSWORD_FILE) if server.password else None
+        value = _describe(server, recipes) | {"password": server.password, "password_file": file}
+        last = [*_access(value), "Ctrl-C stops it."]
+        text = json.dumps(value) if as_json else _view("Serving", value, *last)
         print(text, file=sys.__stdout__, flush=True)
 
     for each in _STOP_SIGNALS:
@@ -67,9 +70,20 @@ def _describe(server: Server, recipes: list[Served]) -> dict[str, Any]:
     return {"status": "ok", "ui": server.ui, "api": server.api, "recipes": served}
 
 
-def _view(verb: str, value: dict[str, Any], last: str) -> str:
+def _access(value: dict[str, Any]) -> list[str]:
+    if not value["password"]:
+        return []
+    password = f'"$(cat {shlex.quote(value["password_file"])})"'
+    return [
+        f"Log in with {value['password']}",
+        "To use it from a script, or to show the runs of `danlu run` there:",
+        f"  export PREFECT_API_URL={shlex.quote(value['api'])} PREFECT_API_AUTH_STRING={password}",
+    ]
+
+
+def _view(verb: str, value: dict[str, Any], *last: str) -> str:
     lines = [f"{verb} at {value['ui']}"]
     for name, recipe in value["recipes"].items():
         when = " ".join(filter(None, (recipe["schedule"] or {}).values()))
         lines.append(f"  {name}: {f'retrains on {when}' if when else 'no schedule'}")
-    return printable("\n".join([*lines, last]))
+    return printable("\n".join([*lines, *last]))

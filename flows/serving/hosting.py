@@ -1,13 +1,12 @@
 """The Prefect server of `danlu serve`: the user's own, or a lasting one with the UI."""
 
 import errno
-import fcntl
 import ipaddress
 import os
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -16,6 +15,7 @@ from danlu import progress
 from danlu.errors import InputError
 from danlu.processes import Child
 from flows.server import is_admitted, prefect_server
+from flows.serving import state
 
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 4200
 
@@ -33,18 +33,19 @@ class Hosting:
 
     host: str
     port: int
-    folder: Path  # of its database
+    folder: Path  # of its database and password
 
 
 @dataclass(frozen=True)
 class Server:
     api: str
     ui: str
-    environment: dict[str, str]  # what another process needs to reach it; it may hold the password
+    environment: dict[str, str]  # what another process needs to reach it, beyond ours
     process: Child | None = None  # unless it is the user's own
+    password: str | None = field(default=None, repr=False)  # only one that Danlu generated
 
 
-def is_loopback(host: str) -> bool:
+def _is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -72,7 +73,7 @@ def own_server() -> Iterator[Server]:
         from prefect.settings import get_current_settings
 
         api = os.environ["PREFECT_API_URL"]
-        if not is_loopback(urlsplit(api).hostname or ""):
+        if not _is_loopback(urlsplit(api).hostname or ""):
             with SyncPrefectClient(api) as stranger:
                 if is_admitted(stranger):
                     raise InputError(
@@ -92,14 +93,14 @@ def _without_credentials(url: str) -> str:
 @contextmanager
 def lasting_server(hosting: Hosting) -> Iterator[Server]:
     """Prefect's clients reach it within the block."""
-    password = _password_for(hosting.host)
+    given = _given_password()
     listen(hosting.host, hosting.port).close()
-    shared = {"PREFECT_HOME": str(hosting.folder)}
-    shared |= dict.fromkeys(_PASSWORDS, password) if password else {}
-    settings = _SETTINGS | shared | {"PREFECT_UI_STATIC_DIRECTORY": str(hosting.folder / "ui")}
-    address = [hosting.host, str(hosting.port)]
     with ExitStack() as running:
-        running.enter_context(_locked(hosting.folder))
+        running.enter_context(state.locked(hosting.folder))
+        password = given or state.kept_password(hosting.folder)
+        shared = {"PREFECT_HOME": str(hosting.folder)} | dict.fromkeys(_PASSWORDS, password)
+        settings = _SETTINGS | shared | {"PREFECT_UI_STATIC_DIRECTORY": str(hosting.folder / "ui")}
+        address = [hosting.host, str(hosting.port)]
         process = Child("Prefect", "flows.serving.ui_server", address, settings, grace_seconds=5)
         running.enter_context(process)
         with progress.track("Starting Prefect"):
@@ -109,35 +110,13 @@ def lasting_server(hosting: Hosting) -> Iterator[Server]:
             ui = f"http://{f'[{host}]' if ':' in host else host}:{process.announcement()}"
         from prefect.settings import temporary_settings
 
-        with temporary_settings({"api.url": f"{ui}/api", "api.auth_string": password}):
-            yield Server(f"{ui}/api", ui, {"PREFECT_API_URL": f"{ui}/api"}, process)
+        api, generated = f"{ui}/api", None if given else password
+        with temporary_settings({"api.url": api, "api.auth_string": password}):
+            yield Server(api, ui, {"PREFECT_API_URL": api}, process, generated)
 
 
-def _password_for(host: str) -> str | None:
-    given = [os.environ.pop(name, "") for name in _PASSWORDS]  # Prefect would take "" for one
-    password = next(filter(None, given), None)
-    fix = f"set {_PASSWORDS[1]} to user:password"
-    if password is None and not is_loopback(host):
-        raise InputError(f"serving on {host} requires a password", "--host", fix)
-    if password and not (password.isascii() and all(password.partition(":"))):
-        raise InputError("the password is not user:password, in ASCII", _PASSWORDS[1], fix)
-    return password
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = (folder / "lock").open("w")
-    except OSError as error:
-        fix = "choose another folder with --state"
-        raise InputError(
-            f"cannot keep a database here: {error.strerror}", str(folder), fix
-        ) from None
-    with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            fix = "give all the recipes to one, or choose another folder with --state"
-            raise InputError("another `danlu serve` uses this database", str(folder), fix) from None
-        yield
+def _given_password() -> str | None:
+    for name in _PASSWORDS:
+        if password := os.environ.get(name):
+            return state.well_formed(password, name, "unset it, and one is generated")
+    return None

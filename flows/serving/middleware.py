@@ -1,16 +1,15 @@
-"""What Prefect's server lacks for use from a browser on one machine."""
+"""What Prefect's server lacks for use by a person on one machine."""
 
 import asyncio
 from http import HTTPStatus
-from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
-from starlette.responses import PlainTextResponse
+from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from flows.serving.hosting import is_loopback
+from flows.server import PASSWORD_FIX
 
 _SECONDS_BEFORE_ATTEMPTS = (0, 0.1, 0.2, 0.5, 1, 2)
+_REFUSAL = {"exception_message": f"Unauthorized: {PASSWORD_FIX}"}
 
 
 def patient(app: ASGIApp) -> ASGIApp:
@@ -55,20 +54,20 @@ async def _attempt(
     return answer
 
 
-def for_own_pages(app: ASGIApp) -> ASGIApp:
-    """Without a password, any site open in the user's browser could call a server on loopback."""
+def explaining_refusals(app: ASGIApp) -> ASGIApp:
+    """Prefect's clients print the body of a refusal, and Prefect's own says only "Unauthorized"."""
 
-    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan" or _is_local(Headers(scope=scope)):
-            await app(scope, receive, send)
-        else:
-            told = "Without a password, only this server's own pages on loopback may call it.\n"
-            await PlainTextResponse(told, 403)(scope, receive, send)
+    async def explaining(scope: Scope, receive: Receive, send: Send) -> None:
+        is_refused = False
 
-    return guarded
+        async def unless_refused(message: Message) -> None:
+            nonlocal is_refused
+            is_refused |= message.get("status") == HTTPStatus.UNAUTHORIZED
+            if not is_refused:
+                await send(message)
 
+        await app(scope, receive, unless_refused if scope["type"] == "http" else send)
+        if is_refused:
+            await JSONResponse(_REFUSAL, HTTPStatus.UNAUTHORIZED)(scope, receive, send)
 
-def _is_local(headers: Headers) -> bool:
-    host, origin = headers.get("host", ""), headers.get("origin")
-    is_same_site = origin is None or urlsplit(origin).netloc == host
-    return is_same_site and is_loopback(urlsplit(f"//{host}").hostname or "")
+    return explaining

@@ -12,17 +12,16 @@ from danlu.processes import announce
 from danlu.workspace import Store
 from flows.embedded_server import blank_database, run_app
 from flows.serving.hosting import listen
-from flows.serving.middleware import for_own_pages, patient
+from flows.serving.middleware import explaining_refusals, patient
 
 
 def serve(host: str, port: int) -> None:
+    os.umask(0o077)  # the database quotes documents
     home = Path(os.environ["PREFECT_HOME"])
     if not (home / "prefect.db").exists():
         with suppress(OSError):
             Store(str(home)).create("prefect.db", blank_database().read_bytes())
-    app = patient(create_app())
-    if not os.environ.get("PREFECT_SERVER_API_AUTH_STRING"):
-        app = for_own_pages(app)
+    app = explaining_refusals(patient(create_app()))
     listener = listen(host, port)
     asyncio.run(run_app(app, listener, lambda: announce(str(listener.getsockname()[1]))))
 

@@ -15,7 +15,6 @@ import pytest
 
 from tests.command import DANLU
 
-USER, PASSWORD = "tester", "a-password-for-tests-only"
 PATIENCE = 600
 
 _QUIET_BROWSER = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
@@ -33,9 +32,9 @@ class Serving:
     def __init__(self, folder, *recipes):
         self.folder, self._recipes, self._mark = folder, recipes, uuid.uuid4().hex
 
-    def start(self, password=True):
+    def start(self, password=""):
         self.environment = {
-            "PREFECT_API_AUTH_STRING": f"{USER}:{PASSWORD}" if password else "",
+            "PREFECT_API_AUTH_STRING": password,
             "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
             "DANLU_TEST_MARK": self._mark,
         }
@@ -47,9 +46,12 @@ class Serving:
                 stdout=subprocess.PIPE,
                 stderr=log,
             )
-        printed = json.loads(self.process.stdout.readline())
+        self.printed = printed = json.loads(self.process.stdout.readline())
         self.ui, self.api_url = printed["ui"], printed["api"]
-        self.api = httpx.Client(base_url=self.api_url, auth=(USER, PASSWORD), timeout=PATIENCE)
+        self.password = password or printed["password"]
+        self.access = {"PREFECT_API_URL": self.api_url, "PREFECT_API_AUTH_STRING": self.password}
+        credentials = tuple(self.password.split(":"))
+        self.api = httpx.Client(base_url=self.api_url, auth=credentials, timeout=PATIENCE)
 
     def stop(self, by=signal.SIGTERM):
         self.api.close()

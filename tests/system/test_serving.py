@@ -4,6 +4,7 @@ import re
 import signal
 import sys
 from datetime import UTC, datetime
+from pathlib import Path
 
 import httpx
 import psutil
@@ -12,7 +13,7 @@ import pytest
 from danlu import Workspace
 from tests.command import RECIPE, danlu, write_decoys, write_project
 from tests.support import prose, write_jsonl
-from tests.system.serving import PASSWORD, USER, Serving, browser_page, wait_for
+from tests.system.serving import Serving, browser_page, wait_for
 
 MARKUP = "![x](/a.png) <img src=/b.png> [y](/c) http://127.0.0.1:1/d | **z** `code`"
 ENDLESS = ["corpus.filters=none", "pretrain.steps=1000000", "pretrain.checkpoint_every=20"]
@@ -48,7 +49,7 @@ def page(serving):
         page.requested = []
         page.on("request", lambda request: page.requested.append(request.url))
         page.goto(serving.ui)
-        page.locator("input[type=password]").fill(f"{USER}:{PASSWORD}")
+        page.locator("input[type=password]").fill(serving.password)
         page.get_by_role("button", name="Login").click()
         page.get_by_role("link", name="Deployments").first.wait_for()
         yield page
@@ -70,13 +71,17 @@ def are_gone(processes):
 
 def test_the_api_wants_the_password_and_never_tells_it(serving):
     url = f"{serving.api_url}/deployments/filter"
-    assert httpx.post(url, json={}).status_code == 401
-    assert httpx.post(url, json={}, auth=(USER, "another")).status_code == 401
+    refusal = httpx.post(url, json={})
+    assert (refusal.status_code, "PREFECT_API_AUTH_STRING" in refusal.text) == (401, True)
+    assert httpx.post(url, json={}, auth=("danlu", "another")).status_code == 401
     deployments = serving.post("/deployments/filter")
     assert len(deployments) == 18
     settings = serving.api.get("/admin/settings")
     assert settings.json()["server"]["analytics_enabled"] is False
-    assert PASSWORD not in f"{deployments}{settings.text}{serving.log()}"
+    assert serving.password not in f"{deployments}{settings.text}{serving.log()}"
+    kept = Path(serving.printed["password_file"])
+    assert kept.read_text().strip() == serving.password
+    assert {each.stat().st_mode & 0o777 for each in [kept, *kept.parent.glob("*.db*")]} == {0o600}
     ran = danlu("run", serving.folder / "recipe.yaml", PREFECT_API_URL=serving.api_url)
     assert (ran.status, "PREFECT_API_AUTH_STRING" in ran.stderr) == (2, True)
 
@@ -183,6 +188,7 @@ def test_cancel_keeps_the_checkpoint_and_retry_goes_on_from_it(serving, page):
     wait_for(lambda: serving.run(waiting)["state_name"] == "Waiting")
     started = serving.processes(run_id)[0].children(recursive=True)
     assert any("raylet" in each.name() for each in started)
+    assert not serving.processes(serving.password)
     page.goto(f"{serving.ui}/v2/runs/flow-run/{run_id}")
     page.get_by_role("button", name="Open menu").click()
     page.get_by_role("menuitem", name="Cancel").click()
@@ -210,7 +216,9 @@ def test_a_restart_keeps_the_runs_and_takes_up_the_one_that_it_stopped(serving):
     assert serving.stop() == 0
     assert are_gone(started)
     (serving.folder / "recipe.yaml").write_text(RECIPE.replace("steps: 30", "steps: 50"))
-    serving.start(password=False)
+    password = serving.password
+    serving.start()
+    assert serving.password == password
     assert [serving.run(run["id"])["name"] for run in before] == [run["name"] for run in before]
     assert serving.deployment("line")["parameters"]["shown"]["pretrain.steps"] == 50
     wait_for(lambda: serving.run(run_id)["run_count"] == 2)
@@ -218,7 +226,7 @@ def test_a_restart_keeps_the_runs_and_takes_up_the_one_that_it_stopped(serving):
 
 def test_a_work_pool_runs_the_same_deployments(serving):
     (serving.folder / "pooled.yaml").write_text(RECIPE.replace("name: tiny", "name: pooled"))
-    own = {"cwd": serving.folder, "PREFECT_API_URL": serving.api_url}
+    own = {"cwd": serving.folder} | serving.access
     ran = danlu("serve", "pooled.yaml", "--work-pool=pool", "--json", **own)
     assert (ran.json["work_pool"], ran.json["ui"]) == ("pool", serving.ui)
     run_id = serving.submit("lookup", "pooled", question="ls")
@@ -231,17 +239,13 @@ def test_a_work_pool_runs_the_same_deployments(serving):
     assert [each["key"] for each in serving.of_run("artifacts", run_id)] == ["answer"]
 
 
-def test_without_a_password_other_sites_cannot_call_it(serving):
-    url = f"{serving.api_url}/flow_runs/count"
-    assert httpx.post(url, json={}, headers={"Origin": serving.ui}).status_code == 200
-    assert httpx.post(url, json={}, headers={"Origin": "http://site.test"}).status_code == 403
-    assert httpx.post(url, json={}, headers={"Host": "site.test"}).status_code == 403
-
-
 def test_even_a_kill_leaves_no_process_and_loses_no_run(serving):
     [run] = serving.runs("pretrain")
     started = serving.processes()
     serving.stop(signal.SIGKILL)
     wait_for(lambda: are_gone(started))
-    serving.start()
+    generated = serving.password
+    serving.start("tester:a-password-for-tests-only")
     wait_for(lambda: serving.run(run["id"])["run_count"] > run["run_count"])
+    assert serving.printed["password"] is None  # one that is given wins, and is never shown
+    assert serving.api.post("/flows/count", auth=tuple(generated.split(":"))).status_code == 401

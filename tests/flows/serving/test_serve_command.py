@@ -1,10 +1,11 @@
-"""What `danlu serve` refuses before it starts a server."""
+"""What `danlu serve` refuses and prepares before it starts a server."""
 
 import fcntl
 import socket
 
 import pytest
 
+from flows.serving import state
 from tests.command import RECIPE, danlu
 
 
@@ -28,11 +29,27 @@ def test_a_busy_port_is_named(serve):
         assert f"port {port} of 127.0.0.1 is in use" in serve("--port", port)
 
 
-def test_beyond_loopback_it_needs_a_password(serve):
-    assert "requires a password" in serve("--host", "0.0.0.0", PREFECT_API_AUTH_STRING="")
-    told = serve("--host", "0.0.0.0", PREFECT_API_AUTH_STRING="hunter2:")
-    assert "not user:password" in told
-    assert "hunter2" not in told
+def test_a_malformed_password_is_refused_and_not_shown(serve, tmp_path):
+    given = serve("--port", 0, PREFECT_API_AUTH_STRING="hunter2:")
+    (tmp_path / ".danlu-serve").mkdir()
+    (tmp_path / ".danlu-serve/password").write_text("hunter2\n")
+    for told in (given, serve("--port", 0, PREFECT_API_AUTH_STRING="")):
+        assert "not user:password" in told
+        assert "hunter2" not in told
+
+
+def test_each_folder_keeps_a_password_of_its_own_from_other_accounts(tmp_path):
+    def password_of(folder):
+        with state.locked(folder):
+            return state.kept_password(folder)
+
+    (shared := tmp_path / "shared").mkdir()
+    for name in ("prefect.db", "prefect.db-wal", "notes.txt"):
+        (shared / name).touch()
+        (shared / name).chmod(0o644)
+    assert password_of(shared) == password_of(shared) != password_of(tmp_path / "new")
+    private = {each.name for each in shared.iterdir() if not each.stat().st_mode & 0o077}
+    assert private - {"lock"} == {"password", "prefect.db", "prefect.db-wal"}
 
 
 def test_two_servers_cannot_share_a_database(serve, tmp_path):
