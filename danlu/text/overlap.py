@@ -29,7 +29,7 @@ class OverlapIndex:
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> Self:
-        runs = _runs(list(texts)).as_sets()
+        runs = word_runs(list(texts)).as_sets()
         order = np.argsort(runs.values, kind="stable")
         values, owners = runs.values[order], np.repeat(np.arange(len(runs)), runs.counts)[order]
         sharers = np.searchsorted(values, values, "right") - np.searchsorted(values, values)
@@ -42,7 +42,7 @@ class OverlapIndex:
 
     def find(self, documents: Texts) -> tuple[np.ndarray, np.ndarray]:
         """Pairs of a document's number and that of a text in it, as two arrays, by document."""
-        runs, shift = _runs(documents), np.uint64(64 - _SIEVE_BITS)
+        runs, shift = word_runs(documents), np.uint64(64 - _SIEVE_BITS)
         sieve = np.zeros(1 << _SIEVE_BITS, bool)
         sieve[self.runs >> shift] = True
         passed = np.flatnonzero(sieve[(runs.values >> shift).view(np.int64)])
@@ -69,7 +69,7 @@ class OverlapIndex:
         return cls(*(np.load(stream) for _ in fields(cls)))
 
 
-def _runs(texts: Texts) -> Hashes:
+def word_runs(texts: Texts) -> Hashes:
     """Each text's runs; for a text too short to have one, a single hash of all its words."""
     hashed = word_hashes(texts)
     runs, counts = shingle_hashes(hashed, RUN_WORDS), hashed.counts
