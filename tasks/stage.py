@@ -1,9 +1,10 @@
 """What a stage declares, and what it is given to build with."""
 
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from danlu.recipe import Recipe
 from danlu.workspace import Artifact, Checksum, SourceFile, Store, Workspace
@@ -11,6 +12,9 @@ from danlu.workspace.sources import ChecksumMemo
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from tasks.engines import Engines
+
+if TYPE_CHECKING:
+    from tasks.crew import Crew
 
 Inputs = Mapping[str, Artifact]  # by kind, or by the part that each plays
 Sources = dict[str, list[SourceFile]]  # by the name that the recipe gives them
@@ -27,6 +31,12 @@ class Job:
     work: Store  # survives a crash for the next attempt at this fingerprint; removed on commit
     cache: Store  # shared by every artifact of this kind, for results keyed by content
     engines: Engines
+
+    def crew(self) -> "Crew":
+        """With a folder of its own, since what a crashed attempt exchanged may differ."""
+        from tasks.crew import Crew
+
+        return Crew(self.engines.map, self.work / f"scratch-{uuid.uuid4().hex[:8]}")
 
 
 @dataclass(frozen=True)
