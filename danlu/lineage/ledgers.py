@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from xxhash import xxh3_128
+from xxhash import xxh3_128, xxh3_128_digest
 
 from danlu.formats.corpus import DOCUMENTS, LEDGER, SPLITS, read_columns
 from danlu.workspace import Artifact, Store
@@ -19,6 +19,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Place = tuple[Artifact, str]  # a corpus, and a path in it
 Chooser = Callable[[Artifact, pa.Table], np.ndarray]  # gives the numbers of the rows it wants
+
+NO_TEXT = xxh3_128_digest(b"")
 
 _READERS = 8  # each holds a shard's columns in memory
 
@@ -41,9 +43,14 @@ class Sighting:
     @property
     def shard(self) -> str | None:
         """The shard that holds its text, unless it was dropped."""
-        split = SPLITS.get(self.fields["fate"])
-        stem = self.path.removeprefix(LEDGER).removesuffix(".parquet")
-        return split and f"{DOCUMENTS}{stem}-{split}.parquet"
+        fate = self.fields["fate"]
+        return shard_of(self.path, fate) if fate in SPLITS else None
+
+
+def shard_of(ledger: str, fate: str) -> str:
+    """It has the ledger's rows of this fate, in their order."""
+    stem = ledger.removeprefix(LEDGER).removesuffix(".parquet")
+    return f"{DOCUMENTS}{stem}-{SPLITS[fate]}.parquet"
 
 
 def distinct_files(corpora: Iterable[Artifact], folder: str) -> list[list[Place]]:
@@ -69,7 +76,7 @@ def scan(corpora: Sequence[Artifact], columns: Sequence[str], choose: Chooser) -
         found, chosen = [], dict[bytes, list[int]]()
         for places in versions:
             corpus, path = places[0]
-            key = _digest_of_columns(corpus.store, path, columns) if versions[1:] else b""
+            key = digest_of_columns(corpus.store, path, columns) if versions[1:] else b""
             if key not in chosen:
                 chosen[key] = choose(corpus, read_columns(corpus.store, path, columns)).tolist()
             rows = zip(chosen[key], _rows_of(corpus.store, path, chosen[key]), strict=True)
@@ -84,7 +91,7 @@ def scan(corpora: Sequence[Artifact], columns: Sequence[str], choose: Chooser) -
     return sorted(found, key=lambda each: (order[each.corpus.ref], each.path, each.row))
 
 
-def _digest_of_columns(store: Store, path: str, columns: Sequence[str]) -> bytes:
+def digest_of_columns(store: Store, path: str, columns: Sequence[str]) -> bytes:
     """Of their bytes as stored, which takes a fraction of the time to decode them."""
     digest = xxh3_128()
     with store.open_sparsely(path) as stream:
@@ -104,7 +111,7 @@ def _rows_of(store: Store, path: str, rows: list[int]) -> list[dict[str, Any]]:
 
 def by_ids(corpora: Sequence[Artifact], ids: Collection[str]) -> list[Sighting]:
     """A renamed document answers to both of its ids."""
-    wanted = binaries([each.encode(errors="replace") for each in ids]).cast(pa.string())
+    wanted = strings(list(ids))
 
     def choose(_: Artifact, ledger: pa.Table) -> np.ndarray:
         return where(pc.or_(pc.is_in(ledger["id"], wanted), pc.is_in(ledger["own_id"], wanted)))
@@ -118,14 +125,26 @@ def by_digests(corpora: Sequence[Artifact], digests: Collection[bytes]) -> list[
     return scan(corpora, ["digest"], lambda _, ledger: among(ledger["digest"], digests))
 
 
+def first_copies(
+    corpora: Sequence[Artifact], digests: Collection[bytes], most: int
+) -> list[Sighting]:
+    """As `by_digests`, but only so many dropped copies a shard: a page may have a million."""
+
+    def choose(_: Artifact, ledger: pa.Table) -> np.ndarray:
+        rows = among(ledger["digest"], digests)
+        keys, dropped = keys_of(ledger["digest"])[rows], flags_of(ledger["fate"], "dropped")[rows]
+        copies = (rows[dropped & (keys == key)][:most] for key in np.unique(keys))
+        return np.concatenate([rows[~dropped], *copies])
+
+    return scan(corpora, ["digest", "fate"], choose) if digests else []
+
+
 def text_keys(corpus: Artifact, fate: str) -> np.ndarray:
     """Half the digest of each text with this fate. No two of a corpus's documents share one."""
-    wanted = binaries([fate.encode()]).cast(pa.string())
 
     def keys(path: str) -> np.ndarray:
         ledger = read_columns(corpus.store, path, ["fate", "digest"])
-        digests = ledger["digest"].filter(pc.is_in(ledger["fate"], wanted)).combine_chunks()
-        return np.frombuffer(digests.buffers()[1] or b"", np.uint64, 2 * len(digests))[::2].copy()
+        return np.asarray(keys_of(ledger["digest"])[flags_of(ledger["fate"], fate)])
 
     paths = [path for path in corpus.manifest.files if path.startswith(f"{LEDGER}/")]
     return np.concatenate([np.zeros(0, np.uint64), *in_parallel(keys, paths)])
@@ -143,6 +162,32 @@ def binaries(values: Sequence[bytes]) -> pa.Array:
     offsets = np.cumsum([0, *map(len, values)], dtype=np.int32)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(values))]
     return pa.Array.from_buffers(pa.binary(), len(values), buffers)
+
+
+def strings(texts: Sequence[str]) -> pa.Array:
+    return binaries([each.encode(errors="replace") for each in texts]).cast(pa.string())
+
+
+def mask(flags: np.ndarray) -> pa.Array:
+    bits = pa.py_buffer(np.packbits(flags, bitorder="little"))
+    return pa.Array.from_buffers(pa.bool_(), len(flags), [None, bits])
+
+
+def flags_of(column: pa.ChunkedArray, value: str) -> np.ndarray:
+    flags = np.zeros(len(column), bool)
+    flags[where(pc.is_in(column, strings([value])))] = True
+    return flags
+
+
+def keys_of(digests: pa.ChunkedArray) -> np.ndarray:
+    """The first half of each."""
+    buffer = digests.combine_chunks().buffers()[1]
+    return np.frombuffer(buffer or b"", np.uint64, 2 * len(digests))[::2]
+
+
+def numbers_of(column: pa.ChunkedArray) -> np.ndarray:
+    buffer = column.cast(pa.int64()).combine_chunks().buffers()[1]
+    return np.frombuffer(buffer or b"", np.int64, len(column))
 
 
 def where(flags: pa.ChunkedArray) -> np.ndarray:

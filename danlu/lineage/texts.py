@@ -4,12 +4,20 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from danlu.formats.corpus import cached_batches, read_columns
-from danlu.lineage.ledgers import Sighting, among, binaries, in_parallel, where
+from danlu.lineage.ledgers import Sighting, among, in_parallel, strings, where
 from danlu.workspace import Store, Workspace
+from danlu.workspace.purges import purged_digests
+
+STORED_OF_LEFT_OUT = 400  # characters, of a record that its reader dropped
+
+
+def quotable_texts(workspace: Workspace, sightings: Iterable[Sighting]) -> dict[bytes, str]:
+    """As `stored_texts`, less whatever a purge that was cut short has left."""
+    purged = purged_digests(workspace)
+    return stored_texts(workspace, (e for e in sightings if e.fields["digest"] not in purged))
 
 
 def stored_texts(workspace: Workspace, sightings: Iterable[Sighting]) -> dict[bytes, str]:
@@ -33,8 +41,7 @@ def stored_texts(workspace: Workspace, sightings: Iterable[Sighting]) -> dict[by
 
 def _from_shard(corpus: Store, path: str, digests: dict[str, bytes]) -> dict[bytes, str]:
     table = read_columns(corpus, path, ["id", "text"])
-    ids = binaries([each.encode() for each in digests]).cast(pa.string())
-    rows = where(pc.is_in(table["id"], ids)).tolist()
+    rows = where(pc.is_in(table["id"], strings(list(digests)))).tolist()
     found = {digests[table["id"][row].as_py()]: table["text"][row].as_py() for row in rows}
     return {digest: text for digest, text in found.items() if text}
 

@@ -5,64 +5,60 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from danlu import progress
 from danlu.errors import InputError
-from danlu.formats.corpus import DOCUMENTS, PURGED
+from danlu.formats.corpus import PURGED
 from danlu.lineage.addresses import by_url, is_url
 from danlu.lineage.exposure import models_that_saw
 from danlu.lineage.graph import Graph
-from danlu.lineage.ledgers import Sighting, by_ids, distinct_files
-from danlu.lineage.texts import stored_texts
+from danlu.lineage.ledgers import Sighting, by_ids
+from danlu.lineage.texts import quotable_texts
 from danlu.workspace import Artifact, Workspace
 from danlu.workspace.purges import purged_digests
 
 if TYPE_CHECKING:
-    from danlu.lineage.resemblance import Likeness
+    from danlu.lineage.matches import Matches
 
-_MAX_DOCUMENTS = 10
 _EXCERPT = 300
-_READ_UNASKED = 50_000_000  # bytes of shards, in search of a passage
 _AS_IN_LEDGER = ("id", "own_id", "source", "file", "position", "url", "date")
 
 History = list[Sighting]  # of one document, a sighting for each corpus, oldest first
 
 
 def why(
-    workspace: Workspace, query: str, name: str | None = None, passage: bool = False
+    workspace: Workspace,
+    query: str,
+    name: str | None = None,
+    passage: bool = False,
+    limit: int = 10,
 ) -> dict[str, Any]:
     if not query.strip():
         raise InputError("the query is empty", fix="give a document's id, its URL or its text")
+    if limit < 1:
+        raise InputError(f"a limit of {limit} would show nothing", fix="give 1 or more")
     query, graph = query.encode(errors="replace").decode(), Graph(workspace)
     corpora = graph.corpora(name)
-    matched_by, sightings = ("id", []) if passage else by_id_or_url(corpora, query)
-    alike: dict[tuple[Any, ...], Likeness] = {}
-    if not sightings:
-        matched_by, found = _by_text(workspace, corpora, query, passage)
-        alike = {each.sighting.document: each for each in found}
-        sightings = by_ids(corpora, {e.sighting.fields["id"] for e in found[:_MAX_DOCUMENTS]})
-    histories = histories_of(sightings)
-    matches = list(alike or histories)
-    shown = [histories[document] for document in matches[:_MAX_DOCUMENTS]]
-    originals = _originals(graph, corpora, shown)
-    everything = [each for history in [*shown, *originals] for each in history]
-    teller = _Teller(graph, stored_texts(workspace, everything))
-    documents = []
-    for history, original in zip(shown, originals, strict=True):
-        likeness = alike.get(history[0].document)
-        match = likeness and {"similarity": likeness.similarity, "exact": likeness.is_exact}
-        closeness = {"similarity": present(graph, history).fields["similarity"]}
-        copied = teller.story(original) | closeness if original else None
-        documents.append(teller.story(history) | {"match": match, "duplicate_of": copied})
-    return {
-        "query": query[:_EXCERPT],
-        "matched_by": matched_by if documents else None,
-        "documents": documents,
-        "more": len(matches) > len(documents),
-        "passages_searched": matched_by == "passage",
+    answer = {"query": query[:_EXCERPT], "name": name}
+    matched_by, named = _by_id_or_url(corpora, query)
+    if passage or not named:
+        from danlu.lineage.matches import Matches  # an id needs no Numba
+
+        matches = Matches(workspace, corpora, query, limit, everything=passage)
+        if matches.records or not named:
+            return answer | _by_text(graph, corpora, matches, limit, passage)
+    histories = list(histories_of(named).values())
+    teller = _Teller(graph, corpora, histories[:limit])
+    return answer | {
+        "matched_by": matched_by,
+        "found": "exact",
+        "documents": teller.stories(),
+        "more": len(histories) > limit,
+        "passages_searched": False,
+        "searched": None,
+        "not_searched": [],
     }
 
 
-def by_id_or_url(corpora: Sequence[Artifact], query: str) -> tuple[str, list[Sighting]]:
+def _by_id_or_url(corpora: Sequence[Artifact], query: str) -> tuple[str, list[Sighting]]:
     sightings = by_ids(corpora, {query, query.strip()})
     if not sightings and is_url(query):
         return "url", by_url(corpora, query)
@@ -70,18 +66,23 @@ def by_id_or_url(corpora: Sequence[Artifact], query: str) -> tuple[str, list[Sig
 
 
 def _by_text(
-    workspace: Workspace, corpora: list[Artifact], text: str, passage: bool
-) -> tuple[str, list["Likeness"]]:
-    from danlu.lineage.resemblance import containing, similar_to  # an id needs no Numba
-
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
-    found = [] if passage else similar_to(workspace, corpora, text)
-    shards = (places[0] for places in distinct_files(corpora, DOCUMENTS))
-    is_small = sum(corpus.manifest.files[path].size for corpus, path in shards) <= _READ_UNASKED
-    if found or not (passage or is_small):
-        return "text", found
-    with progress.track("Looking for the passage in the stored documents"):
-        return "passage", containing(corpora, text)
+    graph: Graph, corpora: list[Artifact], matches: "Matches", limit: int, passage: bool
+) -> dict[str, Any]:
+    records = matches.records[:limit]
+    histories = histories_of(by_ids(corpora, {each.fields["id"] for each in records}))
+    teller = _Teller(graph, corpora, [histories[each.document] for each in records])
+    is_document = not passage and matches.is_a_document(records, teller.texts)
+    documents = [
+        story | {"match": matches.describe(record, teller.texts, is_document)}
+        for story, record in zip(teller.stories(), records, strict=True)
+    ]
+    found = documents and ("exact" if documents[0]["match"]["verbatim"] else "resemblance")
+    return {
+        "matched_by": ("text" if is_document else "passage") if documents else None,
+        "found": found or None,
+        "documents": documents,
+        "more": len(matches.records) > limit,
+    } | matches.coverage()
 
 
 def histories_of(sightings: list[Sighting]) -> dict[tuple[Any, ...], History]:
@@ -117,12 +118,23 @@ def _originals(graph: Graph, corpora: list[Artifact], histories: list[History]) 
 
 
 class _Teller:
-    def __init__(self, graph: Graph, texts: dict[bytes, str]) -> None:
-        self._graph, self._texts, self._purged = graph, texts, purged_digests(graph.workspace)
+    def __init__(self, graph: Graph, corpora: list[Artifact], histories: list[History]) -> None:
+        self._graph, self._purged = graph, purged_digests(graph.workspace)
+        self._histories, self._originals = histories, _originals(graph, corpora, histories)
+        everything = (each for history in [*histories, *self._originals] for each in history)
+        self.texts = quotable_texts(graph.workspace, everything)
 
-    def story(self, history: History) -> dict[str, Any]:
+    def stories(self) -> list[dict[str, Any]]:
+        stories = []
+        for history, original in zip(self._histories, self._originals, strict=True):
+            closeness = {"similarity": present(self._graph, history).fields["similarity"]}
+            copied = self._story(original) | closeness if original else None
+            stories.append(self._story(history) | {"match": None, "duplicate_of": copied})
+        return stories
+
+    def _story(self, history: History) -> dict[str, Any]:
         now = present(self._graph, history)
-        fields, text = now.fields, self._texts.get(now.fields["digest"])
+        fields, text = now.fields, self.texts.get(now.fields["digest"])
         return {key: fields[key] for key in _AS_IN_LEDGER} | {
             "details": json.loads(fields["details"] or "{}"),
             "source_file": source_file(now),

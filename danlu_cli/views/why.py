@@ -7,24 +7,31 @@ from typing import Any
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from danlu.lineage import findings
 from danlu_cli.views.text import heading, printable, table
 
 Json = dict[str, Any]
 
 _FATES = {"kept": "kept for training", "held_out": "held out", "dropped": "dropped"}
+_FLAGS = findings.Controls(everything="add --passage", more="raise --limit to see them")
 
 
 def why_view(answer: Json) -> RenderableType:
-    if not answer["documents"]:
-        hint = "" if answer["passages_searched"] else " For part of a document, add --passage."
-        return f"No corpus has a document with this id, URL or text.{hint}"
-    parts = [part for each in answer["documents"] for part in _story(each, answer["matched_by"])]
-    return Group(*parts, *(["\nMore documents match than are shown."] if answer["more"] else []))
+    stories = [part for each in answer["documents"] for part in _story(each)]
+    parts = [Text(printable(findings.headline(answer)), "bold"), *stories]
+    if extent := findings.extent(answer, _FLAGS):
+        parts += ["", *map(Text, extent)]
+    if gaps := findings.gaps(answer, _FLAGS):
+        parts += [heading("Not searched"), table(("-", gap) for gap in gaps)]
+    return Group(*parts)
 
 
-def _story(document: Json, matched_by: str) -> Iterator[RenderableType]:
-    title = heading(document["id"])
-    yield title + Text(f"  {_match(document['match'], matched_by)}".rstrip(), "not bold dim")
+def _story(document: Json) -> Iterator[RenderableType]:
+    title, match = heading(document["id"]), document["match"]
+    if match:
+        colour = "green" if match["verbatim"] else "yellow"
+        title.append(f"  {findings.closeness(match)}", f"not bold {colour}")
+    yield title
     yield _facts(document)
     if original := document["duplicate_of"]:
         similarity = original["similarity"]
@@ -34,12 +41,10 @@ def _story(document: Json, matched_by: str) -> Iterator[RenderableType]:
         yield _facts(original)
 
 
-def _match(match: Json | None, matched_by: str) -> str:
-    if match is None:
-        return ""
-    if matched_by == "passage":
-        return f"holds {match['similarity']:.0%} of the passage"
-    return f"similarity {'' if match['exact'] else 'about '}{match['similarity']:.2f} to the text"
+def _context(pieces: list[Json]) -> Text:
+    """The marks show where there is no colour."""
+    shown = ((printable(each["text"]), each["matched"]) for each in pieces)
+    return Text.assemble(*((f"«{text}»", "bold") if matched else text for text, matched in shown))
 
 
 def _facts(document: Json) -> RenderableType:
@@ -47,8 +52,9 @@ def _facts(document: Json) -> RenderableType:
     file = document["source_file"]
     missing = "purged" if document["purged"] else "not stored"
     text = " ".join(document["text"].split()) if document["text"] else Text(missing, "yellow")
+    context = (document.get("match") or {}).get("context")
     rows = [
-        ("text", text),
+        ("match", _context(context)) if context else ("text", text),
         ("source", f"{document['source']}: {place}"),
         ("file", file and f"{file['location']}\nsha256 {file['sha256']}"),
         ("url", document["url"]),

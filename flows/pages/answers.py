@@ -2,12 +2,17 @@
 
 from typing import Any
 
+from danlu.lineage import findings
 from danlu.lineage.listing import headline
 from flows.pages.markdown import bullets, heading, page, section, table, text
 
 Json = dict[str, Any]
 
 _MOST_ROWS = 200
+_FIELDS = findings.Controls(
+    everything="ask again with Passage switched on",
+    more="ask again with a higher Limit to see them",
+)
 
 
 def ls_page(listed: list[Json]) -> str:
@@ -63,33 +68,53 @@ def diff_page(diff: Json) -> str:
 
 
 def why_page(answer: Json) -> str:
-    if not answer["documents"]:
-        return "No corpus of this workspace has read such a document."
+    """What was not searched comes before the documents, where it cannot be overlooked."""
+    gaps = findings.gaps(answer, _FIELDS)
     return page(
-        text(f"Found by {answer['matched_by']}{'; more match too' if answer['more'] else ''}."),
+        f"**{text(findings.headline(answer))}**",
+        text(" ".join(findings.extent(answer, _FIELDS))),
+        *(["Not searched:", bullets(gaps)] if gaps else []),
         *(_story(each, "") for each in answer["documents"]),
     )
 
 
 def _story(document: Json, role: str) -> str:
     place = ", ".join(filter(None, (document[key] for key in ("source", "file", "position"))))
+    match = document.get("match")
+    context = match and _context(match["context"])
     facts = {
         "Origin": place,
         "URL": document["url"],
         "Fate": f"{_fate(document)} in {document['corpus']}",
         "Note": document["note"],
-        "Text": "purged" if document["purged"] else document["text"],
+        "Text": "purged"
+        if document["purged"]
+        else not context and (document["text"] or "not stored"),
     }
     corpora = [(c["ref"], "yes" if c["accepted"] else "no", _fate(c)) for c in document["corpora"]]
     models = [(m["ref"], _standing(m), f"{m['how']}, {m['through']}") for m in document["models"]]
     original = document.get("duplicate_of")
     return page(
         heading(f"{role}{document['id']}"),
+        text(f"This document {findings.closeness(match)}.") if match else "",
+        context or "",
         bullets(f"{label}: {fact}" for label, fact in facts.items() if fact),
         table(("Corpus", "Accepted", "Fate"), corpora),
         table(("Trained on it", "Status", "How"), models) or "No model was trained on it.",
         _story(original, "It is a copy of ") if original else "",
     )
+
+
+def _context(pieces: list[Json]) -> str:
+    """Within the marks, bold works whatever stands beside it, as in Chinese."""
+
+    def shown(words: str, matched: bool) -> str:
+        if matched:
+            return f"«**{text(words)}**»"
+        return " " * words.startswith(" ") + text(words) + " " * words.endswith(" ")
+
+    quoted = "".join(shown(each["text"], each["matched"]) for each in pieces)
+    return quoted and f"> {quoted}"
 
 
 def _fate(entry: Json) -> str:

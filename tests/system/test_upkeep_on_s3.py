@@ -6,7 +6,7 @@ def test_a_workspace_on_s3_is_searched_collected_and_purged(s3_bucket, tmp_path)
     workspace, opening = project.workspace, " ".join(STORY.split()[:3])
     assert [each["ref"] for each in workspace.ls(status="champion")] == ["model/news@1"]
     found = workspace.why(f"{STORY} and more")["documents"]
-    assert [each["id"] for each in found] == ["story", "copy", "edited"]
+    assert [each["id"] for each in found] == ["story", "copy", "anthology", "edited"]
     assert workspace.diff("corpus/news@1", "corpus/news@2")["documents"]["train"]["added"] > 0
     assert workspace.report(tmp_path / "report.html")["names"] == ["news"]
 

@@ -76,8 +76,9 @@ def test_pasted_text_has_its_exact_similarity_to_kept_and_dropped_documents(past
     pasted = STORY.upper().replace(" ", "\r\n") + " and a few words more"
     answer = past.workspace.why(pasted)
     found = {each["id"]: each["match"] for each in answer["documents"]}
-    assert (answer["matched_by"], list(found)) == ("text", ["story", "copy", "edited"])
-    assert found["edited"] == {"similarity": similarity(pasted, EDITED), "exact": True}
+    assert (answer["matched_by"], list(found)) == ("text", ["story", "copy", "anthology", "edited"])
+    assert found["edited"]["similarity"] == similarity(pasted, EDITED)
+    assert (found["edited"]["exact"], found["edited"]["share"]) == (True, 99 / 105)
 
 
 def test_similarity_is_estimated_once_the_text_is_gone(project):
@@ -95,11 +96,20 @@ def test_chinese_is_found_from_standard_input(past, ask, monkeypatch):
 
 @pytest.mark.parametrize(
     ("passage", "ids"),
-    [(" ".join(STORY.split()[20:32]), {"story", "anthology"}), (CHINESE[40:60], {"中文"})],
+    [
+        (" ".join(STORY.split()[20:32]), {"story", "copy", "edited", "anthology"}),
+        (" ".join(STORY.split()[48:52]).upper(), {"story", "copy", "anthology"}),
+        (" ".join(EDITED.split()[49:52]), {"edited"}),
+        ("Amended", {"edited"}),
+        (CHINESE[40:60], {"中文"}),
+        (CHINESE[41:43], {"中文"}),
+        ("}} \x1b[", {"<b>hostile</b>", "hostile again"}),
+    ],
 )
 def test_a_passage_is_found_in_the_documents_that_hold_it(past, passage, ids):
     answer = past.workspace.why(passage)
     assert (answer["matched_by"], {each["id"] for each in answer["documents"]}) == ("passage", ids)
+    assert (answer["found"], answer["not_searched"]) == ("exact", [])
 
 
 @pytest.mark.parametrize("query", ["absent", page("unseen"), "(((", "half a \udcff character"])

@@ -1,0 +1,184 @@
+"""Where the texts of some corpora are stored, and which are stored nowhere.
+
+A text is listed once, however many versions and copies have it, so a search reads it once and can
+count what it has not read. Texts go by half their digests, which takes 8 bytes each.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from danlu.formats.corpus import (
+    LEDGER,
+    PURGED,
+    SPLITS,
+    cached_batches,
+    corpus_shards,
+    read_columns,
+)
+from danlu.lineage.ledgers import (
+    NO_TEXT,
+    among,
+    digest_of_columns,
+    flags_of,
+    in_parallel,
+    keys_of,
+    numbers_of,
+    shard_of,
+)
+from danlu.workspace import Artifact, Store, Workspace
+from danlu.workspace.purges import purged_digests
+
+Gap = Literal["too_large", "damaged", "collected", "uncached", "purged", "unreadable", "left_out"]
+
+_COLUMNS = ("digest", "fate", "reason", "source", "file")
+_NONE = np.zeros(0, np.uint64)
+
+
+@dataclass(frozen=True)
+class Holding:
+    """The rows of a shard, or of a cached batch, that hold texts."""
+
+    store: Store
+    path: str
+    rows: np.ndarray  # a flag for each
+    bytes: int
+    is_cached: bool = False
+
+    @property
+    def texts(self) -> int:
+        return int(self.rows.sum())
+
+
+@dataclass(frozen=True)
+class Inventory:
+    holdings: list[Holding]  # the newest corpus's documents first, and the cache last
+    missing: Counter[Gap]
+
+
+@dataclass(frozen=True)
+class _Ledger:
+    """One file of a ledger, as keys."""
+
+    documents: dict[str, np.ndarray]  # by fate
+    dropped: np.ndarray
+    purged: np.ndarray
+    textless: Counter[tuple[Gap, str, str]]  # records, by source and file
+
+
+def inventory(workspace: Workspace, corpora: Sequence[Artifact]) -> Inventory:
+    """`corpora` come oldest first."""
+    erased = np.unique(np.frombuffer(b"".join(purged_digests(workspace)), np.uint64)[::2])
+    holdings: list[Holding] = []
+    held = collected = dropped = purged = _NONE
+    textless = Counter[tuple[Gap, str, str]]()
+    for corpus, ledgers, own_textless in _new_ledgers(reversed(corpora)):
+        sizes = {shard.path: shard.bytes for shard in corpus_shards(corpus.store)}
+        here, gone = [], []
+        for path, ledger in ledgers.items():
+            for fate, keys in ledger.documents.items():
+                if (shard := shard_of(path, fate)) not in corpus.manifest.files:
+                    gone.append(keys)
+                elif (rows := ~_are_in(keys, held) & ~_are_in(keys, erased)).any():
+                    here.append(keys[rows])
+                    size = round(sizes[shard] * rows.mean())
+                    holdings.append(Holding(corpus.store, shard, rows, size))
+                purged = _union(purged, keys[_are_in(keys, erased)])
+        held, collected = _union(held, *here), _union(collected, *gone)
+        dropped = _union(dropped, *(ledger.dropped for ledger in ledgers.values()))
+        purged = _union(purged, *(ledger.purged for ledger in ledgers.values()))
+        textless |= own_textless
+    purged = _union(purged, dropped[_are_in(dropped, erased)])
+    wanted = _union(collected, dropped)
+    cached, lost = _in_cache(
+        workspace.store, wanted[~_are_in(wanted, held) & ~_are_in(wanted, purged)]
+    )
+    were_documents = int(_are_in(lost, collected).sum())
+    missing = Counter[Gap](
+        {"collected": were_documents, "uncached": len(lost) - were_documents, "purged": len(purged)}
+    )
+    for (gap, _, _), count in textless.items():
+        missing[gap] += count
+    return Inventory(holdings + cached, +missing)
+
+
+def _new_ledgers(
+    corpora: Iterable[Artifact],
+) -> Iterator[tuple[Artifact, dict[str, _Ledger], Counter[tuple[Gap, str, str]]]]:
+    """For each corpus, the files that no earlier one has too, and all its records without text."""
+    met: dict[tuple[bytes, bool], Counter[tuple[Gap, str, str]]] = {}
+    for corpus in corpora:
+        paths = [path for path in corpus.manifest.files if path.startswith(f"{LEDGER}/")]
+        digests = in_parallel(partial(digest_of_columns, corpus.store, columns=_COLUMNS), paths)
+        keys = {p: (d, corpus.altered == "collected") for p, d in zip(paths, digests, strict=True)}
+        new = [path for path in paths if keys[path] not in met]
+        ledgers = dict(zip(new, in_parallel(partial(_read, corpus.store), new), strict=True))
+        met |= {keys[path]: ledger.textless for path, ledger in ledgers.items()}
+        textless = Counter[tuple[Gap, str, str]]()
+        for path in paths:
+            textless.update(met[keys[path]])
+        yield corpus, ledgers, textless
+
+
+def _read(corpus: Store, path: str) -> _Ledger:
+    table = read_columns(corpus, path, _COLUMNS)
+    keys, fates, reasons = keys_of(table["digest"]), table["fate"], table["reason"]
+    purged, has_text = flags_of(reasons, PURGED), np.ones(len(keys), bool)
+    has_text[among(table["digest"], [NO_TEXT])] = False
+    textless = Counter[tuple[Gap, str, str]]()
+    if not has_text.all():
+        blank = table.filter(pc.is_in(table["digest"], table["digest"].slice(has_text.argmin(), 1)))
+        for reason, source, file in zip(*(blank[c].to_pylist() for c in _COLUMNS[2:]), strict=True):
+            if reason != "empty":
+                gaps: dict[str, Gap] = {"bad_record": "unreadable", PURGED: "purged"}
+                textless[gaps.get(reason, "left_out"), source, file] += 1
+    return _Ledger(
+        documents={fate: keys[flags_of(fates, fate)] for fate in SPLITS},
+        dropped=keys[flags_of(fates, "dropped") & has_text],
+        purged=keys[purged & has_text],
+        textless=textless,
+    )
+
+
+def _in_cache(workspace: Store, wanted: np.ndarray) -> tuple[list[Holding], np.ndarray]:
+    """The batches that hold some of these texts, and the texts that none holds."""
+
+    def look(path: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        try:
+            batch = read_columns(workspace, path, ["digest", "bytes"])
+        except (OSError, pa.ArrowException):  # the cache may be cleared at any time
+            return np.zeros(0, bool), np.zeros(0, int), np.zeros(0, int)
+        keys, sizes = keys_of(batch["digest"]), numbers_of(batch["bytes"])
+        rows = _are_in(keys, wanted) & (sizes > 0)
+        return rows, np.searchsorted(wanted, keys[rows]), sizes[rows]
+
+    paths = cached_batches(workspace) if len(wanted) else []
+    holdings, found = [], np.zeros(len(wanted), bool)
+    for path, (rows, places, sizes) in zip(paths, in_parallel(look, paths), strict=True):
+        fresh = np.zeros(len(places), bool)
+        fresh[np.unique(places, return_index=True)[1]] = True
+        fresh &= ~found[places]
+        found[places], rows[np.flatnonzero(rows)] = True, fresh
+        if fresh.any():
+            holdings.append(Holding(workspace, path, rows, int(sizes[fresh].sum()), is_cached=True))
+    return holdings, wanted[~found]
+
+
+def _union(ordered: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    if not any(map(len, others)):
+        return ordered
+    keys = np.concatenate([ordered, *others])
+    keys.sort()
+    return keys[np.append(True, keys[1:] != keys[:-1])]
+
+
+def _are_in(keys: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    if not len(ordered):
+        return np.zeros(len(keys), bool)
+    return np.asarray(ordered[np.searchsorted(ordered, keys) % len(ordered)] == keys)
