@@ -2,12 +2,15 @@
 
 import hashlib
 import random
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from danlu.datasets.files import Split, split_of
 from danlu.errors import InputError
+from danlu.text.words import fold
 
 Locations = Mapping[str, str]  # of a task's files, by name
 
@@ -42,12 +45,45 @@ def gather_splits(
     return {"test": splits["train"]} if splits.keys() == {"train"} else splits
 
 
-def hold_out(examples: Sequence[Example]) -> tuple[list[Example], list[Example]]:
-    """Four fifths and one fifth, the same for every model. Equal texts stay together."""
-    texts = sorted({each.text for each in examples}, key=_shuffling_key)
-    held = set(texts[: max(1, len(texts) // 5)])
-    kept = [each for each in examples if each.text not in held]
-    return kept, [each for each in examples if each.text in held]
+def hold_out(
+    examples: Sequence[Example], stratified: bool = False
+) -> tuple[list[Example], list[Example]]:
+    """Four fifths and one fifth, the same for every model. Equal texts stay together.
+
+    If `stratified`, each label gives a fifth of its texts, and so does each range of a number.
+    """
+    texts = [_plain(each.text) for each in examples]
+    targets = defaultdict(list)
+    for text, each in zip(texts, examples, strict=True):
+        targets[text].append(each.target)
+    strata = {
+        text: [target for target, _ in groupby(sorted(own))] if stratified else []
+        for text, own in targets.items()
+    }
+    ordered = sorted(strata, key=lambda text: (strata[text], _shuffling_key(text)))
+    held, seen = set[str](), 0
+    for _, members in groupby(ordered, strata.get):
+        stratum = list(members)
+        seen += len(stratum)
+        held.update(stratum[: seen // 5 - len(held)])  # a remainder passes to the next
+    held = held or set(ordered[:1])
+    kept = [each for text, each in zip(texts, examples, strict=True) if text not in held]
+    return kept, [each for text, each in zip(texts, examples, strict=True) if text in held]
+
+
+def without(examples: list[Example], others: list[Example]) -> list[Example]:
+    """Those that ask what none of the others asks, whatever the answer or the order of a pair."""
+    asked = set(map(_question, others))
+    return [each for each in examples if _question(each) not in asked]
+
+
+def _question(example: Example) -> frozenset[str]:
+    return frozenset(_plain(text) for text in (example.text, example.pair) if text is not None)
+
+
+def _plain(text: str) -> str:
+    """Texts that differ only in case or spacing are equal."""
+    return "".join(fold(text).casefold().split())
 
 
 def _shuffling_key(text: str) -> bytes:

@@ -24,7 +24,7 @@ from tasks.stage import Built, Inputs, Job, Settings, Sources, Stage
 
 class TasksStage(Stage):
     kind = "evaluation"
-    version = 1
+    version = 2
     payload = ("predictions/",)
 
     def prepare(self, memo: ChecksumMemo) -> Sources:

@@ -18,6 +18,7 @@ from tasks.evaluation.model_facts import Head, ModelFacts
 class Labelling(Supervised[TaskKeys]):
     function = "ray_train.downstream.classify:classify"
     head: ClassVar[Head] = "classify"
+    stratifies = True
 
     @property
     def problem(self) -> str:

@@ -3,9 +3,10 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import ClassVar, TypeVar
 
-from danlu.datasets.examples import Example, hold_out, subsample
+from danlu.datasets.examples import Example, hold_out, subsample, without
 from danlu.datasets.files import split_of
 from danlu.recipe.task import SupervisedTask
 from ray_train.launcher import Json
@@ -35,6 +36,23 @@ class Schedule:
     clip_norm: float | None = None
 
 
+@dataclass(frozen=True)
+class _Division:
+    train: list[Example]
+    tuning: list[Example]  # picks the epoch
+    scored: list[Example]
+    split: str  # what the scored are
+    left_training: int = 0
+    left_tuning: int = 0
+
+    def notes(self) -> Iterator[str]:
+        if self.left_training:
+            use = "are scored or pick the epoch" if self.tuning else "are also scored"
+            yield f"rows left out of training because they {use}: {self.left_training:,}"
+        if self.left_tuning:
+            yield f"dev rows left out because they are also scored: {self.left_tuning:,}"
+
+
 class Supervised(Kind[TaskKeys]):
     """Each job returns `epochs`, its predictions after each or the last, and any `details`."""
 
@@ -42,6 +60,12 @@ class Supervised(Kind[TaskKeys]):
     can_probe: ClassVar[bool] = True
     picks_epoch_on_dev: ClassVar[bool] = True  # when a test split is the one scored
     picks_epoch_on_scored: ClassVar[bool] = False  # optimistic, but what GLUE's papers report
+    stratifies: ClassVar[bool] = False  # its held-out fifth, by the targets
+
+    @cached_property
+    def _divisions(self) -> dict[str, _Division]:
+        """By mode. A run plans many times, and dividing reads every text."""
+        return {}
 
     @property
     @abstractmethod
@@ -61,7 +85,10 @@ class Supervised(Kind[TaskKeys]):
 
     def plan(self, setup: Setup) -> Plan:
         task, mode = self.task, self._mode(setup.model)
-        all_train, tuning, all_scored, split = self._divide(mode)
+        if mode not in self._divisions:
+            self._divisions[mode] = self._disjoint(self._divide(mode))
+        division = self._divisions[mode]
+        all_train, tuning, all_scored = division.train, division.tuning, division.scored
         schedule, affordable = self._schedule(setup, all_train if mode == "fine-tune" else [])
         train = subsample(all_train, task.max_train_examples or affordable)
         scored = subsample(all_scored, task.max_examples)
@@ -73,10 +100,11 @@ class Supervised(Kind[TaskKeys]):
         settings |= self.own_settings(setup.model, mode == "as-is")
         parts = [*_subsample_note("trained on", train, all_train)]
         parts += _subsample_note("scored", scored, all_scored)
-        details: Json = {"mode": mode, "split": split, "train_examples": len(train)}
+        details: Json = {"mode": mode, "split": division.split, "train_examples": len(train)}
         details |= {
             "subsample": bool(parts),
-            "notes": [*parts, *self.dataset.notes, *_empty_note(train + scored)],
+            "left_out_of_training": division.left_training,
+            "notes": [*parts, *division.notes(), *self.dataset.notes, *_empty_note(train + scored)],
         }
         if mode != "fine-tune":
             return Plan(scored, settings, [{}], details, train)
@@ -99,23 +127,32 @@ class Supervised(Kind[TaskKeys]):
             return "as-is" if has_head and not self.wants_training(model) else "fine-tune"
         return mode
 
-    def _divide(self, mode: str) -> tuple[list[Example], list[Example], list[Example], str]:
-        """Examples to learn from, to pick the epoch by and to score, and what the last are."""
+    def _divide(self, mode: str) -> _Division:
         splits = self.dataset.splits
         name = "test" if "test" in splits else "dev"
         scored = splits.get("test") or splits["dev"]
         if all(split_of(file) != name for file in self.files):
             name = "all"
         if mode == "as-is":
-            return [], [], scored, name
+            return _Division([], [], scored, name)
         if "train" in splits:
             picks = mode == "fine-tune" and "test" in splits and self.picks_epoch_on_dev
-            return splits["train"], splits.get("dev", []) if picks else [], scored, name
+            return _Division(splits["train"], splits.get("dev", []) if picks else [], scored, name)
         train, scored = self.hold_out(scored)
-        return train, [], scored, "held-out fifth"
+        return _Division(train, [], scored, "held-out fifth")
+
+    def _disjoint(self, given: _Division) -> _Division:
+        """No scored row picks the epoch, and no row that does either is trained on."""
+        tuning = without(given.tuning, given.scored)
+        train = without(given.train, given.scored + tuning)
+        if given.train and not train:
+            cause = "every training row is also in the dev or test split"
+            raise self.refusal(cause, "give each split rows of its own, or give only one file")
+        left = len(given.train) - len(train), len(given.tuning) - len(tuning)
+        return _Division(train, tuning, given.scored, given.split, *left)
 
     def hold_out(self, examples: list[Example]) -> tuple[list[Example], list[Example]]:
-        train, scored = hold_out(examples)
+        train, scored = hold_out(examples, self.stratifies)
         if len(train) < 4:
             cause = "there is no training split, and too few examples to hold out a fifth"
             raise self.refusal(cause, "give a folder with train and dev files")

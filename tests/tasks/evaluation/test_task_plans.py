@@ -1,5 +1,7 @@
 """What is decided before any job runs: the mode, the splits, the defaults and the baseline."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -19,7 +21,8 @@ def folder(tmp_path):
 @pytest.fixture
 def sst2(tmp_path):
     for split in ("train", "dev"):
-        (tmp_path / f"{split}.tsv").write_text("sentence\tlabel\n" + "good\t1\nbad\t0\n" * 5000)
+        rows = f"good {split}\t1\nbad {split}\t0\n" * 5000
+        (tmp_path / f"{split}.tsv").write_text(f"sentence\tlabel\n{rows}")
     return tmp_path
 
 
@@ -50,6 +53,69 @@ def test_the_dev_split_picks_the_epoch_when_there_is_a_test_split(folder):
     assert (run.predictions, run.details["best_epoch"]) == (["farm"] * 3, 2)
 
 
+ROWS = {
+    "classify": lambda text, n: {"text": text, "label": "ab"[n % 2]},
+    "glue": lambda text, n: {"sentence": text, "label": n % 2},
+    "tag": lambda text, n: {"tokens": text.split(), "tags": ["B-X"] * len(text.split())},
+    "squad": lambda text, n: {"context": "It is here.", "question": text, "answer": "here"},
+    "summarize": lambda text, n: {"article": text, "summary": f"Number {n}."},
+}
+
+
+@pytest.mark.parametrize("kind", ROWS)
+def test_scored_rows_leave_training_and_are_counted(tmp_path, kind):
+    texts = [f"Row {n} 在这里" for n in range(30)]
+    respelt = [f"ＲＯＷ  {n} 在 这里" for n in range(20, 40)]
+    for split, own in {"train": texts, "dev": respelt}.items():
+        write_jsonl(tmp_path / f"{split}.jsonl", map(ROWS[kind], own, range(30)))
+    task = read_task(kind, tmp_path)
+    plan = plan_for(task, has_decoder=kind == "summarize")
+    assert plan.train == task.dataset.splits["train"][:20]
+    assert (len(plan.scored), plan.details["left_out_of_training"]) == (20, 10)
+    assert plan.details["notes"] == ["rows left out of training because they are also scored: 10"]
+
+
+def test_the_rows_that_pick_the_epoch_are_neither_trained_on_nor_scored(tmp_path):
+    def pair(n, turned):
+        first, second = sorted([f"one {n}", "another"], reverse=turned)
+        return {"sentence1": first, "sentence2": second, "label": n % 2}
+
+    for split, numbers in {"train": range(20), "dev": range(14, 24), "test": range(18, 30)}.items():
+        write_jsonl(tmp_path / f"{split}.jsonl", [pair(n, split == "dev") for n in numbers])
+    plan = plan_for(read_task("classify", tmp_path))
+    assert [*map(len, (plan.train, plan.unscored, plan.scored))] == [14, 4, 12]
+    assert plan.details["notes"] == [
+        "rows left out of training because they are scored or pick the epoch: 6",
+        "dev rows left out because they are also scored: 6",
+    ]
+
+
+def test_a_task_that_scores_all_of_its_training_rows_is_refused(tmp_path):
+    for split in ("train", "dev"):
+        write_jsonl(tmp_path / f"{split}.jsonl", map(topic_row, range(20)))
+    with pytest.raises(InputError, match="every training row is also"):
+        plan_for(read_task("classify", tmp_path))
+
+
+def test_the_held_out_fifth_is_stratified_and_keeps_equal_texts_together(tmp_path):
+    rows = [
+        {"text": f"{word} {n}", "label": "abcde"[n % 5]}
+        for word in ("text", "TEXT ")
+        for n in range(50)
+    ]
+    task = read_task("classify", write_jsonl(tmp_path / "all.jsonl", rows))
+    plan = plan_for(task)
+    assert Counter(each.target for each in plan.scored) == dict.fromkeys("abcde", 4)
+    assert len(plan.train) == 80
+    assert task.score(plan.scored, task.baseline(plan).predictions)["accuracy"] == 20
+
+
+def test_the_held_out_fifth_spans_the_range_of_a_number(tmp_path):
+    rows = [{"text": f"text {n}", "score": n + 0.5} for n in range(50)]
+    plan = plan_for(read_task("classify", write_jsonl(tmp_path / "all.jsonl", rows)))
+    assert [each.target // 5 for each in plan.scored] == list(range(10))
+
+
 def test_defaults_are_robertas_on_gpus_and_modest_on_a_cpu(sst2):
     task = read_task("glue", sst2)
     on_gpus, on_cpu = plan_for(task, on_gpu=True), plan_for(task, width=128, layers=2)
@@ -78,7 +144,7 @@ def test_a_model_made_for_a_glue_task_is_scored_as_it_is_by_its_label_names(sst2
 
 def test_mnli_has_two_accuracies(tmp_path):
     for name in ("train", "dev_matched", "dev_mismatched"):
-        rows = "sentence1\tsentence2\tgold_label\n" + "a\tb\tneutral\n" * 2
+        rows = "sentence1\tsentence2\tgold_label\n" + f"a\t{name}\tneutral\n" * 2
         (tmp_path / f"{name}.tsv").write_text(rows)
     task = read_task("glue", tmp_path)
     scorer = task.scorer(plan_for(task).scored, ["neutral"] * 3 + ["entailment"])
