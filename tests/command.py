@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.released.json_keys import require_released_keys
 from tests.support import prose, write_jsonl
 
 DANLU = str(Path(sys.executable).with_name("danlu"))
@@ -49,7 +50,10 @@ def danlu(*words, cwd=None, program=(DANLU,), **environment):
         text=True,
         timeout=900,
     )
-    return Ran(done.returncode, done.stdout, done.stderr)
+    ran = Ran(done.returncode, done.stdout, done.stderr)
+    if "--json" in words and ran.stdout:
+        require_released_keys(words, ran.json)
+    return ran
 
 
 def write_project(folder):

@@ -4,6 +4,7 @@ import pytest
 
 from danlu_cli.main import main
 from tests.histories import two_months
+from tests.released.json_keys import require_released_keys
 
 
 @pytest.fixture(scope="session")
@@ -24,6 +25,8 @@ def ask(capsys):
     def call(workspace, *words):
         status = main([*map(str, words), "--workspace", workspace.store.url])
         printed = capsys.readouterr()
-        return status, json.loads(printed.out) if "--json" in words else printed.out + printed.err
+        if "--json" in words:
+            return status, require_released_keys(words, json.loads(printed.out))
+        return status, printed.out + printed.err
 
     return call

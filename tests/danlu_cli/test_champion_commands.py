@@ -5,6 +5,7 @@ import pytest
 
 from danlu.workspace import Workspace, champions
 from danlu_cli.main import main
+from tests.released.json_keys import require_released_keys
 from tests.support import accepted_artifact
 
 
@@ -20,7 +21,7 @@ def workspace(tmp_path):
 def danlu(workspace, capsys):
     def call(*words, status=0):
         assert main([*words, "--workspace", workspace.store.url, "--json"]) == status
-        return json.loads(capsys.readouterr().out)
+        return require_released_keys(words, json.loads(capsys.readouterr().out))
 
     return call
 

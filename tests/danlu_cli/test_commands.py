@@ -10,6 +10,7 @@ from danlu_cli.main import main
 from danlu_cli.views.text import printable
 from tasks.demo import PACKAGES, write_demo
 from tests.command import write_project
+from tests.released.json_keys import require_released_keys
 from tests.support import prose, write_jsonl
 
 
@@ -21,7 +22,7 @@ def command(tmp_path, monkeypatch, capsys):
     def call(*words):
         status = main([*words, "--json"])
         printed = capsys.readouterr()
-        return status, json.loads(printed.out), printed.err
+        return status, require_released_keys(words, json.loads(printed.out)), printed.err
 
     return call
 

@@ -1,0 +1,48 @@
+"""Each method trains as it did in the last release, or else the model stage needs a new version.
+
+`python -m tests.released.test_loss_curves` prints the curves.
+"""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from danlu.formats.model import HISTORY
+from danlu.recipe.methods import Method
+from danlu.workspace import Workspace
+from tasks.model.stage import ModelStage
+from tasks.stage import Job
+from tests.ray_train.support import inputs_of
+from tests.support import make_recipe
+from tests.tasks.retraining.support import HERE
+
+RELEASED = Path(__file__).with_name("loss_curves.json")
+# Without dropout, whose draws differ between PyTorch's builds. Then only rounding is left.
+SHORT = {"steps": 10, "batch_size": 4, "sequence_length": 32, "dropout": 0}
+TOLERANCE = 2e-4
+
+
+def loss_curve(folder, method):
+    recipe = make_recipe(folder, pretrain=SHORT | {"method": method})
+    workspace = Workspace(recipe.workspace)
+    stage, inputs = ModelStage(recipe, workspace), inputs_of(workspace, train=20, holdout=20)
+    output, work, cache = (workspace.store / name for name in ("output", "work", "cache"))
+    stage.build(Job(inputs, {}, stage.settings(inputs), None, output, work, cache, HERE))
+    rows = map(json.loads, output.read(HISTORY).splitlines())
+    return [round(row["loss"], 6) for row in rows if "loss" in row]
+
+
+@pytest.mark.parametrize("method", get_args(Method))
+def test_a_method_keeps_its_loss_curve(tmp_path, method):
+    released = json.loads(RELEASED.read_text())[method]
+    assert len(released) == SHORT["steps"]
+    assert loss_curve(tmp_path, method) == pytest.approx(released, abs=TOLERANCE)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        curves = {method: loss_curve(Path(scratch, method), method) for method in get_args(Method)}
+    print("{\n" + ",\n".join(f' "{name}": {curve}' for name, curve in curves.items()) + "\n}")
