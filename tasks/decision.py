@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 from danlu.errors import InputError
@@ -55,7 +56,8 @@ class Decision:
 def decide(stage: Stage, inputs: Inputs, sources: Sources, suite_key: str) -> Decision:
     workspace = stage.workspace
     contents = {kind: artifact.manifest.content for kind, artifact in inputs.items()}
-    order = Order(stage.kind, stage.version, stage.settings(inputs), contents, sources)
+    settings = _without_old_values(stage.settings(inputs), stage.added_settings)
+    order = Order(stage.kind, stage.version, settings, contents, sources)
     parent = _latest_accepted(stage) if stage.grows else None
     altered = None
     if parent and Order.behind(parent.manifest).fingerprint == order.fingerprint:
@@ -72,6 +74,16 @@ def decide(stage: Stage, inputs: Inputs, sources: Sources, suite_key: str) -> De
         return Decision("build", f"{_ALTERED[altered.altered]} {altered.ref}", order, parent=parent)
     previous = parent or next(workspace.history(stage.kind, stage.name), None)
     return Decision("build", _why_build(order, inputs, previous), order, parent=parent)
+
+
+def _without_old_values(settings: Settings, added: Settings, prefix: str = "") -> Settings:
+    """The settings as they were written before any of those that were added existed."""
+    return {
+        key: _without_old_values(value, added, f"{path}.") if isinstance(value, dict) else value
+        for key, value in settings.items()
+        for path in [f"{prefix}{key}"]
+        if not any(fnmatchcase(path, pattern) and value == old for pattern, old in added.items())
+    }
 
 
 def _latest_accepted(stage: Stage) -> Artifact | None:

@@ -53,6 +53,9 @@ class Stage(ABC):
     version: ClassVar[int]  # raise it when the same inputs would give another result
     payload: ClassVar[tuple[str, ...]]  # prefixes of the files that later stages depend on
     grows: ClassVar[bool] = False  # whether it builds on its own latest accepted version
+    # Settings that came after a release, by dotted path (`*` is any name), each with the value that
+    # behaves as before. At that value a setting is left out, so that no fingerprint changes.
+    added_settings: ClassVar[Settings] = {}
 
     def __init__(self, recipe: Recipe, workspace: Workspace) -> None:
         self.recipe, self.workspace = recipe, workspace

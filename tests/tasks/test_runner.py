@@ -142,6 +142,29 @@ def test_deleted_data_is_not_taken_for_reusable(folder):
         run(folder)
 
 
+def test_a_new_setting_rebuilds_only_when_it_leaves_the_old_behaviour(folder):
+    class Released(Copy):
+        def settings(self, inputs):
+            return {"sources": {"新闻.a": {"dedup": True}}}
+
+    def upgraded(optimizer="adamw", trim=False):
+        class Upgraded(Copy):
+            added_settings = {"optimizer": "adamw", "sources.*.trim": False}
+
+            def settings(self, inputs):
+                return {
+                    "optimizer": optimizer,
+                    "sources": {"新闻.a": {"dedup": True, "trim": trim}},
+                }
+
+        return run(folder, Upgraded)
+
+    first = run(folder, Released)
+    assert upgraded().artifact == first.artifact
+    assert upgraded(trim=True).reason == "sources.新闻.a.trim: None → True"
+    assert upgraded("muon").artifact.manifest.settings["optimizer"] == "muon"
+
+
 def test_deciding_writes_nothing(folder):
     assert runner_for(Copy, make_recipe(folder)).decide({}).action == "build"
     assert not (folder / "workspace").exists()
