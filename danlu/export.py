@@ -2,24 +2,36 @@
 
 import gzip
 import json
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import date
 from pathlib import Path
 from typing import Any
 
 from danlu import progress
 from danlu.errors import DanluError, InputError
-from danlu.formats.model import FOLDER
+from danlu.formats.model import ARCHITECTURES, CARD, FOLDER
+from danlu.lineage.marks import PURGE_WARNING, SAW_PURGED, Marks
 from danlu.workspace import Artifact, Store
 
 _OTHER_FORMATS = (".bz2", ".csv", ".parquet", ".tsv", ".xz", ".zip", ".zst")
+_TITLE = re.compile("^# .*", re.MULTILINE)
+_OPENING = re.compile(r"^A \w+(?= model of )", re.MULTILINE)
 
 
-def export(artifact: Artifact, path: Path, dropped: bool = False, force: bool = False) -> int:
+def export(
+    artifact: Artifact,
+    path: Path,
+    dropped: bool = False,
+    force: bool = False,
+    marks: Marks | None = None,
+) -> int:
     """Writes a corpus as JSON Lines, or a model or tokenizer as a Hugging Face folder.
 
     Returns the number of lines or files. What is at `path` stays as it is unless all goes well.
+    `marks` go on a model's card.
     """
     if not dropped:  # a ledger is never collected
         artifact.require_files()
@@ -33,7 +45,7 @@ def export(artifact: Artifact, path: Path, dropped: bool = False, force: bool = 
     _require_room(path, is_corpus, force)
     with _scratch_beside(path) as scratch:
         if not is_corpus:
-            return _copy_folder(artifact, files, scratch, path)
+            return _copy_folder(artifact, files, scratch, path, marks)
         from danlu.formats import corpus  # Arrow is slow to import
 
         rows = corpus.dropped(artifact.store) if dropped else corpus.documents(artifact.store)
@@ -69,11 +81,16 @@ def _scratch_beside(path: Path) -> Iterator[Path]:
         yield Path(scratch.name)
 
 
-def _copy_folder(artifact: Artifact, files: list[str], scratch: Path, path: Path) -> int:
+def _copy_folder(
+    artifact: Artifact, files: list[str], scratch: Path, path: Path, marks: Marks | None
+) -> int:
     for name in files:
         artifact.store.download(name, scratch / name)
         if Store(str(scratch)).checksum(name) != artifact.manifest.files[name]:
             raise DanluError("a file does not match its checksum", artifact.store.locate(name))
+    if marks and CARD in files and artifact.ref.kind in ("model", "embeddings"):
+        card = scratch / CARD
+        card.write_text(_as_of_today(card.read_text("utf-8"), artifact, marks), "utf-8")
     names = [name.removeprefix(f"{FOLDER}/") for name in files]
     for name in names:
         (path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -81,6 +98,17 @@ def _copy_folder(artifact: Artifact, files: list[str], scratch: Path, path: Path
     if others := sorted(set(Store(str(path)).walk()) - set(names)):
         progress.say(f"Left in the folder, and not part of this export: {', '.join(others[:5])}")
     return len(names)
+
+
+def _as_of_today(card: str, artifact: Artifact, marks: Marks) -> str:
+    """A stored card was written before any gate or verdict had spoken."""
+    standing = ": ".join(filter(None, [f"**{marks['standing']}**", marks["standing_reason"]]))
+    told = f"Standing of `{artifact.ref}` on {date.today()}, when it was exported: {standing}."
+    if marks["saw_purged_text"]:
+        told += f"\n\nIt **{SAW_PURGED}**: {PURGE_WARNING}."
+    if shape := artifact.manifest.settings.get("shape"):  # 0.1.0 wrote the method's name here
+        card = _OPENING.sub(ARCHITECTURES[shape["model_type"]], card, count=1)
+    return _TITLE.sub(lambda title: f"{title[0]}\n\n{told}", card, count=1)
 
 
 def _write_lines(rows: Iterable[dict[str, Any]], path: Path) -> int:

@@ -33,6 +33,7 @@ class Runner:
         self.stage, self.workspace = stage, stage.workspace
         self.sources = stage.prepare(memo)
         self._named_inputs = stage.named_inputs()
+        self._rival: str | None = None
         own_suite = getattr(stage.recipe.gates, stage.kind, Gate()).suite
         self.suite = Suite.assemble(stage.kind, stage.checks(), own_suite)
 
@@ -44,6 +45,8 @@ class Runner:
         """A copy whose inputs are settled, so that it can run apart from its line."""
         runner = copy(self)
         runner._named_inputs = dict(self.inputs_among(artifacts))
+        # Recorded, so that a challenger is known for one even if no verdict ever follows.
+        runner._rival = str(artifacts["champion"].ref) if "champion" in artifacts else None
         return runner
 
     def decide(self, inputs: Inputs) -> Decision:
@@ -115,6 +118,7 @@ class Runner:
             content=digest_of(payload),
             inputs={kind: artifact.as_input() for kind, artifact in job.inputs.items()},
             parent=job.parent.as_input() if job.parent else None,
+            rival=self._rival,
             sources=job.sources,
             settings=job.settings,
             folder=folder,

@@ -10,3 +10,10 @@ HEADS = f"{FOLDER}/{HEADS_FILE}"
 CARD = f"{FOLDER}/README.md"
 HISTORY = "history.jsonl"  # rows with a `step`, and either its training or its validation figures
 TENSORBOARD = "tensorboard"
+ARCHITECTURES = {  # by model type, as a card begins
+    "bert": "A BERT",
+    "roberta": "A RoBERTa",
+    "xlm-roberta": "An XLM-RoBERTa",
+    "mpnet": "An MPNet",
+    "bart": "A BART",
+}

@@ -5,6 +5,7 @@ the records that it has seen, which are create-only.
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from danlu.workspace import Ref, Workspace, layout
 from danlu.workspace.artifact import Altered, Status, altered_by
 from danlu.workspace.store import Store
 
-CACHE = "cache/catalogue-1.json"
+CACHE = "cache/catalogue-2.json"
 
 _WORTH_SAVING = 100  # entries that had to be read
 _WORDS = ("answer", "corpus", "study")  # metrics that are not numbers, yet belong in a list
@@ -25,13 +26,17 @@ class Entry(NamedTuple):
     kind: str
     name: str
     fingerprint: str
+    content: str
     status: Status
+    judged: str  # when its gate last judged it, as `created`; empty if never
     altered: Altered | None
     created: str  # ISO 8601, in UTC
     size: int
     metrics: dict[str, Any]  # its plain numbers, and an evaluation's `tasks`
     inputs: list[str]  # refs
     parent: str | None
+    model: str | None  # the input that it scores, judges or is made of
+    is_challenger: bool  # a model that a retrain made
     records: list[int]  # the numbers of its last judgement and its last amendment, or 0
 
 
@@ -51,6 +56,16 @@ def catalogue(workspace: Workspace) -> Catalogue:
     return entries
 
 
+def versions_of(workspace: Workspace, kind: str, name: str) -> Catalogue:
+    """The entries of one name, for a question that need not read the whole workspace."""
+    store = workspace.store
+    refs = [Ref(kind, name, number) for number in store.numbers(layout.claims(kind, name))]
+    if not refs:
+        return {}
+    folders = (f"{layout.JUDGEMENTS}/{kind}/{name}", f"{layout.AMENDMENTS}/{kind}")
+    return {entry.ref: entry for entry in store.each(_Reader(workspace, folders).entry, refs)}
+
+
 def _remembered(store: Store) -> Catalogue:
     try:
         return {row[0]: Entry(*row) for row in orjson.loads(store.read(CACHE))}
@@ -61,11 +76,12 @@ def _remembered(store: Store) -> Catalogue:
 class _Reader:
     """Reads records as plain JSON: their models would take several times as long."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(
+        self, workspace: Workspace, tops: Sequence[str] = (layout.JUDGEMENTS, layout.AMENDMENTS)
+    ) -> None:
         self._workspace = workspace
         self._store = store = workspace.store
         self._last: dict[str, int] = defaultdict(int)
-        tops = (layout.JUDGEMENTS, layout.AMENDMENTS)
         for top, paths in zip(
             tops, store.each(lambda top: (store / top).walk(), tops), strict=True
         ):
@@ -91,11 +107,13 @@ class _Reader:
         manifest = self._read(layout.manifest(ref.kind, fingerprint))
         judged, amended = records = self._records(ref, fingerprint)
         status: Status = "unjudged"
+        judgement = {}
         if judged:
-            findings = self._read(f"{layout.judgements(ref, fingerprint)}/{judged}.json")[
-                "findings"
-            ]
-            status = "accepted" if all(each["passed"] for each in findings) else "refused"
+            judgement = self._read(f"{layout.judgements(ref, fingerprint)}/{judged}.json")
+            passed = all(each["passed"] for each in judgement["findings"])
+            status = "accepted" if passed else "refused"
+        inputs = {role: each["ref"] for role, each in manifest["inputs"].items()}
+        is_on_mix = inputs.get("tokens", "").startswith("mix/")  # which only a retrain makes
         files, alterations = manifest["files"], []
         for number in range(1, amended + 1):
             amendment = self._read(f"{layout.amendments(ref.kind, fingerprint)}/{number}.json")
@@ -106,13 +124,17 @@ class _Reader:
             kind=ref.kind,
             name=ref.name,
             fingerprint=fingerprint,
+            content=manifest["content"],
             status=status,
+            judged=judgement.get("created", ""),
             altered=altered_by(alterations),
             created=manifest["created"],
             size=sum(file["size"] for file in files.values() if file),
             metrics=_figures(manifest["metrics"]),
-            inputs=[each["ref"] for each in manifest["inputs"].values()],
+            inputs=list(inputs.values()),
             parent=manifest["parent"] and manifest["parent"]["ref"],
+            model=inputs.get("model"),
+            is_challenger=ref.kind == "model" and bool(manifest.get("rival") or is_on_mix),
             records=records,
         )
 

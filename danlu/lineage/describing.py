@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from danlu.lineage.graph import Graph, reach, reigning
+from danlu.lineage.graph import Graph, reach
+from danlu.lineage.marks import marker, marks_of
 from danlu.workspace import Artifact, Ref, Workspace
 from danlu.workspace.questions import Direction
 
@@ -14,8 +15,8 @@ def show(workspace: Workspace, ref: Ref | str) -> dict[str, Any]:
     return (
         artifact.manifest.model_dump(mode="json")
         | artifact.summary()
+        | marks_of(workspace, artifact)
         | {
-            "champion": str(artifact.ref) in reigning(workspace),
             "location": artifact.store.url,
             "gate": judgement and judgement.model_dump(mode="json") | {"data_docs": docs},
             "amendments": [each.model_dump(mode="json") for each in artifact.amendments],
@@ -29,7 +30,11 @@ def lineage(
     root, graph = str(workspace.get(ref).ref), Graph(workspace)
     reached = reach([root], graph.steps(direction), depth)
     artifacts = workspace.load_all(map(Ref.parse, reached))
-    described = {str(each.ref): _described(each, graph) for each in artifacts}
+    marks = marker(graph)
+    described = {
+        ref: _described(artifact, graph) | marks(ref)
+        for ref, artifact in zip(reached, artifacts, strict=True)
+    }
     return {"ref": root, "direction": direction, "artifacts": described}
 
 
@@ -38,7 +43,6 @@ def _described(artifact: Artifact, graph: Graph) -> dict[str, Any]:
     return {
         "status": artifact.status,
         "altered": artifact.altered,
-        "champion": ref in graph.champions,
         "inputs": [each.ref for each in manifest.inputs.values()],
         "parent": manifest.parent and manifest.parent.ref,
         "used_by": graph.made_into(ref),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from danlu.lineage.graph import Graph, reach
+from danlu.lineage.marks import TONES, marker, words
 from danlu.workspace import Ref, Workspace
 from danlu.workspace.questions import Direction
 
@@ -31,11 +32,11 @@ def mermaid(
     root, graph = str(workspace.get(ref).ref), Graph(workspace)
     reached = reach([root], graph.steps(direction), depth)
     nodes = {each: f"a{n}" for n, each in enumerate(islice(reached, _MAX_ARTIFACTS))}
-    lines = ["flowchart LR"]
+    lines, marks = ["flowchart LR"], marker(graph)
     for each, node in nodes.items():
-        entry = graph.entries[each]
-        style = "champion" if each in graph.champions else entry.status
-        notes = [word for word in (style, entry.altered) if word and word != "accepted"]
+        marked = words(marks(each) | {"altered": graph.entries[each].altered})
+        style = TONES[marked[0]]
+        notes = [word for word in marked if word != "accepted"]
         lines.append(f'{node}["{_label(each, *notes)}"]:::{style}')
     lines += _edges(graph, nodes)
     if direction == "up":

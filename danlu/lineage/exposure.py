@@ -1,10 +1,11 @@
-"""The models that have been trained on a document."""
+"""The models that have been trained on a document, above all on one that was taken down."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from danlu.lineage.graph import Graph
-from danlu.workspace import Artifact, Ref, Workspace
+from danlu.lineage.graph import Graph, reach
+from danlu.workspace import Artifact, Ref, Workspace, digest_of
 from danlu.workspace.purges import purged_digests
 
 if TYPE_CHECKING:
@@ -15,8 +16,44 @@ _WEIGHTS = ("model", "pretrained", "embeddings")
 
 def saw_purged_text(workspace: Workspace, model: Artifact) -> bool:
     """Whether it, or a model that it started from, was trained on a document since purged."""
-    digests = purged_digests(workspace)
+    digests = purged_digests(workspace) if model.ref.kind in _WEIGHTS else None
     return bool(digests and _trained_on(digests, _corpora_learnt(workspace, model)))
+
+
+def all_that_saw_purged_text(graph: Graph) -> set[str]:
+    """The refs of which `saw_purged_text` holds, without reading any ledger twice."""
+    if not (digests := purged_digests(graph.workspace)):
+        return set()
+    tainted = _tainted_corpora(graph, digests)
+    direct = [ref for corpus in tainted for ref in _learners(graph, corpus)]
+    return set(reach(direct, lambda ref: graph.readers(ref, *_WEIGHTS)))
+
+
+def _tainted_corpora(graph: Graph, digests: set[bytes]) -> list[str]:
+    """A ledger's fates never change, so the answers are kept until the next purge."""
+    store = graph.workspace.store
+    path = f"cache/exposure/{digest_of(sorted(each.hex() for each in digests))}.json"
+    known, corpora = {}, graph.of_kind("corpus")
+    with suppress(OSError, ValueError):
+        known = store.read_json(path)
+    if unread := [entry for entry in corpora if entry.fingerprint not in known]:
+        found = _trained_on(digests, graph.workspace.load_all(Ref.parse(e.ref) for e in unread))
+        known |= {entry.fingerprint: entry.ref in found for entry in unread}
+        with suppress(OSError):  # whoever asks may only have the right to read
+            store.write_json(path, known)
+    return [entry.ref for entry in corpora if known[entry.fingerprint]]
+
+
+def _learners(graph: Graph, corpus: str) -> list[str]:
+    """The models that were trained on a corpus, and the encoders that were calibrated on it."""
+    tokens = graph.readers(corpus, "tokens", "mix")
+    models = [model for each in tokens for model in graph.readers(each, "model")]
+    return models + _fitted(graph, corpus)
+
+
+def _fitted(graph: Graph, corpus: str) -> list[str]:
+    encoders = graph.readers(corpus, "embeddings")
+    return [ref for ref in encoders if _learns_from_its_corpus(graph.workspace.get(ref))]
 
 
 def _corpora_learnt(workspace: Workspace, model: Artifact) -> list[Artifact]:
@@ -64,12 +101,16 @@ def models_that_saw(graph: Graph, sightings: Iterable["Sighting"]) -> list[dict[
                 queue.append(heir)
             if heir not in ways or heir in new_text_only:  # to it, the document was old
                 ways[heir] = ("init_from", origin)
+    for corpus in corpora:
+        for encoder in _fitted(graph, corpus):
+            ways.setdefault(encoder, ("directly", corpus))
     return [
         {
             "ref": entry.ref,
             "how": ways[entry.ref][0],
             "through": ways[entry.ref][1],
             "status": entry.status,
+            "standing": graph.standings.of(entry.ref).word,
             "champion": entry.ref in graph.champions,
         }
         for entry in graph.of_kind("model", "embeddings")

@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 
 from danlu.errors import InputError, suggest
-from danlu.lineage.catalogue import Entry, catalogue
+from danlu.lineage.catalogue import Catalogue, Entry, catalogue
+from danlu.lineage.standing import Standings
 from danlu.workspace import Artifact, Ref, Workspace
-from danlu.workspace.champions import Move, champion_names
 from danlu.workspace.questions import Direction
 
 
@@ -18,18 +18,19 @@ class Graph:
         self.workspace, self.entries = workspace, catalogue(workspace)
 
     @cached_property
-    def champions(self) -> set[str]:
-        return set(reigning(self.workspace))
+    def standings(self) -> Standings:
+        lines: dict[tuple[str, str], Catalogue] = defaultdict(dict)
+        for ref, entry in self.entries.items():
+            lines[entry.kind, entry.name][ref] = entry
+        return Standings(self.workspace, lambda kind, name: lines[kind, name])
 
-    @cached_property
-    def drifted(self) -> set[str]:
-        """The corpora that passed their own gate, but that the drift gate last refused."""
-        drifts = sorted(self.of_kind("drift"), key=lambda entry: entry.created)
-        last = {entry.metrics.get("corpus"): entry.status for entry in drifts}
-        return {corpus for corpus, status in last.items() if corpus and status == "refused"}
+    @property
+    def champions(self) -> set[str]:
+        return self.standings.champions
 
     def is_accepted(self, ref: Ref | str) -> bool:
-        return self.entries[str(ref)].status == "accepted" and str(ref) not in self.drifted
+        """Whether nothing has turned it down or left it undecided."""
+        return self.standings.of(ref).stands
 
     def of_kind(self, *kinds: str) -> list[Entry]:
         return [entry for entry in self.entries.values() if entry.kind in kinds]
@@ -87,19 +88,6 @@ class Graph:
                 f"`{direction}` is no direction", fix=suggest(direction, ["up", "down"])
             )
         return self.made_from if direction == "up" else self.made_into
-
-
-def reigning(workspace: Workspace) -> list[str]:
-    """The refs of today's champions, by reading only the last move of each."""
-
-    def last_move(name: str) -> list[str]:
-        folder = workspace.store / f"champions/{name}"
-        records = (folder.read(f"{number}.json") for number in folder.numbers()[-1:])
-        return [Move.model_validate_json(record).model for record in records]
-
-    return [
-        ref for own in workspace.store.each(last_move, champion_names(workspace)) for ref in own
-    ]
 
 
 def reach(

@@ -5,16 +5,18 @@ import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime, timedelta
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, get_args
 
 from danlu.errors import InputError, suggest
 from danlu.lineage.catalogue import Entry
 from danlu.lineage.graph import Graph
+from danlu.lineage.marks import SAW_PURGED, marker, words
+from danlu.lineage.standing import STANDS, Word
 from danlu.wording import number
 from danlu.workspace import Workspace
 from danlu.workspace.refs import KINDS
 
-STATUSES = ("accepted", "refused", "unjudged", "champion", "drifted", "collected", "purged")
+STATUSES = (*get_args(Word), "collected", "purged", SAW_PURGED)
 
 _HEADLINES = {
     "corpus": ("kept", "{} documents"),
@@ -53,13 +55,13 @@ def ls(
     graph = Graph(workspace)
     entries = graph.of_kind(*([kind] if kind else KINDS))
     tests = [_test(each, entries) for each in ([metrics] if isinstance(metrics, str) else metrics)]
-    listed = []
+    listed, marks_of = [], marker(graph)
     for entry in entries:
         created = datetime.fromisoformat(entry.created)
-        row = _row(entry, created, graph)
+        row = _row(entry, created, marks_of(entry.ref))
         if (
             (not name or fnmatchcase(entry.name, name))
-            and (not status or status in (entry.status, entry.altered) or row.get(status))
+            and (not status or _has_status(row, status))
             and first <= created < last
             and all(test(entry) for test in tests)
         ):
@@ -67,14 +69,18 @@ def ls(
     return listed
 
 
-def _row(entry: Entry, created: datetime, graph: Graph) -> dict[str, Any]:
+def _has_status(row: dict[str, Any], status: str) -> bool:
+    return row["standing"] in STANDS if status == "accepted" else status in words(row)
+
+
+def _row(entry: Entry, created: datetime, marks: dict[str, Any]) -> dict[str, Any]:
     return {
         "ref": entry.ref,
         "kind": entry.kind,
         "status": entry.status,
         "altered": entry.altered,
-        "champion": entry.ref in graph.champions,
-        "drifted": entry.ref in graph.drifted,
+        **marks,
+        "drifted": marks["standing"] == "drifted",
         "created": created.isoformat(timespec="seconds"),
         "size": entry.size,
         "metrics": entry.metrics,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from danlu.lineage.graph import Graph
 from danlu.lineage.listing import headline
+from danlu.lineage.marks import TONES
 from danlu.report.charts import as_xml, svg, svg_text, text_width
 from danlu.wording import counted
 from danlu.workspace import Artifact, Ref
@@ -116,10 +117,8 @@ def _drawn_inputs(graph: Graph, ref: str, boxes: dict[str, _Box]) -> list[str]:
 
 def _note_and_style(graph: Graph, ref: str) -> tuple[str, str]:
     entry = graph.entries[ref]
-    if not graph.is_accepted(ref):
-        return "refused for drift" if ref in graph.drifted else entry.status, "refused"
-    if ref in graph.champions:
-        return "champion", "champion"
+    if (word := graph.standings.of(ref).word) != "accepted":
+        return "refused for drift" if word == "drifted" else word, TONES[word]
     if entry.altered:
         return entry.altered, entry.altered
     note = headline(entry.kind, entry.metrics).rpartition(", ")[2].removeprefix("validation ")

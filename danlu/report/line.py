@@ -12,6 +12,7 @@ from danlu.formats.verdict import Verdict, read_verdict
 from danlu.lineage.catalogue import Entry
 from danlu.lineage.graph import Graph
 from danlu.lineage.listing import figures_of
+from danlu.lineage.marks import marker, words
 from danlu.report.charts import line_chart
 from danlu.report.drawing import draw_graph
 from danlu.workspace import Artifact, Ref
@@ -29,7 +30,6 @@ class Scored:
     model: Entry
     corpus: str | None
     scores: dict[str, float]  # the first metric of each task
-    verdict: Entry | None
 
 
 def line_names(graph: Graph) -> list[str]:
@@ -53,6 +53,7 @@ def _line_of(name: str, lines: Container[str]) -> str:
 class LineReport:
     def __init__(self, graph: Graph, name: str) -> None:
         self.name, self._graph, workspace = name, graph, graph.workspace
+        self._marks = marker(graph)
         self._entries = {
             kind: [entry for entry in graph.of_kind(kind) if entry.name == name] for kind in KINDS
         }
@@ -79,8 +80,8 @@ class LineReport:
         accepted = [each for each in self.of_kind(kind) if self._graph.is_accepted(each.ref)]
         return max(accepted, key=lambda each: str(each.ref) == self.champion, default=None)
 
-    def status(self, artifact: Artifact) -> str:
-        return "drifted" if str(artifact.ref) in self._graph.drifted else artifact.status
+    def marks(self, ref: Ref | str) -> list[str]:
+        return words(self._marks(str(ref)) | {"altered": self._graph.entries[str(ref)].altered})
 
     def graph(self) -> Markup:
         return Markup(draw_graph(self._graph, self.artifacts[::-1]))
@@ -93,16 +94,7 @@ class LineReport:
         for ref in graph.readers(model.ref, "evaluation"):
             for task, own in graph.entries[ref].metrics.get("tasks", {}).items():
                 scores |= list(figures_of({"tasks": {task: own}}).items())[:1]
-        verdicts = (graph.entries[ref] for ref in graph.readers(model.ref, "verdict"))
-        verdict = next((each for each in verdicts if self._challenger(each) == model.ref), None)
-        return Scored(model, graph.corpus_of(model.ref), scores, verdict)
-
-    def _challenger(self, verdict: Entry) -> str | None:
-        """The newest of the models that it compares."""
-        models = [self._graph.entries[ref] for ref in self._graph.inputs(verdict.ref)]
-        own = (each for each in models if each.kind == "model")
-        latest = max(own, key=lambda each: each.created, default=None)
-        return latest.ref if latest else None
+        return Scored(model, graph.corpus_of(model.ref), scores)
 
     def charts(self) -> Iterator[str]:
         """Only where there are two points to join."""

@@ -24,7 +24,7 @@ def kept(graph: Graph, versions: int, in_use: Collection[str]) -> set[str]:
 
 
 def _recent(graph: Graph, versions: int) -> list[str]:
-    """Refused versions do not crowd out accepted ones, and only the very latest stays itself."""
+    """Those that were turned down crowd out no others, and only the very latest stays itself."""
     lines: dict[tuple[str, str], list[Entry]] = defaultdict(list)
     for entry in graph.of_kind(*_ROOTS):
         if not (entry.kind == "pretrained" and entry.inputs):  # a copy of one of our own models
@@ -32,7 +32,7 @@ def _recent(graph: Graph, versions: int) -> list[str]:
     return [
         entry.ref
         for line in (lines.values() if versions else ())
-        for entry in [line[-1], *[each for each in line if each.status == "accepted"][-versions:]]
+        for entry in [line[-1], *[each for each in line if graph.is_accepted(each.ref)][-versions:]]
     ]
 
 

@@ -1,5 +1,6 @@
 """The champion of a name, and the numbered records of how it has moved."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Literal, Self
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import Field
 
 from danlu.errors import InputError, suggest
+from danlu.workspace import layout
 from danlu.workspace.artifact import Artifact
 from danlu.workspace.records import Record, now
 
@@ -46,6 +48,16 @@ def moves(workspace: "Workspace", name: str) -> list[Move]:
     """Oldest first. The last names the champion."""
     folder = workspace.store / f"{_FOLDER}/{name}"
     return [Move.model_validate_json(folder.read(f"{n}.json")) for n in folder.numbers()]
+
+
+def every_move(workspace: "Workspace") -> dict[str, list[Move]]:
+    """By name, and oldest first."""
+    folder, found = workspace.store / _FOLDER, defaultdict(list)
+    places = sorted(filter(None, map(layout.numbered, folder.walk())))
+    records = folder.each(folder.read, [f"{name}/{number}.json" for name, number in places])
+    for (name, _), move in zip(places, records, strict=True):
+        found[name].append(Move.model_validate_json(move))
+    return dict(found)
 
 
 def champion(workspace: "Workspace", name: str) -> Artifact | None:

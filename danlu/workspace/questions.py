@@ -63,11 +63,13 @@ class Questions:
 
         return diff(self._workspace, first, second)
 
-    def why(self, query: str, *, name: str | None = None, passage: bool = False) -> Json:
-        """The origin, fate, corpora and models of the document with this id, URL or text."""
+    def why(
+        self, query: str, *, name: str | None = None, passage: bool = False, limit: int = 10
+    ) -> Json:
+        """The origin, fate, corpora and models of the documents with this id, URL or text."""
         from danlu.lineage.why import why
 
-        return why(self._workspace, query, name, passage)
+        return why(self._workspace, query, name, passage, limit)
 
     def report(self, path: str | os.PathLike[str], *, name: str | None = None) -> Json:
         """Writes one HTML page about the workspace, or about the line of one name."""

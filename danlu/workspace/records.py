@@ -67,6 +67,7 @@ class Manifest(Record):
     content: str  # of what came out
     inputs: dict[str, Input] = {}
     parent: Input | None = None  # the earlier version that this one grew from
+    rival: str | None = None  # the champion, if a retrain built this on the way to a challenger
     sources: dict[str, list[SourceFile]] = {}
     settings: dict[str, Any] = {}
     folder: str  # of the data, within the workspace

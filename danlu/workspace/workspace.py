@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from danlu import progress
 from danlu.errors import DanluError, InputError, suggest
 from danlu.workspace import layout
 from danlu.workspace.artifact import Artifact
@@ -29,6 +30,7 @@ class Workspace(Questions):
         self.store = Store(
             url.rstrip("/") if is_remote(url) else str(Path(url).expanduser().resolve())
         )
+        self._said: set[str] = set()
         version = self._format_version()
         self.exists = version is not None
         if version is not None and version > FORMAT_VERSION:
@@ -64,18 +66,30 @@ class Workspace(Questions):
         return InputError(f"cannot {verb} the workspace: {error}", self.store.url, fix)
 
     def get(self, ref: Ref | str) -> Artifact:
+        """A name alone means the latest version that nothing has turned down or left undecided."""
         ref = Ref.parse(ref) if isinstance(ref, str) else ref
         if ref.champion:
             return require_champion(self, ref.name)
         numbers = self.store.numbers(layout.claims(ref.kind, ref.name))
         if not numbers or (ref.number is not None and ref.number not in numbers):
             fix = (
-                f"the latest is {replace(ref, number=numbers[-1])}"
+                f"the latest is {Ref(ref.kind, ref.name, numbers[-1])}"
                 if numbers
                 else suggest(ref.name, self.store.names(f"names/{ref.kind}"))
             )
             raise InputError(f"there is no {ref}", self.store.url, fix or "see `danlu ls`")
-        return self._load(replace(ref, number=ref.number or numbers[-1]))
+        if ref.latest:
+            return self._load(Ref(ref.kind, ref.name, numbers[-1]))
+        return self._load(ref if ref.number else self._standing_version(ref))
+
+    def _standing_version(self, ref: Ref) -> Ref:
+        from danlu.lineage.standing import Standings
+
+        chosen, note = Standings(self).choose(ref)
+        if note and note not in self._said:  # a command may look a ref up several times
+            self._said.add(note)
+            progress.say(f"Note: {note}")
+        return chosen
 
     def artifacts(self, kind: str | None = None) -> list[Artifact]:
         """Every artifact, in the order of the line, then by name and number."""

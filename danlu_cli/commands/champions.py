@@ -1,9 +1,13 @@
 from argparse import Namespace
 
 from danlu.errors import InputError
+from danlu.lineage.graph import Graph
+from danlu.lineage.marks import marker
 from danlu.workspace import Ref, Workspace, champions
 from danlu_cli.commands import Result, existing_workspace
 from danlu_cli.views.champions import moves_view
+
+_TODAY = ("standing", "saw_purged_text")
 
 
 def call(arguments: Namespace) -> Result:
@@ -28,6 +32,12 @@ def chosen_name(workspace: Workspace, given: str | None) -> str:
 
 def history(workspace: Workspace, name: str, remark: str = "") -> Result:
     moves = champions.moves(workspace, name)
-    described = [move.model_dump(mode="json") for move in moves]
+    marks = marker(Graph(workspace))
+    today = {move.model: marks(move.model) for move in moves}
+    described = [
+        move.model_dump(mode="json") | {key: today[move.model][key] for key in _TODAY}
+        for move in moves
+    ]
     value = {"status": "ok", "name": name, "champion": moves[-1].model, "moves": described}
-    return Result(value, lambda: moves_view(name, moves, remark))
+    value["saw_purged_text"] = today[moves[-1].model]["saw_purged_text"]
+    return Result(value, lambda: moves_view(name, moves, today, remark))

@@ -5,8 +5,9 @@ from typing import Any
 from rich.console import RenderableType
 
 from danlu.lineage.listing import figures_of, headline, metric_of
+from danlu.lineage.marks import words
 from danlu_cli.commands import Result, existing_workspace
-from danlu_cli.views.text import Piece, long_table, marked, number, size
+from danlu_cli.views.text import Piece, long_table, marked_together, number, size
 
 _FILTERS = ("name", "status", "since", "until", "metrics")
 
@@ -30,14 +31,9 @@ def _view(listed: list[dict[str, Any]], metrics: list[str]) -> RenderableType:
 
 def _row(artifact: dict[str, Any], metrics: list[str]) -> list[Piece]:
     figures = figures_of(artifact["metrics"]) if metrics else {}
-    word, style = marked(
-        next((w for w in ("champion", "drifted") if artifact[w]), artifact["status"])
-    )
-    if altered := artifact["altered"]:
-        word, style = f"{word}, {altered}", marked(altered)[1]
     return [
         artifact["ref"],
-        (word, style),
+        marked_together(words(artifact)),
         datetime.fromisoformat(artifact["created"]).astimezone().isoformat(" ")[:16],
         size(artifact["size"]),
         *(

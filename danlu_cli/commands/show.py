@@ -9,4 +9,4 @@ def call(arguments: Namespace) -> Result:
     artifact = workspace.get(arguments.ref)
     shown = workspace.show(artifact.ref)
     docs = shown["gate"] and shown["gate"]["data_docs"]
-    return Result(shown, lambda: artifact_view(artifact, docs, shown["champion"]))
+    return Result(shown, lambda: artifact_view(artifact, docs, shown))

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 
 from danlu_cli.parser.options import Add, with_workspace
 
-_REF = "such as model/news, corpus/news@3 or model/news@champion"
+_REF = "such as model/news, corpus/news@3, model/news@champion or model/news@latest"
 
 
 def add_commands(add: Add) -> None:
@@ -17,7 +17,7 @@ def _ls(add: Add) -> ArgumentParser:
     ls.add_argument("kind", nargs="?", metavar="KIND", help="only this kind, such as model")
     ls.add_argument("--name", help="only this name, or a pattern such as 'news*'")
     ls.add_argument(
-        "--status", help="accepted, refused, unjudged, champion, drifted, collected or purged"
+        "--status", help="such as accepted, champion, refused, undecided or 'saw purged text'"
     )
     ls.add_argument("--since", metavar="DATE", help="such as 2026-03-01, or an age such as 7d")
     ls.add_argument("--until", metavar="DATE", help="up to the end of this day")

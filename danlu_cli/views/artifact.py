@@ -6,12 +6,22 @@ from typing import Any
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from danlu.lineage.marks import PURGE_WARNING, SAW_PURGED, Marks, words
 from danlu.wording import flattened
 from danlu.workspace import Artifact, Judgement
 from danlu_cli.views.corpus import corpus_details
 from danlu_cli.views.errors import failure_view
 from danlu_cli.views.run import gate_summary, highlights
-from danlu_cli.views.text import counted, duration, heading, size, status, table, unbroken
+from danlu_cli.views.text import (
+    counted,
+    duration,
+    heading,
+    marked_together,
+    size,
+    status,
+    table,
+    unbroken,
+)
 
 _ALL_HIGHLIGHTS = ("evaluation", "novelty", "verdict", "ablation")  # they have no other figures
 _ALTERED = {
@@ -20,14 +30,17 @@ _ALTERED = {
 }
 
 
-def artifact_view(artifact: Artifact, data_docs: str | None, is_champion: bool) -> RenderableType:
+def artifact_view(artifact: Artifact, data_docs: str | None, marks: Marks) -> RenderableType:
     manifest = artifact.manifest
     inputs = [each.ref for each in manifest.inputs.values()]
     inputs += [
         f"{name} ({counted(len(files), 'file')})" for name, files in manifest.sources.items()
     ]
     made = f"{manifest.created.astimezone():%Y-%m-%d %H:%M}, in {duration(manifest.seconds)}"
+    reason = marks["standing_reason"]
     facts = [
+        ("standing", f"{marks['standing']}: {reason}" if reason else ""),
+        (SAW_PURGED, PURGE_WARNING if marks["saw_purged_text"] else ""),
         ("made", made),
         ("because", manifest.reason),
         ("from", ", ".join(inputs)),
@@ -35,9 +48,10 @@ def artifact_view(artifact: Artifact, data_docs: str | None, is_champion: bool) 
         ("size", f"{size(artifact.size)} in {counted(len(manifest.files), 'file')}"),
         ("altered", _ALTERED.get(artifact.altered or "", "")),
     ]
-    crown = ("  ", status("champion")) if is_champion else ()
+    marked = [word for word in words(marks) if word != artifact.status]
+    standing = ("  ", marked_together(marked)) if marked else ()
     return Group(
-        Text.assemble((str(artifact.ref), "bold"), "  ", gate_summary(artifact), *crown),
+        Text.assemble((str(artifact.ref), "bold"), "  ", gate_summary(artifact), *standing),
         table([fact for fact in facts if fact[1]]),
         *highlights(artifact),
         *_figures(artifact),

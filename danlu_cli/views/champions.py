@@ -1,33 +1,39 @@
 """A champion's moves, and the verdicts behind them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import get_args
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
 from danlu.formats.verdict import Comparison, Role, Verdict
+from danlu.lineage.marks import Marks, warnings, words
 from danlu.workspace.champions import Move
-from danlu_cli.views.text import heading, number, table
+from danlu_cli.views.text import heading, number, status, table
 
 _STYLES = {"promote": "green", "better": "green", "held": "green", "refuse": "red", "worse": "red"}
 
 
-def moves_view(name: str, moves: Sequence[Move], remark: str = "") -> RenderableType:
+def moves_view(
+    name: str, moves: Sequence[Move], marks: Mapping[str, Marks], remark: str = ""
+) -> RenderableType:
+    champion = moves[-1].model
     rows = [
         (
             str(move.number),
             f"{move.created.astimezone():%Y-%m-%d %H:%M}",
             move.model,
+            Text("\n").join(map(status, words(marks[move.model]))),
             move.verdict or move.how,
             move.reason.replace("; ", "\n") if move.verdict else move.reason,
         )
         for move in moves
     ]
     return Group(
-        Text(f"model/{name}@champion is {moves[-1].model}. {remark}".rstrip(), "bold"),
+        Text(f"model/{name}@champion is {champion}. {remark}".rstrip(), "bold"),
+        *(Text(warning, "red") for warning in warnings(champion, marks[champion])),
         heading("Moves"),
-        table(rows, ("", "when", "to", "by", "why"), right=[0]),
+        table(rows, ("", "when", "to", "today", "by", "why"), right=[0]),
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from rich.console import RenderableType
 
+from danlu.lineage.marks import words
 from danlu_cli.views.text import Piece, counted, marked, plain_lines, size
 
 Json = dict[str, Any]
@@ -33,9 +34,8 @@ def lineage_view(lineage: Json) -> RenderableType:
 
 
 def _label(ref: str, artifact: Json) -> list[Piece]:
-    words = (artifact["status"], artifact["champion"] and "champion", artifact["altered"])
     label: list[Piece] = [(ref, "bold")]
-    for word in filter(None, words):
+    for word in words(artifact):
         label += ["  ", marked(word)]
     return label + ([(f"  grown from {artifact['parent']}", "dim")] if artifact["parent"] else [])
 

@@ -18,7 +18,8 @@ from danlu.wording import size as size
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _STATUS_STYLES = {"accepted": "green", "passed": "green", "refused": "red", "failed": "red",
-                  "champion": "bold yellow", "drifted": "red", "collected": "dim"}  # fmt: skip
+                  "champion": "bold yellow", "former champion": "green", "drifted": "red",
+                  "rolled back": "red", "saw purged text": "red", "collected": "dim"}  # fmt: skip
 
 Piece = str | tuple[str, str]  # text, or text and its style
 
@@ -34,6 +35,11 @@ def status(word: str) -> Text:
 
 def marked(word: str) -> tuple[str, str]:
     return word, _STATUS_STYLES.get(word, "yellow")
+
+
+def marked_together(words: Sequence[str]) -> tuple[str, str]:
+    """In the colour of the last, since later words qualify the first."""
+    return ", ".join(words), marked(words[-1])[1]
 
 
 def heading(title: str) -> Text:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from danlu.formats.model import CARD, HEADS, HEADS_FILE
+from danlu.formats.model import ARCHITECTURES, CARD, HEADS, HEADS_FILE
 from danlu.workspace import Artifact, Workspace
 from tasks.model.papers import PAPERS
 from tasks.model.settings import ModelSettings
@@ -18,8 +18,8 @@ library_name: transformers
 
 # {name}
 
-A {title} model of {outline}, with {parameters:,} parameters and positions for {max_length} \
-tokens. Danlu {verb} it on {tokens:,} tokens of text, in {steps:,} steps.
+{architecture} model of {outline}, with {parameters:,} parameters and positions for {max_length} \
+tokens. Danlu {verb} it by {method}'s method on {tokens:,} tokens of text, in {steps:,} steps.
 
 ```python
 from transformers import {auto_class}, AutoTokenizer
@@ -100,7 +100,8 @@ def _card(
         **{key: metrics[key] for key in ("parameters", "tokens", "steps")},
         front_matter="\n".join(f"{k}: {json.dumps(v)}" for k, v in front_matter.items() if v),
         name=name,
-        title=PAPERS[settings.method].title,
+        architecture=ARCHITECTURES[shape.model_type],
+        method=PAPERS[settings.method].title,
         outline=shape.outline,
         max_length=shape.max_length,
         verb="continued" if starts else "pretrained",

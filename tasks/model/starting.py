@@ -61,7 +61,7 @@ def _read_config(model: str, name: str, workspace: Workspace) -> bytes:
     if is_folder(model):
         return Store(model).read("config.json")
     with suppress(DanluError):
-        imported = workspace.get(f"pretrained/{name_of(model)}")
+        imported = workspace.get(f"pretrained/{name_of(model)}@latest")
         if imported.manifest.settings.get("hub") == model:
             return imported.store.read(CONFIG)
     return _from_hub(model)

@@ -2,6 +2,7 @@
 
 from danlu.formats.corpus import documents
 from danlu.lineage.exposure import saw_purged_text
+from danlu.workspace.champions import promote
 from tasks.tokens.stage import TokensStage
 from tests.histories import made
 
@@ -10,7 +11,9 @@ WEIGHTS = ("pretrained", "model", "embeddings")
 
 def exposed(workspace):
     weights = [each for each in workspace.artifacts() if each.ref.kind in WEIGHTS]
-    return {str(each.ref) for each in weights if saw_purged_text(workspace, each)}
+    found = {str(each.ref) for each in weights if saw_purged_text(workspace, each)}
+    assert found == {each["ref"] for each in workspace.ls(status="saw purged text")}
+    return found
 
 
 def one_of(workspace, split, prefix):
@@ -43,3 +46,25 @@ def test_it_is_inherited_and_outlives_gc_while_a_fresh_start_is_clean(project):
     assert workspace.get("corpus/news@2").altered == "collected"
     old = {f"model/news@{number}" for number in (1, 2, 3)}
     assert exposed(workspace) == old | {"pretrained/news-1@1", "model/heir@1"}
+
+
+def test_such_a_model_is_marked_wherever_it_is_listed_promoted_or_exported(project, ask, tmp_path):
+    workspace = project.workspace
+    inputs, files = {"tokens": workspace.get("tokens/news@1")}, {"hf/README.md": "# news\n"}
+    figures = ("steps", "tokens", "initial_validation_loss", "validation_loss", "unigram_loss")
+    made(workspace, "model", "news", inputs, dict.fromkeys(figures, 1), files=files)
+    commands = ["ls", "show model/news", "lineage model/news", "lineage model/news --mermaid"]
+    commands += ["promote model/news", "champions", "rollback"]
+    commands += [f"export model/news@4 {tmp_path}/out --force", f"report -o {tmp_path}/report.html"]
+
+    def marked():
+        printed = [ask(workspace, *command.split())[1] for command in commands][:-1]
+        printed += [(tmp_path / file).read_text() for file in ("report.html", "out/README.md")]
+        promote(workspace, "news", workspace.get("model/news@4"))
+        return ["saw purged text" in each for each in printed]
+
+    assert not any(marked())
+    workspace.purge("story", delete=True)
+    assert all(marked())
+    for command in ("show model/news", "champions", commands[-2]):
+        assert ask(workspace, *command.split(), "--json")[1]["saw_purged_text"] is True

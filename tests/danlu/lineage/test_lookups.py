@@ -94,7 +94,9 @@ def test_lineage_goes_down_and_stops_at_a_depth(past):
 def test_a_tree_has_each_artifact_once(past, ask, words):
     artifacts = ask(past.workspace, "lineage", *words.split(), "--json")[1]["artifacts"]
     tree = ask(past.workspace, "lineage", *words.split())[1]
-    assert sorted(re.findall(r"(\S+@\d+)  (?:accepted|refused)", tree)) == sorted(artifacts)
+    assert sorted(
+        re.findall(r"(\S+@\d+)  (?:accepted|refused|champion|set aside)", tree)
+    ) == sorted(artifacts)
 
 
 def test_a_long_line_of_models_stays_on_the_screen(project, ask):

@@ -83,5 +83,5 @@ def test_a_refusing_endpoint_fails_the_command_but_not_a_run(past, endpoint, ask
     assert ask(past.workspace, "lineage", "--openlineage", f"{endpoint.url}/own/path")[0] == 1
     assert endpoint.received[0][0] == "/own/path"
     with progress.listening(SimpleNamespace(said=said.append)):
-        announce(past.workspace, past.workspace.get("model/news"), endpoint.url)
+        announce(past.workspace, past.workspace.get("model/news@3"), endpoint.url)
     assert "403" in said[0]

@@ -41,11 +41,11 @@ def test_losers_of_a_race_adopt_the_winner_and_numbers_are_not_shared(tmp_path):
     assert sorted(artifact.ref.number for artifact in made[:4]) == [1, 2, 3, 4]
 
 
-def test_a_ref_without_a_number_is_the_latest(tmp_path):
+def test_latest_is_the_highest_number(tmp_path):
     workspace = Workspace(tmp_path)
     for n in range(11):
         workspace.commit(manifest(f"f{n}"), "新闻")
-    assert str(workspace.get("corpus/新闻").ref) == "corpus/新闻@11"
+    assert str(workspace.get("corpus/新闻@latest").ref) == "corpus/新闻@11"
     assert workspace.get("corpus/新闻@2").manifest.fingerprint == "f1"
 
 
@@ -62,7 +62,7 @@ def test_status_follows_the_latest_judgement(tmp_path):
     statuses = [artifact.status]
     for passed in (True, False, True):
         workspace.record_judgement(artifact, judgement(passed))
-        statuses.append(workspace.get("corpus/news").status)
+        statuses.append(workspace.get("corpus/news@1").status)
     assert statuses == ["unjudged", "accepted", "refused", "accepted"]
 
 

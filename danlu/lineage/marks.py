@@ -1,0 +1,57 @@
+"""What every look-up says beside a ref: its standing, and whether it saw purged text."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from danlu.lineage.exposure import all_that_saw_purged_text, saw_purged_text
+from danlu.lineage.graph import Graph
+from danlu.lineage.standing import STANDS, Standings
+from danlu.workspace import Artifact, Workspace
+
+Marks = Mapping[str, Any]  # as in the commands' JSON
+
+SAW_PURGED = "saw purged text"
+PURGE_WARNING = "its weights were trained on a document that has since been purged"
+# Each mark is coloured as one of four.
+TONES = {
+    "champion": "champion",
+    **dict.fromkeys(("accepted", "former champion"), "accepted"),
+    **dict.fromkeys(("unjudged", "undecided", "set aside"), "unjudged"),
+    **dict.fromkeys(("refused", "drifted", "rolled back", SAW_PURGED), "refused"),
+}
+
+
+def marks_of(workspace: Workspace, artifact: Artifact) -> dict[str, Any]:
+    """Of one artifact, reading only the records that bear on it."""
+    return _marks(Standings(workspace), str(artifact.ref), saw_purged_text(workspace, artifact))
+
+
+def marker(graph: Graph) -> Callable[[str], dict[str, Any]]:
+    """Gives the marks of any ref in the workspace."""
+    exposed = all_that_saw_purged_text(graph)
+    return lambda ref: _marks(graph.standings, ref, ref in exposed)
+
+
+def _marks(standings: Standings, ref: str, is_exposed: bool) -> dict[str, Any]:
+    standing = standings.of(ref)
+    return {
+        "standing": standing.word,
+        "standing_reason": standing.reason,
+        "champion": ref in standings.champions,
+        "saw_purged_text": is_exposed,
+    }
+
+
+def words(marks: Marks) -> list[str]:
+    """The standing comes first. A champion has another if its gate has since refused it."""
+    crown = marks["champion"] and marks["standing"] != "champion" and "champion"
+    exposure = marks.get("saw_purged_text") and SAW_PURGED
+    return [word for word in (marks["standing"], crown, marks.get("altered"), exposure) if word]
+
+
+def warnings(ref: str, marks: Marks) -> Iterator[str]:
+    """What whoever ships it should know."""
+    if marks["standing"] not in STANDS:
+        yield f"{ref} is {marks['standing']}: {marks['standing_reason']}."
+    if marks["saw_purged_text"]:
+        yield f"{ref} {SAW_PURGED}: {PURGE_WARNING}."
