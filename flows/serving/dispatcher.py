@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Self
 from uuid import UUID
 
 import httpx
@@ -25,21 +25,36 @@ from prefect.states import AwaitingRetry, Cancelled, Crashed, Pending, Scheduled
 from danlu import progress
 from danlu.processes import Child
 from danlu.workspace.node_cache import cache_folder
+from flows.retrain import CALLED_OFF
 from flows.serving.deployments import Job
 from flows.serving.entrypoints import CANCELLED
+from flows.serving.retrains import WatchedRetrain
 
 _GRACE_SECONDS = 8  # for a run to end by itself, before all that it started is killed
 _UNDER_WAY = [StateType.PENDING, StateType.RUNNING]
-_CALLED_OFF = [StateType.CANCELLING, StateType.CANCELLED, StateType.PAUSED]
 _STOPPED = "`danlu serve` was stopped. The run goes on from what was finished when it is back."
 
 Lane = tuple[str, bool]  # a recipe's runs go one at a time, and so do its look-ups
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Active:
     id: UUID
+    job: Job
     process: Child
+    retrain: WatchedRetrain | None
+    ending: str | None = None  # how its process ended, once it has
+
+    def stop(self, is_called_off: bool) -> None:
+        if self.ending is not None:
+            return
+        self.ending, status = "The run's process was stopped.", self.process.status
+        if status is not None:
+            output = self.process.output(1000)
+            self.ending = f"The run's process ended with status {status}:\n{output}"
+        if self.retrain and is_called_off:
+            self.retrain.call_off()
+        self.process.close()
 
 
 class Dispatcher:
@@ -80,15 +95,22 @@ class Dispatcher:
             if _is_abandoned(run.infrastructure_pid or ""):
                 self._settle(run.id, AwaitingRetry(message=_STOPPED))
 
-    def close(self) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, cause: type[BaseException] | None, *_: object) -> None:
+        """Puts the runs back in the queue."""
+        is_meant = cause is KeyboardInterrupt
         for active in self._active.values():
             was_under_way = False
             with suppress(httpx.HTTPError, ObjectNotFound):
                 was_under_way = self._client.read_flow_run(active.id).state_type in _UNDER_WAY
-            active.process.close()
+            active.stop(is_called_off=is_meant)
             if was_under_way:
                 with suppress(httpx.HTTPError):
                     self._set(active.id, AwaitingRetry(message=_STOPPED), force=True)
+            if active.retrain and not is_meant:
+                active.retrain.tell_killed()
 
     def _start(self, run: FlowRunResponse, job: Job) -> None:
         if not self._set(run.id, Pending()):  # it was cancelled, or another worker has it
@@ -102,27 +124,37 @@ class Dispatcher:
         finally:  # it is ours now, so it must run
             folders = {"TMPDIR": "{folder}", "DANLU_CACHE": str(cache_folder())}
             environment = self._environment | job.served.environment() | folders
+            retrain = WatchedRetrain(job.served) if job.form.job == "retrain" else None
+            environment |= retrain.environment() if retrain else {}
             words = [job.form.job, str(run.id)]
             process = Child("The run", "flows.serving.execute", words, environment, _GRACE_SECONDS)
-            self._active[_lane(job)] = _Active(run.id, process)
+            self._active[_lane(job)] = _Active(run.id, job, process, retrain)
         progress.say(
             f"{datetime.now():%m-%d %H:%M} {job.served.recipe.name}: {job.form.job} started"
         )
 
     def _watch(self, lane: Lane) -> None:
         active = self._active[lane]
-        process, crash = active.process, "The run's process was stopped."
+        if active.process.status is not None:
+            active.stop(is_called_off=False)
+        try:
+            state = self._client.read_flow_run(active.id).state_type
+        except ObjectNotFound:
+            state = StateType.CANCELLED
+        if active.ending is None and state not in CALLED_OFF:
+            return
+        active.stop(is_called_off=True)
         with suppress(ObjectNotFound):
-            if (status := process.status) is not None:
-                crash = f"The run's process ended with status {status}:\n{process.output(1000)}"
-            elif self._client.read_flow_run(active.id).state_type not in _CALLED_OFF:
-                return
-        process.close()
-        with suppress(ObjectNotFound):
-            self._settle(active.id, Crashed(message=crash))
+            self._settle(active.id, Crashed(message=active.ending))
             run = self._client.read_flow_run(active.id)
-            told = f"{run.name}: {run.state_name}. {(run.state and run.state.message) or ''}"
+            # A look-up's name may quote a document, and no purge can reach this output.
+            name = (
+                run.name if active.job.form.builds else f"{active.job.served.recipe.name}: lookup"
+            )
+            told = f"{name}: {run.state_name}. {(run.state and run.state.message) or ''}"
             progress.say(f"{datetime.now():%m-%d %H:%M} {told}")
+        if active.retrain and state in (*_UNDER_WAY, StateType.CRASHED):
+            active.retrain.keep_telling_killed()
         del self._active[lane]
 
     def _settle(self, run_id: UUID, if_under_way: State[Any]) -> None:

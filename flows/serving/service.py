@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
@@ -32,7 +32,7 @@ def serve(recipes: list[Served], hosting: Hosting, on_ready: Callable[[Server], 
         if server.process:
             deployments.unschedule_the_rest()
         dispatcher = Dispatcher(client, deployments.jobs, server.environment)
-        running.enter_context(closing(dispatcher))
+        running.enter_context(dispatcher)
         dispatcher.requeue_abandoned()
         on_ready(server)
         was_away = False

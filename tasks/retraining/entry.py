@@ -1,7 +1,8 @@
 """A retrain as its callers see it: under the lock and with the webhook told, or only foreseen."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from danlu.errors import InputError
@@ -11,10 +12,12 @@ from danlu.workspace import Workspace
 from danlu.workspace.leases import LeaseHeldError, leased
 from tasks.line import Step
 from tasks.outcomes import GateRefusedError
-from tasks.retraining import webhook
+from tasks.retraining import attempts, webhook
 from tasks.retraining.passes import Run, WorkRemainsError, reuse_only
 from tasks.retraining.report import Report
 from tasks.retraining.retraining import Retraining
+
+_is_under_way = ContextVar("is_under_way", default=False)
 
 
 def load_unattended(path: str, overrides: Sequence[str]) -> Recipe:
@@ -22,26 +25,43 @@ def load_unattended(path: str, overrides: Sequence[str]) -> Recipe:
     try:
         return load_recipe(path, overrides)
     except InputError as error:
-        webhook.tell_failure(Retrain(), Path(path).name, error)
+        if not _is_under_way.get():
+            webhook.tell_failure(Retrain(), Path(path).name, error)
         raise
 
 
-def retrain_once(recipe: Recipe, run: Run) -> Report:
-    try:
-        workspace = Workspace(recipe.workspace)
-        workspace.initialise()
-        with leased(workspace.store / f"leases/retrain/{recipe.name}", queue=False):
-            report = Retraining(recipe, run).conduct()
-    except LeaseHeldError as holder:
-        return Report(recipe.name, "busy", f"Another retrain is under way, in {holder}.")
-    except WorkRemainsError:
-        raise
-    except Exception as error:
-        webhook.tell_failure(recipe.retrain, recipe.name, error)
-        raise
-    if report.is_news:
-        webhook.tell_report(recipe.retrain, report)
-    return report
+def retrain_once(
+    recipe: Recipe, run: Run, is_called_off: Callable[[], bool] = lambda: False
+) -> Report:
+    return as_one_retrain(recipe, lambda: Retraining(recipe, run).conduct(), is_called_off)
+
+
+def as_one_retrain(
+    recipe: Recipe, conduct: Callable[[], Report], is_called_off: Callable[[], bool] = lambda: False
+) -> Report:
+    """Takes the lock, keeps the record and tells the webhook, unless a caller is doing so."""
+    if _is_under_way.get():
+        return conduct()
+    with ExitStack() as held:
+        held.callback(_is_under_way.reset, _is_under_way.set(True))
+        try:
+            workspace = Workspace(recipe.workspace)
+            workspace.initialise()
+            lock = leased(workspace.store / f"leases/retrain/{recipe.name}", queue=False)
+            held.enter_context(lock)
+            held.enter_context(attempts.recorded(recipe, is_called_off))
+            attempts.tell_of_killed(recipe)
+            report = conduct()
+        except LeaseHeldError as holder:
+            return Report(recipe.name, "busy", f"Another retrain is under way, in {holder}.")
+        except WorkRemainsError:
+            raise
+        except Exception as error:
+            webhook.tell_failure(recipe.retrain, recipe.name, error)
+            raise
+        if report.is_news:
+            webhook.tell_report(recipe.retrain, report)
+        return report
 
 
 def retrain_without_work(recipe: Recipe) -> Report | None:
