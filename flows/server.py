@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from http import HTTPStatus
 from importlib import import_module
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from danlu import progress
 from danlu.errors import DanluError, InputError
@@ -29,6 +30,11 @@ _EMBEDDED = {
 
 def has_own_server() -> bool:
     return bool(os.environ.get("PREFECT_API_URL"))
+
+
+def without_credentials(url: str) -> str:
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
 
 @contextmanager

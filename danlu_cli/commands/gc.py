@@ -3,6 +3,7 @@ from argparse import Namespace
 from danlu.errors import InputError
 from danlu_cli.commands import Result, existing_workspace
 from danlu_cli.views.upkeep import collection_view, purge_view
+from flows.server import has_own_server
 
 _POLICY = ("keep", "idle_days", "cache")
 
@@ -19,4 +20,8 @@ def call(arguments: Namespace) -> Result:
         raise InputError("--purge takes no --keep, --idle-days or --cache", "danlu gc", fix)
     workspace = existing_workspace(arguments)
     purged = workspace.purge(arguments.purge, name=arguments.name, delete=arguments.yes)
+    if has_own_server():
+        from flows.purging import with_own_server
+
+        purged = with_own_server(workspace, purged)
     return Result(purged, lambda: purge_view(purged))

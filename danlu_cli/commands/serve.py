@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from danlu.errors import InputError
+from danlu.upkeep.servers import DEFAULT_STATE
 from danlu_cli.commands import Result
 from danlu_cli.views.text import printable
 from flows.server import has_own_server
@@ -51,7 +52,7 @@ def _hosting(arguments: Namespace, recipe: Path) -> Hosting:
     if given and has_own_server():
         cause = f"--{given[0]} is for a server that Danlu starts, and PREFECT_API_URL names another"
         raise InputError(cause, f"--{given[0]}", "leave out one of them")
-    folder = Path(arguments.state or recipe.parent / ".danlu-serve").expanduser().absolute()
+    folder = Path(arguments.state or recipe.parent / DEFAULT_STATE).expanduser().absolute()
     port = DEFAULT_PORT if arguments.port is None else arguments.port
     return Hosting(arguments.host or DEFAULT_HOST, port, folder)
 

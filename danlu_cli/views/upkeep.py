@@ -14,6 +14,10 @@ Json = dict[str, Any]
 _WHAT = {"artifact": "its bulk; records and lineage stay", "unfinished": "unfinished work",
          "cache": "can be made again"}  # fmt: skip
 _MAX_DOCUMENTS = 30
+_MODELS = (
+    "A purge marks them, and leaves their weights. If the champion is one, the next "
+    "`danlu retrain` trains its replacement from a start that never saw the text."
+)
 
 
 def collection_view(freed: Json) -> RenderableType:
@@ -50,8 +54,13 @@ def _purge(purged: Json) -> Iterator[RenderableType]:
     yield heading(f"Stored in {counted(len(purged['files']), 'file')} of")
     elsewhere = ["the cache"] * any(path.startswith("cache/") for path in purged["files"])
     yield table([[", ".join(purged["artifacts"] + elsewhere)]])
+    if purged["servers"]:
+        yield heading("Quotations are blanked in")
+        yield from map(unbroken, purged["servers"])
     yield heading("Models that saw it")
     yield table([[model_line(each)] for each in purged["models"]] or [["none"]])
+    if purged["models"]:
+        yield table([[_MODELS]])
     yield heading("Out of reach")
     yield from (unbroken(f"the source file {each}") for each in purged["source_files"])
     yield table([[each] for each in purged["out_of_reach"]])

@@ -4,7 +4,7 @@ import errno
 import ipaddress
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -14,12 +14,13 @@ from urllib.parse import urlsplit
 from danlu import progress
 from danlu.errors import InputError
 from danlu.processes import Child
-from flows.server import is_admitted, prefect_server
+from flows.server import has_own_server, is_admitted, prefect_server, without_credentials
 from flows.serving import state
 
 DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 4200
 
 _PASSWORDS = ("PREFECT_SERVER_API_AUTH_STRING", "PREFECT_API_AUTH_STRING")
+_DATABASES = ("PREFECT_SERVER_DATABASE_CONNECTION_URL", "PREFECT_API_DATABASE_CONNECTION_URL")
 _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _SETTINGS = {
     "PREFECT_SERVER_UI_API_URL": "/api",  # wherever the browser found the UI, tunnels included
@@ -43,6 +44,11 @@ class Server:
     environment: dict[str, str]  # what another process needs to reach it, beyond ours
     process: Child | None = None  # unless it is the user's own
     password: str | None = field(default=None, repr=False)  # only one that Danlu generated
+
+
+def database_folder(hosting: Hosting) -> Path | None:
+    """None if the server is the user's own, or is told to use a database of theirs."""
+    return None if has_own_server() or any(map(os.environ.get, _DATABASES)) else hosting.folder
 
 
 def _is_loopback(host: str) -> bool:
@@ -82,16 +88,11 @@ def own_server() -> Iterator[Server]:
                         f"start it with {_PASSWORDS[0]}=user:password, and set {_PASSWORDS[1]}",
                     )
         ui = get_current_settings().ui_url or api
-        yield Server(_without_credentials(api), _without_credentials(ui), {})
-
-
-def _without_credentials(url: str) -> str:
-    parts = urlsplit(url)
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+        yield Server(without_credentials(api), without_credentials(ui), {})
 
 
 @contextmanager
-def lasting_server(hosting: Hosting) -> Iterator[Server]:
+def lasting_server(hosting: Hosting, before_start: Callable[[], None]) -> Iterator[Server]:
     """Prefect's clients reach it within the block."""
     given = _given_password()
     listen(hosting.host, hosting.port).close()
@@ -101,6 +102,7 @@ def lasting_server(hosting: Hosting) -> Iterator[Server]:
         shared = {"PREFECT_HOME": str(hosting.folder)} | dict.fromkeys(_PASSWORDS, password)
         settings = _SETTINGS | shared | {"PREFECT_UI_STATIC_DIRECTORY": str(hosting.folder / "ui")}
         address = [hosting.host, str(hosting.port)]
+        before_start()
         process = Child("Prefect", "flows.serving.ui_server", address, settings, grace_seconds=5)
         running.enter_context(process)
         with progress.track("Starting Prefect"):

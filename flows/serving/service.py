@@ -11,16 +11,18 @@ from danlu import progress
 from danlu.errors import InputError
 from danlu.recipe.base import require_distinct
 from flows.server import has_own_server
-from flows.serving.hosting import Hosting, Server, lasting_server, own_server
+from flows.serving.hosting import Hosting, Server, database_folder, lasting_server, own_server
 from flows.serving.served import Served
+from flows.serving.sweeper import Sweeper
 
 _SECONDS_BETWEEN_ROUNDS = 1
 
 
 def serve(recipes: list[Served], hosting: Hosting, on_ready: Callable[[Server], None]) -> None:
+    sweeper = Sweeper(recipes, database_folder(hosting))
     with ExitStack() as running:
         server = running.enter_context(
-            own_server() if has_own_server() else lasting_server(hosting)
+            own_server() if has_own_server() else lasting_server(hosting, sweeper.before_start)
         )
         from prefect.client.orchestration import get_client
 
@@ -34,6 +36,7 @@ def serve(recipes: list[Served], hosting: Hosting, on_ready: Callable[[Server], 
         dispatcher = Dispatcher(client, deployments.jobs, server.environment)
         running.enter_context(dispatcher)
         dispatcher.requeue_abandoned()
+        running.enter_context(sweeper.running())
         on_ready(server)
         was_away = False
         while True:

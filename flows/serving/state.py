@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from danlu.errors import InputError
+from danlu.upkeep.servers import DATABASE
 
 PASSWORD_FILE = "password"
 
@@ -20,7 +21,7 @@ def locked(folder: Path) -> Iterator[None]:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not any(folder.iterdir()):  # it lies beside a recipe, often in a repository
             (folder / ".gitignore").write_text("*\n")
-        for secret in (*folder.glob("prefect.db*"), *folder.glob(PASSWORD_FILE)):
+        for secret in (*folder.glob(f"{DATABASE}*"), *folder.glob(PASSWORD_FILE)):
             secret.chmod(_OWNER_ONLY)
         lock = (folder / "lock").open("w")
     except OSError as error:

@@ -13,9 +13,17 @@ from danlu.workspace import Store
 from tests.command import DANLU, RECIPE, danlu
 from tests.support import write_jsonl
 from tests.tasks.retraining.support import Project, made_by, stories
+from tests.webhooks import running_webhook
 
 
-def test_a_killed_retrain_frees_its_lock_and_the_next_one_promotes(tmp_path, s3_bucket):
+@pytest.fixture
+def hook(monkeypatch):
+    with running_webhook() as server:
+        monkeypatch.setenv("DANLU_WEBHOOK_URL", server.url)
+        yield server
+
+
+def test_a_killed_retrain_is_told_of_by_the_next_one_which_promotes(tmp_path, s3_bucket, hook):
     def arrive(month, texts):
         write_jsonl(tmp_path / f"text/{month}.jsonl", [{"text": text} for text in texts])
 
@@ -35,11 +43,13 @@ def test_a_killed_retrain_frees_its_lock_and_the_next_one_promotes(tmp_path, s3_
                 assert first.poll() is None
                 time.sleep(0.2)
             assert danlu("retrain", *words).json["result"] == "busy"
+            assert hook.events == []
         finally:
             first.kill()
     second = danlu("retrain", *words)
     assert "corpus" in second.reused
     assert (second.json["result"], second.json["champion"]) == ("promote", "model/tiny@2")
+    assert [event["result"] for event in hook.events] == ["killed", "promote"]
 
 
 @pytest.fixture(scope="module")

@@ -6,5 +6,7 @@ edits       lists the changes to files, which the next three make
 shards      blanks rows of documents, ledgers, cached batches and tokens
 quotations  blanks excerpts in measurements, manifests and judgements
 crawl       cuts pages out of fetched WARC files
+pages       blanks quotations in what Prefect shows
+database    does so in the database of `danlu serve`
 erasing     records the purge, and then makes the edits
 """

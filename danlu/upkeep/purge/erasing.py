@@ -1,5 +1,7 @@
 """Carrying a purge out, and saying what it could not reach."""
 
+import sqlite3
+from pathlib import Path
 from typing import Any
 
 from danlu import progress
@@ -9,8 +11,11 @@ from danlu.lineage.graph import Graph
 from danlu.lineage.texts import stored_texts
 from danlu.lineage.why import histories_of, present, source_file
 from danlu.upkeep.activity import Leftover, last_leases, leftovers, live, manifest_of
+from danlu.upkeep.purge.database import blank_database
 from danlu.upkeep.purge.edits import Edit, edits_for
 from danlu.upkeep.purge.finding import Found, find
+from danlu.upkeep.purge.pages import Censor
+from danlu.upkeep.servers import DATABASE, state_folders
 from danlu.workspace import Checksum, Workspace, purges
 from danlu.workspace.node_cache import forget
 from danlu.workspace.records import Amendment
@@ -19,8 +24,8 @@ _OUT_OF_REACH = (
     "any WARC file that a Reddit source names under `pages`",
     "the weights of the models that saw it, and the words that a tokenizer learnt from it",
     "the node cache of any other machine that has read an S3 workspace (DANLU_CACHE)",
-    "Prefect's database, whose pages and logs may quote it",
-    "exports, reports, backups, and old versions in a versioned bucket",
+    "any other Prefect server, until it meets `danlu serve` or a purge with its PREFECT_API_URL",
+    "exports, reports, messages to the webhook, backups, and old versions in a versioned bucket",
 )
 _EXCERPT, _QUOTED = 100, 30
 # The corpus stage's cache is edited, and the others here hold only numbers. Any other is removed.
@@ -39,6 +44,7 @@ def purge(
         _require_idle(workspace)
         _record(workspace, found.record)
         _erase(workspace, edits, unfinished)
+    databases, unreached = _blank_pages(workspace, delete)
     amended = {str(edit.amends[0]) for edit in edits if edit.amends}
     return {
         "deleted": delete,
@@ -48,7 +54,8 @@ def purge(
         "files": [edit.path for edit in edits] + [each.path for each in unfinished],
         "models": models_that_saw(graph, found.sightings),
         "source_files": sorted({f["location"] for f in map(source_file, found.sightings) if f}),
-        "out_of_reach": list(_OUT_OF_REACH),
+        "servers": databases,
+        "out_of_reach": [*unreached, *_OUT_OF_REACH],
     }
 
 
@@ -91,6 +98,28 @@ def _erase(workspace: Workspace, edits: list[Edit], unfinished: list[Leftover]) 
     for top in ("data", "cache"):  # half-written files, which no listing shows
         for path in (store / top).sizes().keys() - set((store / top).walk()):
             store.remove(f"{top}/{path}")
+
+
+def _blank_pages(workspace: Workspace, delete: bool) -> tuple[list[str], list[str]]:
+    """The databases of `danlu serve` that can be reached from here, and a line for each other."""
+    reached, unreached = [], []
+    for folder in state_folders(workspace):
+        database = Path(folder.path, DATABASE)
+        left = f"{database} on {folder.host}, until `danlu serve` runs there on this workspace"
+        try:
+            if folder.is_on_this_host and not database.exists():
+                continue
+            # SQLite's locks hold only within one machine.
+            if not folder.is_on_this_host or folder.workspace != workspace.store.url:
+                unreached.append(left)
+                continue
+            if delete:
+                with progress.track("Blanking quotations on the pages of `danlu serve`"):
+                    blank_database(database, Censor(purges.purges(workspace)))
+            reached.append(str(database))
+        except (OSError, sqlite3.Error) as error:
+            unreached.append(f"{left} ({error})")
+    return reached, unreached
 
 
 def _amend(workspace: Workspace, edit: Edit, before: bytes, after: bytes) -> None:

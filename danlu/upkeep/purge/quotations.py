@@ -7,8 +7,9 @@ from typing import Any
 
 from danlu.upkeep.purge.traces import Traces
 
+MARK = "[purged]"
+
 _QUOTING = ("text", "note", "observed")
-_MARK = "[purged]"
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Redactor:
         for (holder, key), is_quoted in zip(places, quoted, strict=True):
             is_named = isinstance(holder.get("id"), str) and holder["id"] in self.ids
             if is_quoted or is_named or any(text in holder[key] for text in self.short_texts):
-                holder[key], changed = _MARK, True
+                holder[key], changed = MARK, True
         return json.dumps(value, indent=1, ensure_ascii=False).encode() if changed else record
 
     def judgement(self, record: bytes) -> bytes:
@@ -41,7 +42,7 @@ def _excerpts(value: Any) -> Iterator[tuple[dict[str, Any], str]]:
             yield from _excerpts(inner)
     elif isinstance(value, dict):
         for key, inner in value.items():
-            if key in _QUOTING and isinstance(inner, str) and inner not in ("", _MARK):
+            if key in _QUOTING and isinstance(inner, str) and inner not in ("", MARK):
                 yield value, key
             else:
                 yield from _excerpts(inner)

@@ -48,8 +48,31 @@ class Traces:
     def quotations(self, texts: Sequence[str]) -> np.ndarray:
         if not self._sets or not texts:
             return np.zeros(len(texts), bool)
-        fewest = min(_QUOTATION, *(len(own) for own, _ in self._sets))
-        return np.asarray(self._known_runs(minhash.shingles(texts)) >= fewest)
+        return np.asarray(self._known_runs(minhash.shingles(texts)) >= self._fewest_quoted)
+
+    def passages(self, text: str) -> list[range]:
+        """Each quotation in a longer text, as places of words. It may have a word changed."""
+        if not self._sets:
+            return []
+        places = self._known_places(minhash.shingles([text]))
+        groups = np.split(places, np.flatnonzero(np.diff(places) > minhash.SHINGLE_WORDS + 1) + 1)
+        return [
+            range(group[0], group[-1] + minhash.SHINGLE_WORDS)
+            for group in groups
+            if len(group) >= self._fewest_quoted
+        ]
+
+    def is_taken_from(self, text: str) -> bool:
+        """Whether it holds a quotation, or is too short for one and is mostly a purged text's."""
+        if not self._sets:
+            return False
+        shingles = minhash.shingles([text.encode(errors="replace").decode()])
+        known = len(self._known_places(shingles))
+        return known >= self._fewest_quoted or 2 * known > len(shingles.values)
+
+    @cached_property
+    def _fewest_quoted(self) -> int:
+        return min(_QUOTATION, *(len(own) for own, _ in self._sets))
 
     @cached_property
     def _sets(self) -> list[tuple[np.ndarray, float]]:
@@ -68,11 +91,13 @@ class Traces:
         sieve[known >> 64 - _SIEVE_BITS] = True
         return known, sieve
 
-    def _known_runs(self, shingles: Hashes) -> np.ndarray:
+    def _known_places(self, shingles: Hashes) -> np.ndarray:
         known, sieve = self._known
         places = np.flatnonzero(sieve[(shingles.values >> 64 - _SIEVE_BITS).view(np.int64)])
-        places = places[np.isin(shingles.values[places], known)]
-        return np.diff(np.searchsorted(places, shingles.starts))
+        return np.asarray(places[np.isin(shingles.values[places], known)])
+
+    def _known_runs(self, shingles: Hashes) -> np.ndarray:
+        return np.diff(np.searchsorted(self._known_places(shingles), shingles.starts))
 
 
 def _is_copy(one: np.ndarray, other: np.ndarray, threshold: float) -> bool:

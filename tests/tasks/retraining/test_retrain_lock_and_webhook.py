@@ -1,7 +1,6 @@
-import json
-import threading
+import subprocess
+import sys
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -10,34 +9,38 @@ from danlu.errors import InputError
 from danlu.recipe.retrain import Retrain
 from danlu.workspace.leases import Lease, leased
 from tasks.retraining import webhook
-from tasks.retraining.entry import load_unattended
+from tasks.retraining.attempts import Attempt
+from tasks.retraining.entry import as_one_retrain, load_unattended
 from tasks.retraining.report import Report
 from tests.tasks.retraining.support import stories
+from tests.webhooks import running_webhook
 
 REPORT = Report("test", "promote", "<!channel> 新的冠军", "model/test@2")
 
 
 @pytest.fixture
 def hook(monkeypatch):
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            server.events.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(server.status)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.events, server.status, server.messages = [], 200, []
+    with running_webhook() as server:
+        server.messages = []
         server.said, server.changed = server.messages.append, lambda bar: None
-        monkeypatch.setenv("DANLU_WEBHOOK_URL", f"http://127.0.0.1:{server.server_port}/s3cret")
+        monkeypatch.setenv("DANLU_WEBHOOK_URL", server.url)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(webhook, "_PAUSE_SECONDS", 0)
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
         with progress.listening(server):
             yield server
-        server.shutdown()
+
+
+def after_a_retrain_stopped_by(stop, project, called_off=False):
+    """Leaves what it would have left, had its process then died."""
+
+    def stopped():
+        raise stop
+
+    with pytest.raises(stop):
+        as_one_retrain(project.recipe(), stopped, lambda: called_off)
+    started = project.workspace.store / "retrains/test/started"
+    for name in started.names():
+        started.write_json(name, started.read_json(name) | {"host": "another machine"})
 
 
 def test_a_verdict_is_told_as_text_that_stays_text(hook):
@@ -85,3 +88,42 @@ def test_the_lock_of_a_dead_retrain_lapses(project):
     lease = Lease(holder="a dead process", expires=time.time() + 0.5, inputs=[])
     project.workspace.store.write("leases/retrain/test/1.json", lease.encode())
     assert project.retrain().result == "nothing new"
+
+
+@pytest.mark.parametrize(
+    ("stop", "called_off", "told"),
+    [
+        (SystemExit, False, ["killed"]),  # as SIGTERM is
+        (SystemExit, True, []),
+        (KeyboardInterrupt, False, []),
+        (OSError, False, ["failed"]),
+    ],
+)
+def test_only_a_kill_is_told_by_the_next_retrain_and_once(hook, project, stop, called_off, told):
+    after_a_retrain_stopped_by(stop, project, called_off)
+    assert [project.retrain().result for _ in range(2)] == ["nothing new"] * 2
+    assert [event["result"] for event in hook.events] == told
+
+
+@pytest.mark.parametrize("lack", ["answer", "URL"])
+def test_a_kill_waits_for_a_webhook_that_takes_it(hook, project, monkeypatch, lack):
+    after_a_retrain_stopped_by(SystemExit, project)
+    with monkeypatch.context() as patch:
+        patch.setattr(hook, "status", 503) if lack == "answer" else patch.delenv(
+            "DANLU_WEBHOOK_URL"
+        )
+        assert project.retrain().result == "nothing new"
+    assert hook.killed() == []
+    project.retrain()
+    assert hook.killed() == ["test"]
+
+
+def test_a_retrain_that_lost_its_lock_is_not_killed_until_it_dies(hook, project):
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as stalled:
+        (attempt := Attempt(project.recipe())).start(stalled.pid)
+        project.retrain()
+        assert hook.killed() == []
+        stalled.kill()
+    project.retrain()
+    assert attempt.tell_killed()  # as `danlu serve` would, had it come second
+    assert hook.killed() == ["test"]

@@ -1,0 +1,126 @@
+"""Blanking quotations in what a Prefect server holds: pages, logs, messages and questions."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import accumulate, compress
+from typing import Any
+
+from xxhash import xxh3_128_digest
+
+from danlu.text.words import words
+from danlu.upkeep.purge.quotations import MARK
+from danlu.upkeep.purge.traces import Traces
+from danlu.workspace.purges import Purge
+
+_BETWEEN_LINES_OR_CELLS = re.compile(r"(\n|(?<!\\)\|)")
+_MARKED = re.compile(r"^( *(?:(?:-|>|#+) )*).*?( ?)$")  # what makes it a bullet or a cell stays
+_EXAMPLE = re.compile(r"> \*\*(.+?)(?<!\\)\*\* \S")  # its id, and then its text
+_ESCAPE = re.compile(r"<!---->|\\(\W|_)|(\\[nrt])")  # Markdown's, and those of a log's repr
+
+
+@dataclass(frozen=True)
+class Question:
+    """A run of `why`."""
+
+    created: datetime
+    name: str
+    subject: str
+    answers: list[tuple[str, str]]  # the description and the Markdown of each
+
+
+@dataclass(frozen=True)
+class Entry:
+    created: datetime
+    value: Any  # as JSON has them
+
+
+class Censor:
+    """A line or a table's cell is blanked, and the rest of its page stays."""
+
+    def __init__(self, purges: Sequence[Purge]) -> None:
+        self._traces = Traces(purges)
+        self.latest = max(each.created for each in purges)
+        # An id counts only until its purge: afterwards it may be another text's.
+        self._ids = {own: purge.created for purge in purges for own in purge.ids}
+        self._subjects: set[str] = set()
+        self._replacements: dict[str, str] = {}
+
+    def learn(self, questions: Iterable[Question]) -> bool:
+        """Whether there is more to blank. A question may be too short to be known in a copy."""
+        known = len(self._subjects), len(self._replacements)
+        for question in questions:
+            told = [page for _, page in question.answers if self._tells_of(page, question.created)]
+            self._replacements |= dict.fromkeys(told, MARK)
+            subject = question.subject.strip()
+            is_address = subject in self._ids or "://" in subject
+            if subject != MARK and (self._is_quotation(subject) or (told and not is_address)):
+                self._subjects.add(question.subject)
+                for title in (question.name, *(title for title, _ in question.answers)):
+                    if start := re.match(r"(.*?: )?why ", title):
+                        self._replacements[title] = start[0] + MARK
+        return known != (len(self._subjects), len(self._replacements))
+
+    def blanked(self, entries: Sequence[Entry]) -> list[Any]:
+        """The value of each."""
+        texts = list({text for entry in entries for text in _strings(entry.value)})
+        quoting = set(compress(texts, self._traces.quotations([*map(_unescaped, texts)])))
+
+        def blank(value: Any, created: datetime, key: str = "") -> Any:
+            if isinstance(value, dict):
+                return {name: blank(inner, created, name) for name, inner in value.items()}
+            if isinstance(value, list):
+                return [blank(inner, created) for inner in value]
+            if not isinstance(value, str):
+                return value
+            if key == "subject" and value in self._subjects:
+                return MARK
+            if value in self._replacements:
+                return self._replacements[value]
+            if value in quoting or "> **" in value:
+                value = self._without_quotations(value, created)
+            for old, new in self._replacements.items() if "why " in value else ():
+                value = value.replace(repr(old), repr(new))  # as a log names a run
+            return value
+
+        return [blank(entry.value, entry.created) for entry in entries]
+
+    def _without_quotations(self, text: str, created: datetime) -> str:
+        parts = _BETWEEN_LINES_OR_CELLS.split(text)
+        plain = [*map(_unescaped, parts)]
+        passages = self._traces.passages(" ".join(plain))
+        starts = [0, *accumulate(len(words(each)) for each in plain)]
+        for place, part in enumerate(parts):
+            start, stop = starts[place : place + 2]
+            is_quoted = any(max(start, each.start) < min(stop, each.stop) for each in passages)
+            example = _EXAMPLE.match(part)
+            if is_quoted or (example and self._was_purged(_unescaped(example[1]), created)):
+                parts[place] = _MARKED.sub(rf"\1{MARK}\2", part)
+        return "".join(parts)
+
+    def _is_quotation(self, subject: str) -> bool:
+        digest = xxh3_128_digest(subject.encode(errors="replace"))
+        return digest in self._traces.digests or self._traces.is_taken_from(subject)
+
+    def _tells_of(self, page: str, created: datetime) -> bool:
+        """An answer has a heading for each document, which ends with its id."""
+        headings = (_unescaped(line).split(" ") for line in page.split("\n") if line[:1] == "#")
+        endings = (" ".join(each[place:]) for each in headings for place in range(1, len(each)))
+        return any(self._was_purged(each, created) for each in endings)
+
+    def _was_purged(self, document: str, after: datetime) -> bool:
+        return document in self._ids and after < self._ids[document]
+
+
+def _unescaped(text: str) -> str:
+    plain = _ESCAPE.sub(lambda found: " " if found[2] else found[1] or "", text)
+    return plain.encode(errors="replace").decode()
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _strings(inner)
