@@ -1,9 +1,5 @@
-"""What earlier corpora did with the text of each record of a corpus.
+"""What earlier corpora did with each record of a corpus, as it is now or before it was edited."""
 
-Texts meet by their digests in partitions, so no process holds a whole ledger.
-"""
-
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -17,20 +13,19 @@ import pyarrow.compute as pc
 
 from danlu.formats.corpus import LEDGER, CorpusShard, ledger_paths, read_table
 from danlu.workspace import Artifact, Store
-from tasks.crew import Crew
 from tasks.exchange import Exchange
 from tasks.stage import Job
+from tasks.tracing import Tracing, keys_of, marks_of
 
 COPIES = ("exact_duplicate", "near_duplicate")
 
-_KNOWN = pa.schema({"key": pa.uint64(), "past": pa.int8()})
-_ASKED = pa.schema({"key": pa.uint64(), "ledger": pa.int64(), "row": pa.int64()})
-_ANSWER = pa.schema({"row": pa.int64(), "past": pa.int8()})
+_ANSWER = {"row": pa.int64(), "past": pa.int8()}
+_MEMBER = pa.schema(_ANSWER | {"ledger": pa.int64(), "cluster": pa.int64()})
 _FATES = {"train": "kept", "holdout": "held_out"}
 
 
 class Past(IntEnum):
-    """Of several, the highest counts. A copy has the past of the document that beat it."""
+    """Of several, the highest counts. Copies and near-copies share their past."""
 
     UNKNOWN = 0
     DROPPED = 1
@@ -39,35 +34,93 @@ class Past(IntEnum):
 
 
 @dataclass(frozen=True)
+class LedgerPart:
+    """A file of a ledger, as a part for tracing."""
+
+    corpus: Store
+    path: str
+
+    def read(self, *columns: str) -> pa.Table:
+        """These columns, with `row`, `key` and `first`."""
+        # Ledgers that release 0.1 wrote have no `edit_of`.
+        ledger = read_table(self.corpus, self.path, ["digest", "edit_of", *columns])
+        first = keys = pa.array(keys_of(ledger["digest"]))
+        if "edit_of" in ledger.column_names:
+            first = pc.coalesce(ledger["edit_of"], keys)
+        own = {"row": np.arange(len(ledger)), "key": keys, "first": first}
+        return pa.table(own | {name: ledger[name] for name in columns})
+
+    def marks(self, rows: np.ndarray) -> pa.Array:
+        ledger = read_table(self.corpus, self.path, ["id", "own_id", "bands"]).take(rows)
+        return marks_of(pc.coalesce(ledger["own_id"], ledger["id"]), ledger["bands"])
+
+
+class _Earlier(LedgerPart):
+    def texts(self) -> pa.Table:
+        ledger = self.read("reason", "held")
+        has_side = pc.or_(ledger["reason"].is_null(), pc.is_in(ledger["reason"], pa.array(COPIES)))
+        side = pc.if_else(ledger["held"], Past.HELD_OUT.value, Past.TRAINED.value)
+        pasts = pc.if_else(has_side, side, None).fill_null(Past.DROPPED.value)
+        return ledger.append_column("past", pasts)
+
+
+class _Current(LedgerPart):
+    def texts(self) -> pa.Table:
+        ledger = self.read("reason")
+        stands = pc.not_equal(ledger["reason"], "superseded").fill_null(True)
+        return ledger.append_column("stands", stands)
+
+
+@dataclass(frozen=True)
 class Recall:
     corpus: Store
-    answers: Exchange  # by ledger
+    tracing: Tracing
+    by_cluster: Exchange  # by ledger: the pasts that records owe to their near-copies
 
     @classmethod
     def of(cls, corpus: Artifact, earlier: Sequence[Artifact], job: Job) -> Self:
-        crew = Crew(job.engines.map, job.work / f"scratch-{uuid.uuid4().hex[:8]}")
-        partitions = crew.partitions_for(sum(c.metrics["records"] for c in [corpus, *earlier]))
-        known = crew.exchange("known", _KNOWN, partitions)
-        asked = crew.exchange("asked", _ASKED, partitions)
-        own = ledger_paths(corpus.store)
-        answers = crew.exchange("answers", _ANSWER, max(map(ledger_number, own), default=0) + 1)
+        crew = job.crew()
+        own = [_Current(corpus.store, path) for path in sorted(ledger_paths(corpus.store))]
         ledgers = {
-            each.manifest.files[path].sha256: (each.store, path)
+            each.manifest.files[path].sha256: _Earlier(each.store, path)
             for each in earlier
             for path in ledger_paths(each.store)
         }
-        crew.map("Reading earlier ledgers", partial(_tell, known), list(ledgers.items()))
-        crew.map("Reading the ledger", partial(_ask, asked, corpus.store), own)
-        crew.map("Finding what is new", partial(_answer, known, asked, answers), known.numbers)
-        return cls(corpus.store, answers)
+        records = sum(each.metrics["records"] for each in [corpus, *earlier])
+        threshold = corpus.manifest.settings["dedup"]["threshold"]
+        tracing = Tracing.run(own, list(ledgers.values()), records, threshold, crew)
+        by_cluster = crew.exchange("by-cluster", pa.schema(_ANSWER), max(len(own), 1))
+        self = cls(corpus.store, tracing, by_cluster)
+        if ledgers:
+            members = crew.exchange("members", _MEMBER, crew.partitions_for(records))
+            crew.map("Listing near-copies", partial(self._list, members), range(len(own)))
+            crew.map("Comparing near-copies", partial(self._share, members), members.numbers)
+        return self
 
     def ledger(self, number: int, *columns: str) -> pa.Table:
         """Some columns of a part of the ledger, with `fate` and `past`."""
+        return self._with_pasts(number, columns, self.by_cluster.receive(number))
+
+    def _with_pasts(self, number: int, columns: Sequence[str], *more: pa.Table) -> pa.Table:
         ledger = read_table(self.corpus, f"{LEDGER}/{number:06}.parquet", ["fate", *columns])
-        answers = self.answers.receive(number)
         pasts = np.zeros(len(ledger), np.int8)
-        pasts[answers["row"].to_numpy()] = answers["past"].to_numpy()
+        for answers in (self.tracing.found(number), *more):
+            pasts[answers["row"].to_numpy()] = answers["past"].to_numpy()
         return ledger.append_column("past", pa.array(pasts))
+
+    def _list(self, members: Exchange, number: int) -> None:
+        ledger = self._with_pasts(number, ["cluster"])
+        ledger = ledger.append_column("row", [np.arange(len(ledger))])
+        linked = ledger.filter(ledger["cluster"].is_valid())
+        linked = linked.append_column("ledger", [np.full(len(linked), number)])
+        members.scatter(number, linked["cluster"].to_numpy(), linked)
+
+    def _share(self, members: Exchange, partition: int) -> None:
+        linked = members.receive(partition)
+        pasts = linked.group_by("cluster").aggregate([("past", "max")])
+        new = linked.filter(pc.equal(linked["past"], Past.UNKNOWN.value)).drop_columns("past")
+        found = new.join(pasts, "cluster").rename_columns({"past_max": "past"})
+        self.by_cluster.send(partition, found["ledger"].to_numpy(), found)
 
 
 def ledger_number(path: str) -> int:
@@ -78,29 +131,3 @@ def ledger_number(path: str) -> int:
 def rows_behind(ledger: pa.Table, shard: CorpusShard) -> pa.Table:
     """The ledger's row for each of a shard's documents, in their order."""
     return ledger.filter(pc.equal(ledger["fate"], _FATES[shard.split]))
-
-
-def _keys(ledger: pa.Table) -> np.ndarray:
-    return np.frombuffer(b"".join(ledger["digest"].to_pylist()), np.uint64)[::2].copy()
-
-
-def _tell(known: Exchange, part: tuple[str, tuple[Store, str]]) -> None:
-    sender, (corpus, path) = part
-    ledger = read_table(corpus, path, ["digest", "reason", "held"])
-    has_side = pc.or_(ledger["reason"].is_null(), pc.is_in(ledger["reason"], pa.array(COPIES)))
-    side = pc.if_else(ledger["held"], Past.HELD_OUT.value, Past.TRAINED.value)
-    pasts = pc.if_else(has_side, side, None).fill_null(Past.DROPPED.value)
-    keys = _keys(ledger)
-    known.scatter(sender, keys, pa.table({"key": keys, "past": pasts}))
-
-
-def _ask(asked: Exchange, corpus: Store, path: str) -> None:
-    keys, number = _keys(read_table(corpus, path, ["digest"])), ledger_number(path)
-    rows = {"key": keys, "ledger": np.full(len(keys), number), "row": np.arange(len(keys))}
-    asked.scatter(number, keys, pa.table(rows))
-
-
-def _answer(known: Exchange, asked: Exchange, answers: Exchange, partition: int) -> None:
-    pasts = known.receive(partition).group_by("key").aggregate([("past", "max")])
-    found = asked.receive(partition).join(pasts, "key", join_type="inner")
-    answers.send(partition, found["ledger"].to_numpy(), found.rename_columns({"past_max": "past"}))

@@ -20,6 +20,7 @@ SPLITS: dict[str, Split] = {"kept": "train", "held_out": "holdout"}  # by fate
 INDEX = "shards.json"
 DOCUMENTS = "documents"
 LEDGER = "ledger"
+DEPARTED = "departed"
 BLOCKED = "blocked.parquet"
 PURGED = "purged"  # the reason of a record whose text was taken down
 

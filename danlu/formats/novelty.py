@@ -15,7 +15,7 @@ FOLDER = "ages"
 class Age(IntEnum):
     NEW = 0
     OLD = 1
-    SPOILT = 2  # held out now, but trained on before the holdout was drawn afresh
+    SPOILT = 2  # held out, but the champion, the challenger or an ancestor has trained on its text
 
 
 def ages_path(shard: CorpusShard) -> str:

@@ -15,6 +15,7 @@ SHARDS_MATCH_INDEX = "the shards have the rows that their index lists"
 NOT_EMPTY = "no document is empty"
 UNIQUE_IDS = "ids are unique"
 NO_SHARED_TEXT = "no held-out text is in training"
+NO_LEAK = "no held-out document is made up of passages of training text"
 NO_SHARED_CLUSTER = "no duplicate cluster spans training and the holdout"
 
 _DAMAGED = "no recipe should cause this: check the workspace's storage, and report it as a bug"
@@ -60,5 +61,6 @@ def _integrity() -> list[Check]:
         zero(NOT_EMPTY, "corpus", "empty_documents"),
         zero(UNIQUE_IDS, "corpus", "repeated_ids"),
         zero(NO_SHARED_TEXT, "corpus", "shared_texts"),
+        zero(NO_LEAK, "corpus", "leaked"),
         zero(NO_SHARED_CLUSTER, "corpus", "shared_clusters"),
     ]

@@ -3,9 +3,11 @@
     reading     records from `readers`, through `filters`, signed and stored as `batches`
     screening   the block list (`blocking`) and decontamination
     history     repeated ids, and what the last version decided
+    memory      what earlier versions decided for the same text, or one that was edited
     dedup       exact and near-duplicates
     caps        each source's limit
     holdout     the split
+    leaks       held-out text that training has too
     writing     shards, the ledger and the `funnel`
     measuring   all of it read back, for the gate
 

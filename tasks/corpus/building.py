@@ -2,16 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
+from danlu import progress
 from danlu.formats.corpus import INDEX
 from danlu.recipe.corpus import Corpus
 from danlu.recipe.sources import Source
 from danlu.text.minhash import Banding
 from danlu.upkeep.purge.traces import Traces
-from danlu.workspace import SourceFile
+from danlu.workspace import Artifact, SourceFile
 from danlu.workspace.purges import Purge
 from tasks.corpus import caps, holdout, readers
 from tasks.corpus.blocking import TOMBSTONE, Blocker, Tombstones, raise_tombstones
@@ -21,6 +22,8 @@ from tasks.corpus.dedup.routes import Block
 from tasks.corpus.dockets import Docket
 from tasks.corpus.funnel import Funnel
 from tasks.corpus.history import History, Parent
+from tasks.corpus.leaks import settle_sides
+from tasks.corpus.memory import remember
 from tasks.corpus.reading import permutations, read_sources
 from tasks.corpus.screening import EvaluationSets, Screen
 from tasks.corpus.writing import Ruling, Written, write_chunk
@@ -32,7 +35,12 @@ _DESCRIBED_FILES = 20
 
 
 def build_corpus(
-    corpus: Corpus, seed: int, job: Job, crew: Crew, purges: Sequence[Purge] = ()
+    corpus: Corpus,
+    seed: int,
+    job: Job,
+    crew: Crew,
+    purges: Sequence[Purge] = (),
+    older: Sequence[Artifact] = (),
 ) -> Built:
     evaluation_sets = None
     if corpus.decontaminate:  # first, so that a bad set is refused before Dask starts
@@ -48,16 +56,22 @@ def build_corpus(
     screen = Screen(Blocker(corpus.block), purged, evaluation_sets, history, tombstones, screened)
     passed = crew.map("Screening", screen.run, chunks)
     history.resolve(crew)
+    tracing, departed = remember(chunks, history.standings, older, job, crew)
 
     sizes = {source.name: _expected_bytes(source, chunks, passed) for source in corpus.sources}
     draws = holdout.plan_draws(corpus.holdout, seed, sizes)
-    dockets = [Docket(c, screened, history.standings, draws[c.source.name]) for c in chunks]
+    dockets = [
+        Docket(c, screened, history.standings, tracing, draws[c.source.name]) for c in chunks
+    ]
     blocks = [*dockets, *_tombstones(screen, len(dockets), job, crew)]
     verdicts = find_duplicates(blocks, corpus.dedup.threshold, crew)
 
     ruling = Ruling(verdicts, _cutoffs(corpus, seed, dockets, verdicts, crew))
-    tallies = crew.map("Counting the holdout", ruling.tally, dockets)
-    ruling = replace(ruling, moved_cluster=holdout.cluster_to_move(tallies))
+    ruling, leaked = settle_sides(ruling, dockets, crew)
+    if leaked:
+        progress.say(
+            f"Not held out, since training has their text too: {leaked:,} of the documents"
+        )
     banding = Banding.for_threshold(corpus.dedup.threshold)
     written = crew.map("Writing shards", partial(write_chunk, ruling, banding, job.output), dockets)
     job.output.write_json(INDEX, [asdict(shard) for each in written for shard in each.shards])
@@ -67,6 +81,8 @@ def build_corpus(
         "files_read": reading.files_read,
         "files_reused": reading.files_reused,
         "generation": history.generation,
+        "departed": departed,
+        "moved_to_training": leaked,
     }
     return Built(metrics, {path: file for each in written for path, file in each.checksums.items()})
 

@@ -16,8 +16,10 @@ from tasks.corpus.chunks import Chunk
 from tasks.corpus.columns import only, spread, to_matrix, values, with_columns
 from tasks.corpus.history import fallback_ids
 from tasks.corpus.holdout import Draw
+from tasks.corpus.memory import inherit
 from tasks.corpus.ranks import Tier, row_of, tier_of, with_tier
 from tasks.exchange import Exchange
+from tasks.tracing import Tracing
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Docket:
     chunk: Chunk
     screened: Store
     standings: Exchange
+    tracing: Tracing
     draw: Draw
 
     @property
@@ -72,11 +75,13 @@ class Docket:
             held=only(pc.invert(blocked), pc.coalesce(verdict["held"], entry["held"])),
             inherited=entry["inherited"],
             since=entry["since"],
+            edit_of=entry["edit_of"],
         )
 
     def _entries(self, records: pa.Table) -> pa.Table:
         """The records that passed the screen or are blocked, each with its rank, id and split."""
-        standings, source = self.standings.receive(self.number), self.chunk.source
+        found, source = self.tracing.found(self.number), self.chunk.source
+        standings = inherit(self.standings.receive(self.number), found, self.records)
         ranks = values(standings["rank"])
         own, tiers = records.take(row_of(ranks)), tier_of(ranks)
         if is_capped(source):

@@ -1,7 +1,7 @@
 """What a record owes to other records with its id, and to the corpus's parent version.
 
-Records travel to a partition by id, then to one by text, and back to their chunk. At each stop
-they meet the rows of the parent's ledger that share the key.
+Records travel to a partition by id, where they meet the rows of the parent's ledger that have the
+same, and back to their chunk.
 """
 
 from dataclasses import dataclass
@@ -24,7 +24,6 @@ _IDENTITY = {"id": pa.string(), "digest": DIGEST, "source": pa.string(), "file":
 _PAST = {"since": pa.int64(), "held": pa.bool_(), "renamed": pa.bool_()}
 _CLAIM = pa.schema(_IDENTITY | {"rank": pa.int64(), "date": pa.string(), "supersede": pa.bool_()})
 _PRECEDENT = pa.schema(_IDENTITY | _PAST | {"kept": pa.bool_()})
-_TEXT_PRECEDENT = pa.schema({"digest": DIGEST, "held": pa.bool_(), "kept": pa.bool_()})
 # `held` is null unless it is inherited; `since` is the version in which the record arrived.
 STANDING = pa.schema(_PAST | {"rank": pa.int64(), "digest": DIGEST, "superseded": pa.bool_()})
 
@@ -42,8 +41,6 @@ class History:
     parent: Parent | None
     claims: Exchange
     precedents: Exchange
-    texts: Exchange
-    text_precedents: Exchange
     standings: Exchange  # by chunk
 
     @classmethod
@@ -53,8 +50,6 @@ class History:
             parent,
             crew.exchange("history/claims", _CLAIM, partitions),
             crew.exchange("history/precedents", _PRECEDENT, partitions),
-            crew.exchange("history/texts", STANDING, partitions),
-            crew.exchange("history/text-precedents", _TEXT_PRECEDENT, partitions),
             crew.exchange("history/standings", STANDING, chunks),
         )
 
@@ -71,8 +66,6 @@ class History:
             paths = list(enumerate(ledger_paths(self.parent.store)))
             crew.map("Reading the last version", partial(self._recall, self.parent), paths)
         crew.map("Comparing ids", self._by_id, self.claims.numbers)
-        if self.parent:
-            crew.map("Comparing with the last version", self._by_text, self.texts.numbers)
 
     def _recall(self, parent: Parent, numbered_path: tuple[int, str]) -> None:
         number, path = numbered_path
@@ -86,19 +79,10 @@ class History:
             held=ledger["held"] if parent.splits_hold else pa.nulls(len(ledger), pa.bool_()),
         )
         self.precedents.scatter(number, columns.string_keys(precedents["id"]), precedents)
-        self.text_precedents.scatter(number, columns.digest_keys(ledger["digest"]), precedents)
 
     def _by_id(self, partition: int) -> None:
         claims, precedents = self.claims.receive(partition), self.precedents.receive(partition)
         standings = standings_by_id(claims, precedents, self.generation)
-        if self.parent:
-            self.texts.scatter(partition, columns.digest_keys(standings["digest"]), standings)
-        else:
-            self.standings.send(partition, chunk_of(values(standings["rank"])), standings)
-
-    def _by_text(self, partition: int) -> None:
-        precedents = self.text_precedents.receive(partition)
-        standings = standings_by_text(self.texts.receive(partition), precedents)
         self.standings.send(partition, chunk_of(values(standings["rank"])), standings)
 
 
@@ -128,21 +112,6 @@ def standings_by_id(claims: pa.Table, precedents: pa.Table, generation: int) -> 
     return columns.with_columns(
         claims, rank=ranks, since=since, held=held, renamed=renamed, superseded=superseded
     )
-
-
-def standings_by_text(standings: pa.Table, precedents: pa.Table) -> pa.Table:
-    both = pa.concat_tables([standings.drop_columns("held"), precedents], promote_options="default")
-    same_text, own = groups(both, "digest"), len(standings)
-    sides = _side(both, same_text)[:own]
-    held = pc.coalesce(pa.array(sides > 0, mask=sides < 0), standings["held"])
-    tiers = np.select(
-        [group_any(same_text, _flags(both, "kept"))[:own], values(pc.is_valid(held))],
-        [Tier.SUCCESSOR, Tier.KNOWN],
-        Tier.NEW,
-    )
-    ranks = values(standings["rank"])
-    ranks = with_tier(ranks, np.minimum(tier_of(ranks), tiers))
-    return columns.with_columns(standings, rank=ranks, held=held)
 
 
 def fallback_ids(ids: columns.Column, digests: columns.Column) -> list[str]:

@@ -1,6 +1,6 @@
 """Which documents are held out. Each draws for itself, and a cluster follows its first member."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,12 +46,14 @@ def clusters_of(fates: pa.Table) -> Column:
     return pc.coalesce(fates["cluster"], fates["rank"])
 
 
-def tally(fates: pa.Table, draw: Draw) -> Tally | None:
+def tally(fates: pa.Table, draw: Draw, leaked: Set[int]) -> Tally | None:
+    """`leaked` are clusters that the holdout has had to give up."""
     kept = fates.filter(fates["reason"].is_null())
     if not len(kept):
         return None
     clusters, sizes = values(clusters_of(kept)), values(kept["bytes"])
     objections = [
+        np.isin(clusters, list(leaked)),
         values(kept["inherited"]),
         values(kept["cluster"].is_valid()),
         np.where(sizes > draw.longest, sizes, 0),
@@ -66,11 +68,11 @@ def tally(fates: pa.Table, draw: Draw) -> Tally | None:
     )
 
 
-def cluster_to_move(tallies: Sequence[Tally | None]) -> int | None:
-    """If the draw left training or the holdout empty, the cluster that changes sides."""
+def clusters_to_move(tallies: Sequence[Tally | None]) -> set[int]:
+    """If the draw left training or the holdout empty, the one that changes sides."""
     counted = [each for each in tallies if each]
     sides = {side for each in counted for side in each.sides}
     clusters = {cluster for each in counted for cluster in each.clusters}
     if len(sides) == 2 or (len(clusters) < 2 and True not in sides):
-        return None  # a lone cluster is for training
-    return int(min(each.volunteer for each in counted)[-1])
+        return set()  # a lone cluster is for training
+    return {int(min(each.volunteer for each in counted)[-1])}

@@ -1,7 +1,6 @@
-import uuid
-
 from danlu.formats.corpus import DOCUMENTS, INDEX
 from danlu.recipe.sources import Source
+from danlu.workspace import Artifact
 from danlu.workspace.purges import purges
 from danlu.workspace.sources import ChecksumMemo
 from data_quality.checks import Check
@@ -9,13 +8,12 @@ from data_quality.measurements import Measurements
 from data_quality.suites.corpus import corpus_checks
 from tasks.corpus import readers
 from tasks.corpus.filters import filter_settings
-from tasks.crew import Crew
 from tasks.stage import Built, Inputs, Job, Settings, Sources, Stage
 
 
 class CorpusStage(Stage):
     kind = "corpus"
-    version = 1
+    version = 2
     payload = (DOCUMENTS, INDEX)
     grows = True
 
@@ -49,17 +47,21 @@ class CorpusStage(Stage):
     def build(self, job: Job) -> Built:
         from tasks.corpus.building import build_corpus
 
-        recipe = self.recipe
-        return build_corpus(recipe.corpus, recipe.seed, job, self.crew(job), purges(self.workspace))
+        recipe, taken_down = self.recipe, purges(self.workspace)
+        older = self._unlisted_before(job.parent)
+        return build_corpus(recipe.corpus, recipe.seed, job, job.crew(), taken_down, older)
+
+    def _unlisted_before(self, version: Artifact | None) -> list[Artifact]:
+        """Its forebears, if release 0.1 built it, which kept no list of the texts that had left."""
+        older = []
+        while version and version.manifest.stage_version == 1 and version.manifest.parent:
+            older.append(version := self.workspace.get(version.manifest.parent.ref))
+        return older
 
     def measure(self, job: Job, built: Built) -> Measurements:
         from tasks.corpus.measuring import measure_corpus
 
-        return measure_corpus(job.output, built.metrics, self.recipe.seed, self.crew(job))
+        return measure_corpus(job.output, built.metrics, self.recipe.seed, job.crew())
 
     def checks(self) -> list[Check]:
         return corpus_checks(self.recipe.gates.corpus)
-
-    def crew(self, job: Job) -> Crew:
-        # A folder of its own: what a crashed attempt exchanged names batches that may differ.
-        return Crew(job.engines.map, job.work / f"scratch-{uuid.uuid4().hex[:8]}")

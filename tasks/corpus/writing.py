@@ -1,8 +1,9 @@
 """Writes a chunk's documents and its part of the ledger."""
 
-from dataclasses import dataclass
+from collections.abc import Set
+from dataclasses import dataclass, replace
+from typing import Self
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,18 +15,19 @@ from danlu.formats.corpus import (
     CorpusShard,
     write_table,
 )
-from danlu.text.minhash import Banding, has_shingles
+from danlu.text.minhash import Banding
 from danlu.workspace import Checksum, Store
 from tasks.corpus import holdout, reasons
 from tasks.corpus.caps import queue_places
-from tasks.corpus.columns import Column, only, to_binary, to_matrix, with_columns
+from tasks.corpus.columns import only, with_columns
 from tasks.corpus.dockets import Docket
 from tasks.corpus.funnel import Funnel
+from tasks.corpus.memory import ledger_bands
 from tasks.exchange import Exchange
 
 _LEDGER_COLUMNS = ("id", "own_id", "source", "file", "position", "url", "date", "details", "fate",
                    "reason", "note", "filtered", "duplicate_of", "similarity", "cluster", "held",
-                   "since", "digest", "bands")  # fmt: skip
+                   "since", "digest", "bands", "edit_of")  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -41,20 +43,23 @@ class Ruling:
 
     verdicts: Exchange
     cutoffs: dict[str, float]  # by capped source
-    moved_cluster: int | None = None
+    moved: frozenset[int] = frozenset()  # the clusters that change sides
+
+    def moving(self, clusters: Set[int]) -> Self:
+        return replace(self, moved=self.moved ^ clusters)
 
     def fates(self, docket: Docket) -> pa.Table:
         fates = docket.fates(self.verdicts)
         if (cutoff := self.cutoffs.get(docket.chunk.source.name)) is not None:
             over = only(queue_places(fates, docket.draw.seed) >= cutoff, reasons.OVER_CAP)
             fates = with_columns(fates, reason=pc.coalesce(fates["reason"], over))
-        if self.moved_cluster is not None:
-            moved = pc.equal(holdout.clusters_of(fates), self.moved_cluster)
+        if self.moved:
+            moved = pc.is_in(holdout.clusters_of(fates), pa.array(self.moved, pa.int64()))
             fates = with_columns(fates, held=pc.xor(fates["held"], moved))
         return fates
 
-    def tally(self, docket: Docket) -> holdout.Tally | None:
-        return holdout.tally(self.fates(docket), docket.draw)
+    def tally(self, leaked: Set[int], docket: Docket) -> holdout.Tally | None:
+        return holdout.tally(self.fates(docket), docket.draw, leaked)
 
 
 def write_chunk(ruling: Ruling, banding: Banding, output: Store, docket: Docket) -> Written:
@@ -68,7 +73,7 @@ def write_chunk(ruling: Ruling, banding: Banding, output: Store, docket: Docket)
         **dict(zip(fates.column_names, fates.columns, strict=True)),
         source=pa.repeat(chunk.source.name, len(fates)),
         fate=pc.if_else(fates["reason"].is_null(), side, "dropped"),
-        bands=_bands(stored["signature"], banding),
+        bands=ledger_bands(stored["signature"], banding),
     )
     path = f"{LEDGER}/{chunk.number:06}.parquet"
     shards, checksums = [], {path: write_table(output, path, records.select(_LEDGER_COLUMNS))}
@@ -82,9 +87,3 @@ def write_chunk(ruling: Ruling, banding: Banding, output: Store, docket: Docket)
             size = pc.sum(records["bytes"].filter(chosen)).as_py()
             shards.append(CorpusShard(path, chunk.source.name, split, len(documents), size))
     return Written(shards, checksums, Funnel.of(records, chunk.records))
-
-
-def _bands(signatures: Column, banding: Banding) -> Column:
-    """Enough of each band's key to find a pasted text's near-copies by scanning the ledger."""
-    matrix = to_matrix(signatures, np.uint32)
-    return only(has_shingles(matrix), to_binary(banding.keys(matrix).astype(np.uint32)))

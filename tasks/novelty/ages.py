@@ -8,6 +8,7 @@ from danlu.formats.novelty import Age, ages_path, read_ages
 from danlu.workspace import Store
 from data_quality.measurements import Row
 from tasks.recall import Past, Recall, ledger_number, rows_behind
+from tasks.unseen import Spoilt
 
 # What the metrics call each part of a corpus.
 _PARTS = {
@@ -19,7 +20,7 @@ _PARTS = {
 }
 
 
-def mark_shard(recall: Recall, output: Store, shard: CorpusShard) -> dict[str, int]:
+def mark_shard(recall: Recall, spoilt: Spoilt, output: Store, shard: CorpusShard) -> dict[str, int]:
     """Returns the documents and bytes of each part."""
     pasts = rows_behind(recall.ledger(ledger_number(shard.path)), shard)["past"].to_numpy()
     ages = np.full(len(pasts), Age.NEW, np.uint8)
@@ -27,7 +28,7 @@ def mark_shard(recall: Recall, output: Store, shard: CorpusShard) -> dict[str, i
         ages[pasts == Past.TRAINED] = Age.OLD
     else:
         ages[pasts == Past.HELD_OUT] = Age.OLD
-        ages[pasts == Past.TRAINED] = Age.SPOILT
+        ages[spoilt.get(shard.path, [])] = Age.SPOILT
     output.write(ages_path(shard), ages.tobytes())
     sizes = pc.binary_length(read_table(recall.corpus, shard.path, ["text"])["text"]).to_numpy()
     counts: dict[str, int] = {}

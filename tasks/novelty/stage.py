@@ -1,10 +1,12 @@
 from collections import Counter
 from functools import partial
 
+from danlu.workspace import Artifact
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.retraining import novelty_checks
-from tasks.champion import corpora_behind
+from tasks.champion import corpora_behind, starts_from_champion
+from tasks.named_model import accepted_model, is_ref
 from tasks.stage import Built, Inputs, Job, Settings, Stage
 
 
@@ -12,7 +14,7 @@ class NoveltyStage(Stage):
     """Text is new until the champion, or a model that it was continued from, has had it."""
 
     kind = "novelty"
-    version = 1
+    version = 2
     payload = ("ages/",)
 
     @property
@@ -21,16 +23,28 @@ class NoveltyStage(Stage):
 
     def settings(self, inputs: Inputs) -> Settings:
         seen = corpora_behind(self.workspace, inputs["champion"])
-        return {"seen": [corpus.manifest.content for corpus in seen]}
+        contents = [corpus.manifest.content for corpus in seen]
+        others = {corpus.manifest.content for corpus in self._behind_start()} - set(contents)
+        return {"seen": contents, "seen_by_challenger": sorted(others)}
+
+    def _behind_start(self) -> list[Artifact]:
+        """The corpora behind the challenger, if it starts from a model other than the champion."""
+        start = self.recipe.pretrain.init_from
+        if not start or not is_ref(start) or starts_from_champion(self.recipe):
+            return []
+        model = accepted_model(self.workspace, start, "pretrain.init_from")
+        return corpora_behind(self.workspace, model)
 
     def build(self, job: Job) -> Built:
         from danlu.formats.corpus import corpus_shards
         from tasks.novelty.ages import mark_shard
         from tasks.recall import Recall
+        from tasks.unseen import find_spoilt
 
         corpus = job.inputs["corpus"]
-        recall = Recall.of(corpus, corpora_behind(self.workspace, job.inputs["champion"]), job)
-        mark = partial(mark_shard, recall, job.output)
+        seen = corpora_behind(self.workspace, job.inputs["champion"])
+        spoilt = find_spoilt(self.workspace, corpus, [*seen, *self._behind_start()], job)
+        mark = partial(mark_shard, Recall.of(corpus, seen, job), spoilt, job.output)
         totals: Counter[str] = Counter()
         for counts in job.engines.map("Marking what is new", mark, corpus_shards(corpus.store)):
             totals.update(counts)

@@ -14,6 +14,7 @@ from data_quality.measurements import MAX_EXAMPLES, Measurements, Row, example
 from data_quality.suites import corpus as suite
 from tasks.corpus.funnel import counts
 from tasks.corpus.measuring.drops import drop_examples
+from tasks.corpus.measuring.leaks import measure_leaks
 from tasks.corpus.measuring.overlaps import Overlaps
 from tasks.corpus.measuring.shards import measure_shard
 from tasks.corpus.records import BAD_RECORD
@@ -39,6 +40,7 @@ def measure_corpus(corpus: Store, metrics: dict[str, Any], seed: int, crew: Crew
     count_ledger = partial(_count_ledger, corpus, overlaps)
     ledgers = crew.map("Checking the ledger", count_ledger, ledger_paths(corpus))
     across = crew.map("Checking across shards", overlaps.measure, overlaps.ids.numbers)
+    leaked, leaks = measure_leaks(corpus, crew)
 
     shard_rows = [shard.row for shard in shards]
     sources = [
@@ -50,10 +52,11 @@ def measure_corpus(corpus: Store, metrics: dict[str, Any], seed: int, crew: Crew
         "documents": random.Random(seed).sample(sample, min(len(sample), _SAMPLE)),
         "shards": shard_rows,
         "sources": sources,
-        "corpus": [_corpus_row(shard_rows, [row for row, _ in across])],
+        "corpus": [_corpus_row(shard_rows, [row for row, _ in across]) | {"leaked": leaked}],
     }
     examples = drop_examples(metrics, sources, {f for each in ledgers for f in each.faults})
     examples[suite.LONG_ENOUGH] = [example(row["id"], row["text"]) for row in sample[:MAX_EXAMPLES]]
+    examples[suite.NO_LEAK] = leaks
     for found in [shard.examples for shard in shards] + [found for _, found in across]:
         for check, each in found.items():
             examples[check] = [*examples.get(check, []), *each][:MAX_EXAMPLES]

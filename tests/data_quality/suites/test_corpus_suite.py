@@ -86,7 +86,8 @@ def one_cluster(rows):
     ("path", "damage", "checks"),
     [
         (TRAIN, lambda held: first_with(id=held["id"]), {suite.UNIQUE_IDS}),
-        (TRAIN, lambda held: first_with(text=held["text"]), {suite.NO_SHARED_TEXT}),
+        (TRAIN, lambda held: first_with(text=held["text"]), {suite.NO_SHARED_TEXT, suite.NO_LEAK}),
+        (TRAIN, lambda held: first_with(text=f"{page(1, 900)} {held['text']}"), {suite.NO_LEAK}),
         (TRAIN, lambda _: first_with(text=" "), {suite.NOT_EMPTY}),
         (
             TRAIN,

@@ -57,10 +57,10 @@ def test_a_renamed_file_keeps_its_splits(grower):
 
 
 def test_a_newcomer_between_the_splits_enters_neither(grower):
-    exact = {"sources": {"text": {"dedup": "exact"}}}
-    grower.add("a", {"left": window(1, 0), "right": window(1, 20)})
+    exact = {"sources": {"text": {"dedup": "exact"}}, "dedup": {"threshold": 0.4}}
+    grower.add("a", {"left": window(1, 0), "right": window(1, 80)})
     first = grower.build(**exact)
-    grower.add("b", {"bridge": window(1, 10)})
+    grower.add("b", {"bridge": window(1, 40)})
     second = grower.build(**exact)
     assert second.splits == first.splits
     assert second.drops["bridge"][0] == "across_holdout"

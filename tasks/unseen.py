@@ -1,0 +1,111 @@
+"""Held-out text that a model has not met, in its own training or in that of its ancestors.
+
+A corpus keeps its holdout apart from its own training text. But a model may be continued from one
+whose corpus was split otherwise: before `corpus.holdout` changed, or under another name.
+"""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from functools import partial, reduce
+from operator import or_
+
+import numpy as np
+
+from danlu.formats import tokenizer as tokenizer_format
+from danlu.formats.corpus import CorpusShard, corpus_shards
+from danlu.formats.tokens import INDEX, TokenArrays, token_shards
+from danlu.upkeep.purge.shards import without_documents
+from danlu.workspace import Artifact, Workspace, digest_of
+from tasks.champion import corpora_behind
+from tasks.leaks import Search, read_held_out, shard_part
+from tasks.recall import Past, Recall, ledger_number, rows_behind
+from tasks.stage import Job
+
+Spoilt = dict[str, list[int]]  # rows, by the path of their held-out shard
+
+_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Holdout:
+    tokens: Artifact | None  # whose held-out shards have only unseen text; None if none is left
+    left_out: int  # documents
+
+
+def unseen_holdout(
+    workspace: Workspace, tokens: Artifact, start: Artifact | None, job: Job
+) -> Holdout:
+    """For a model that trains on these tokens, having started from `start`.
+
+    If documents must be left out, it makes a stand-in for the tokens that lasts as long as the job.
+    """
+    whole = Holdout(tokens if tokens.metrics["holdout_tokens"] else None, 0)
+    earlier = corpora_behind(workspace, start) if start else []
+    if not earlier or tokens.ref.kind == "mix":  # which has left out what is spoilt
+        return whole
+    corpus = workspace.get(tokens.manifest.inputs["corpus"].ref)
+    spoilt = find_spoilt(workspace, corpus, earlier, job)
+    if not (left_out := sum(map(len, spoilt.values()))):
+        return whole
+    store, shards, files = job.work / "unseen", [], {}
+    for texts, shard in zip(corpus_shards(corpus.store), token_shards(tokens.store), strict=True):
+        if shard.split == "holdout":
+            data = without_documents(spoilt[texts.path], tokens.store.read(shard.path))
+            files[shard.path] = store.write(shard.path, data)
+            shards.append(replace(shard, tokens=len(TokenArrays.decode(data).ids)))
+    store.write_json(INDEX, [asdict(shard) for shard in shards])
+    store.write(tokenizer_format.SUMMARY, tokens.store.read(tokenizer_format.SUMMARY))
+    unseen = replace(
+        tokens, store=store, manifest=tokens.manifest.model_copy(update={"files": files})
+    )
+    is_left = any(shard.tokens for shard in shards)
+    return Holdout(unseen if is_left else None, left_out)
+
+
+def find_spoilt(
+    workspace: Workspace, corpus: Artifact, earlier: Iterable[Artifact], job: Job
+) -> Spoilt:
+    """The held-out documents that a model trained on the earlier corpora, and this one, has met.
+
+    Ledgers tell of whole documents, edited or not, even if `gc` has taken the text.
+    """
+    others = {each.manifest.content: each for each in earlier}
+    others.pop(corpus.manifest.content, None)
+    held = [shard for shard in corpus_shards(corpus.store) if shard.split == "holdout"]
+    if not others or not held:
+        return {}
+    cache = workspace.store / "cache/spoilt"
+    path = f"{digest_of(_VERSION, corpus.manifest.content, sorted(others))}.json"
+    if not cache.exists(path):
+        recall = Recall.of(corpus, list(others.values()), job)
+        trained = job.engines.map("Finding what was trained on", partial(_trained, recall), held)
+        flags = _with_leaks(np.concatenate(trained), held, [corpus, *others.values()], job)
+        ends = np.cumsum([shard.documents for shard in held])
+        rows = (np.flatnonzero(own).tolist() for own in np.split(flags, ends[:-1]))
+        cache.write_json(path, dict(zip((shard.path for shard in held), rows, strict=True)))
+    return dict(cache.read_json(path))
+
+
+def _trained(recall: Recall, shard: CorpusShard) -> np.ndarray:
+    pasts = rows_behind(recall.ledger(ledger_number(shard.path)), shard)["past"]
+    return np.asarray(pasts.to_numpy() == Past.TRAINED)
+
+
+def _with_leaks(
+    trained: np.ndarray, held: list[CorpusShard], corpora: list[Artifact], job: Job
+) -> np.ndarray:
+    """Also flags the documents, held out by the first corpus, whose passages were trained on."""
+    shards = [  # by checksum, so that one which several versions have is searched once
+        {
+            each.manifest.files[shard.path].sha256: shard_part(each.store, shard)
+            for shard in corpus_shards(each.store)
+            if shard.split == "train" and shard.path in each.manifest.files
+        }
+        for each in corpora
+    ]
+    parts, crew = reduce(or_, shards), job.crew()
+    numbers = {checksum: number for number, checksum in enumerate(parts)}
+    text = read_held_out([shard_part(corpora[0].store, shard) for shard in held], crew)
+    search = Search.run(text, list(parts.values()), crew)
+    found = (search.sharers(numbers[key] for key in own) for own in shards)
+    return np.asarray(trained | text.leaked(reduce(or_, found, text.as_training(trained))))
