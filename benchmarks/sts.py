@@ -39,7 +39,7 @@ def scores(data: Path, workspace: Path, sentences: int) -> None:
     result = danlu("evaluate", MODEL, "--task", task, "--set", limit, "--workspace", workspace)
     details, rows = result["details"]["stsb"], []
     for metric, score in result["tasks"]["stsb"].items():
-        variant = metric.removeprefix("spearman/")
+        variant = metric.partition("/")[2] or "mean, as shipped"
         seeds = dict.fromkeys(f"{run['scores'][metric]:.2f}" for run in details["runs"])
         spread = ", ".join(seeds) if len(seeds) > 1 else ""
         rows.append((variant, str(SCORES.get(variant, "")), f"{score:.2f}", spread))

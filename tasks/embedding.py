@@ -7,6 +7,7 @@ from typing import Any
 from danlu.datasets.sentences import read_sentences
 from danlu.errors import InputError
 from danlu.formats.embeddings import DESCRIPTION, Description
+from danlu.formats.pipeline import read_pipeline
 from danlu.recipe.embeddings import Pooling
 from danlu.recipe.shorthand import recipe_without_corpus
 from danlu.text.compression import uncompressed_name
@@ -39,6 +40,8 @@ class Request:
     overrides: list[str]
     workspace: str
     folder: str  # where relative paths start
+    prompt: str | None = None
+    prompt_name: str | None = None
 
     def locate(self, path: str) -> str:
         return path if is_remote(path) else str((self.folder / Path(path).expanduser()).resolve())
@@ -50,6 +53,8 @@ class Embedded:
     encoder: str  # its ref, or the folder of an export
     description: Description
     vectors: Vectors
+    modules: str  # in words, where the pooling is the model's own
+    prompt: str
 
 
 class Embedding:
@@ -115,15 +120,18 @@ class Embedding:
             ModelFolder.of(outcomes[-1].artifact),
         )
         folder, request = Store(model.url) / model.folder, self._request
+        pipeline = read_pipeline(folder)
         description = (
             Description.model_validate_json(folder.read(DESCRIPTION))
             if folder.exists(DESCRIPTION)
-            else Description(pooling=request.pooling or "mean", max_length=request.max_length)
+            else Description.of_bare(pipeline, request.pooling, request.max_length)
         )
+        prompt = pipeline.prompt(request.prompt_name) if request.prompt is None else request.prompt
         vectors = write_vectors(
-            model, description, self._sentences, self._output, self.workspace.store, engines
+            model, description, prompt, self._sentences, self._output, self.workspace.store, engines
         )
-        return Embedded(outcomes, name, description, vectors)
+        modules = str(pipeline) if description.pooling == "own" else ""
+        return Embedded(outcomes, name, description, vectors, modules, prompt)
 
 
 def _one_file(path: str) -> str:

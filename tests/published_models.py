@@ -2,7 +2,13 @@
 
 from huggingface_hub import snapshot_download
 
-MODELS = ("FacebookAI/roberta-base", "google-bert/bert-base-uncased", "facebook/bart-base")
+EMBEDDERS = ("sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2")
+MODELS = (
+    "FacebookAI/roberta-base",
+    "google-bert/bert-base-uncased",
+    "facebook/bart-base",
+    *EMBEDDERS,
+)
 
 if __name__ == "__main__":
     for model in MODELS:

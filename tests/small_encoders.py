@@ -58,3 +58,25 @@ def encoder_artifact(workspace, model_type="bert"):
     with tempfile.TemporaryDirectory() as scratch:
         folder = save_encoder(Path(scratch), model_type)
         return accepted_artifact(workspace, "model", lambda to: to.upload_folder(folder, FOLDER))
+
+
+def save_embedder(folder, *modules, model_type="bert", **keys):
+    """As the installed sentence-transformers saves one. By default it has every feature."""
+    import torch
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer import modules as stock
+
+    with tempfile.TemporaryDirectory() as scratch:
+        first = stock.Transformer(str(save_encoder(Path(scratch), model_type)), max_seq_length=20)
+        torch.manual_seed(0)
+        modules = modules or (
+            stock.Pooling(WIDTH, ("max", "cls"), include_prompt=False),
+            stock.Dense(2 * WIDTH, 16),
+            stock.Normalize(),
+        )
+        prompts = {"prompts": {"query": "ship: ", "passage": "the barn "}}
+        keys = prompts | {"default_prompt_name": "passage"} | keys
+        SentenceTransformer(modules=[first, *modules], device="cpu", **keys).save(
+            str(folder), create_model_card=False
+        )
+    return folder

@@ -1,7 +1,8 @@
 """A sentence encoder: a model's folder, with sentence-transformers' modules and these files."""
 
-from typing import Literal
+from typing import Literal, Self
 
+from danlu.formats.pipeline import Pipeline
 from danlu.recipe.embeddings import Calibration, Flow, Pooling
 from danlu.workspace.records import Record
 
@@ -11,13 +12,22 @@ CALIBRATION = "calibration.safetensors"  # the flow or the whitening as fitted, 
 DIAGNOSTICS = "diagnostics.json"
 PLOTS = "plots"
 
+AnyPooling = Pooling | Literal["own"]  # `own` is the sentence-transformers pipeline of the model
+
 
 class Description(Record):
-    """How a sentence becomes a vector. The defaults are what is done with a bare model."""
+    """How a sentence becomes a vector."""
 
     format_version: Literal[1] = 1
-    pooling: Pooling = "mean"
+    pooling: AnyPooling = "mean"
     max_length: int | None = None
     calibration: Calibration = "none"
     flow: Flow | None = None
     whitening_dimensions: int | None = None
+
+    @classmethod
+    def of_bare(
+        cls, pipeline: Pipeline, pooling: Pooling | None = None, max_length: int | None = None
+    ) -> Self:
+        """What is done with a model that has not been made into an encoder."""
+        return cls(pooling=pooling or ("own" if pipeline else "mean"), max_length=max_length)

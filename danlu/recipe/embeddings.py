@@ -41,14 +41,15 @@ class Fitting(Section):
 
 
 class StsSettings(Fitting):
-    """What is scored, each pooling bare and under each calibration."""
+    """What is scored beside the main score: each pooling bare and under each calibration."""
 
     poolings: list[Pooling] = Field(list(get_args(Pooling)), min_length=1)
     """They all come from one pass of the encoder."""
     calibrations: list[Literal["flow", "whitening"]] = ["flow", "whitening"]
     """With none, only the scored pairs are encoded, which is several times quicker."""
     max_length: int = Field(64, ge=8)
-    """Tokens a sentence; longer ones are cut. The paper's is 64."""
+    """Tokens a sentence; longer ones are cut. The paper's is 64. The main score is always at the
+    length that would ship."""
 
 
 class StsTask(StsSettings, Task):
@@ -69,9 +70,10 @@ class StsTask(StsSettings, Task):
 class Embeddings(Fitting):
     """A sentence encoder made from the model. Leave the section out, and none is made."""
 
-    pooling: Pooling = "first-last"
+    pooling: Pooling | None = None
     """`cls` is the first token's last state. The others average over tokens: the last layer
-    (`mean`), the last two, or the first and the last."""
+    (`mean`), the last two, or the first and the last. By default the model's own
+    sentence-transformers modules, or `first-last` if it has none."""
     calibration: Calibration = "flow"
     """What spreads the vectors evenly: BERT-flow, whitening or nothing."""
     fit_on: Annotated[Literal["corpus"] | Location, _WORDS_FIRST] = "corpus"
@@ -80,7 +82,7 @@ class Embeddings(Fitting):
     text_field: str | None = None
     """The column of `fit_on` that holds the text, when it has no usual name."""
     max_length: int | None = Field(None, ge=8)
-    """Tokens a sentence; longer ones are cut. By default, as many as the model can take."""
+    """Tokens a sentence; longer ones are cut. By default, as many as the model reads."""
 
     @model_validator(mode="after")
     def _dimensions_need_whitening(self) -> Self:

@@ -18,7 +18,8 @@ class Task(Section):
     seeds: int | None = Field(None, ge=1, le=100)
     """Runs, of which the median is reported. By default five on GPUs and one on a CPU."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
-    """`auto` is mixed precision on a GPU and fp32 on a CPU. Recent CPUs are faster in `bf16`."""
+    """`auto` is mixed precision on a GPU, and fp32 on a CPU or for a model that overflows in fp16.
+    Recent CPUs are faster in `bf16`."""
 
 
 class SupervisedTask(Task):

@@ -19,6 +19,7 @@ def call(arguments: Namespace) -> Result:
         **asdict(embedded.vectors),
         "encoder": embedded.encoder,
         **embedded.description.model_dump(include={"pooling", "calibration"}),
+        "prompt": embedded.prompt,
         "artifacts": describe_outcomes(embedded.outcomes),
     }
     return Result(value, lambda: vectors_view(embedded))

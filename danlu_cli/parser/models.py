@@ -41,10 +41,15 @@ def _add_embed(add: Add) -> None:
     embed.add_argument(
         "--pooling",
         choices=("cls", "mean", "last-two", "first-last"),
-        help="default: mean, or first-last when calibrating",
+        help="default: the model's own modules, else mean, or first-last when calibrating",
     )
     embed.add_argument(
-        "--max-length", type=int, metavar="N", help="tokens a sentence (all that the model takes)"
+        "--max-length", type=int, metavar="N", help="tokens a sentence (all that the model reads)"
+    )
+    prompt = embed.add_mutually_exclusive_group()
+    prompt.add_argument("--prompt", metavar="TEXT", help="what to put before each sentence")
+    prompt.add_argument(
+        "--prompt-name", metavar="NAME", help="one of the model's own prompts (its default)"
     )
     embed.add_argument(
         "--calibration",

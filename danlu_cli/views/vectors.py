@@ -23,9 +23,14 @@ def _vectors(embedded: Embedded) -> Iterator[RenderableType]:
     rows = [
         ("shape", f"{counted(vectors.sentences, 'sentence')} × {vectors.dimensions} dimensions"),
         ("encoder", embedded.encoder),
-        ("pooling", description.pooling),
+        (
+            "pooling",
+            f"the model's own: {own}" if (own := embedded.modules) else description.pooling,
+        ),
         ("calibration", description.calibration),
     ]
+    if embedded.prompt:
+        rows.append(("prompt", repr(embedded.prompt)))
     if vectors.cut:
         rows.append(
             ("cut short", f"{counted(vectors.cut, 'sentence')}, at {vectors.max_length} tokens")

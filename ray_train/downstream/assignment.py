@@ -1,9 +1,10 @@
 """The Ray task that runs one job of an evaluation, and what the job is given."""
 
+import gc
 import pkgutil
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from danlu.datasets.examples import Example
 from danlu.formats.model import FOLDER
 from danlu.workspace import Checksum, Store
 from danlu.workspace.node_cache import local_folder
+from ray_train.downstream.overflow import PrecisionError
 from ray_train.hardware import Hardware, keep_freed_memory, select_hardware
 from ray_train.launcher import Emit, Json
 
@@ -49,10 +51,23 @@ def run_job(payload: Json, emit: Emit) -> Json:
             report=reporter(emit),
         )
         function = pkgutil.resolve_name(payload["function"])
-        torch.manual_seed(settings.get("seed", 0))
-        Store(payload["cache"]).write_json(payload["result"], function(assignment))
+        Store(payload["cache"]).write_json(payload["result"], carry_out(function, assignment))
     emit({"done": 1})
     return {}
+
+
+def carry_out(function: Callable[[Assignment], Json], assignment: Assignment) -> Json:
+    """On a GPU without bf16, `auto` is fp16 for the models that fit in it, and else fp32."""
+    torch.manual_seed(assignment.settings.get("seed", 0))
+    try:
+        return function(assignment)
+    except PrecisionError:
+        if assignment.settings.get("precision", "auto") != "auto":
+            raise
+    gc.collect()  # the first attempt's model, which its own hook keeps alive
+    in_fp32 = replace(assignment, hardware=replace(assignment.hardware, precision="fp32"))
+    result = carry_out(function, in_fp32)
+    return result | {"details": result.get("details", {}) | {"precision": "fp32"}}
 
 
 def reporter(emit: Emit) -> Callable[[float], None]:

@@ -10,6 +10,9 @@ from torch.nn import functional as F
 from transformers import AutoModelForSequenceClassification
 
 from danlu.datasets.examples import Example
+from danlu.errors import DanluError
+from danlu.formats.pipeline import read_pipeline
+from danlu.workspace import Store
 from ray_train.downstream.assignment import Assignment
 from ray_train.downstream.batching import Batch, Features, features_of
 from ray_train.downstream.loading import (
@@ -20,6 +23,7 @@ from ray_train.downstream.loading import (
 )
 from ray_train.downstream.loop import Loop
 from ray_train.downstream.probe import probe
+from ray_train.embeddings.encoder import Encoder
 from ray_train.launcher import Json
 
 _LOSSES: dict[str, Any] = {
@@ -71,21 +75,34 @@ class _Coding:
 
 
 def classify(assignment: Assignment) -> Json:
-    tokenizer, coding = load_tokenizer(assignment), _Coding.of(assignment)
+    coding = _Coding.of(assignment)
+    epochs = _predict(assignment, coding)
+    is_constant = coding.problem == "regression" and any(len(set(each)) == 1 for each in epochs)
+    if is_constant and len({(each.text, each.pair) for each in assignment.asked}) > 1:
+        cause = "the model predicts one number for every example, so there is no correlation"
+        fix = "check that it reads this language, or lower the task's `learning_rate`"
+        raise DanluError(cause, fix=fix)
+    return {"epochs": epochs}
+
+
+def _predict(assignment: Assignment, coding: _Coding) -> list[list[Any]]:
+    tokenizer = load_tokenizer(assignment)
     train, asked = (
         _encode(examples, tokenizer, assignment.settings["max_length"])
         for examples in (assignment.train, assignment.asked)
     )
     targets = [coding.encode(each.target) for each in assignment.train]
     if assignment.settings["mode"] == "probe":
-        return {"epochs": [_probe(assignment, coding, train, targets, asked)]}
+        known, unknown = _frozen_vectors(assignment, train + asked).split([len(train), len(asked)])
+        loss = _LOSSES[coding.problem]
+        return [coding.decode(probe(known, torch.tensor(targets), unknown, coding.outputs, loss))]
     if train:
         model = load_with_new_head(assignment, AutoModelForSequenceClassification, coding.outputs)
     else:
         model = load_model(assignment, AutoModelForSequenceClassification)
     train = [each | {"labels": target} for each, target in zip(train, targets, strict=True)]
     loop = Loop(model, assignment, coding.loss)
-    return {"epochs": loop.run(train, asked, lambda batch, _: coding.decode(model(**batch).logits))}
+    return loop.run(train, asked, lambda batch, _: coding.decode(model(**batch).logits))
 
 
 def _encode(examples: list[Example], tokenizer: Any, max_length: int) -> list[Features]:
@@ -96,20 +113,18 @@ def _encode(examples: list[Example], tokenizer: Any, max_length: int) -> list[Fe
     return features_of(tokenizer(texts, pairs, truncation=True, max_length=max_length))
 
 
-def _probe(
-    assignment: Assignment,
-    coding: _Coding,
-    train: list[Features],
-    targets: list[Any],
-    asked: list[Features],
-) -> list[Any]:
+def _frozen_vectors(assignment: Assignment, features: list[Features]) -> Tensor:
+    """An embedder's own, for single texts. Otherwise the mean of the last states."""
+    examples = assignment.train + assignment.asked
+    if examples[0].pair is None and read_pipeline(Store(str(assignment.model))):
+        embedder = Encoder(assignment.model, None, assignment.hardware.device)
+        embedder.max_length = min(embedder.max_length, assignment.settings["max_length"])
+        return embedder.encode([each.text for each in examples], ["own"], assignment.report)["own"]
     encoder = load_encoder(assignment)
 
     def mean_states(batch: Batch, _: list[int]) -> Tensor:
         mask = batch["attention_mask"].unsqueeze(2)
         return ((encoder(**batch).last_hidden_state * mask).sum(1) / mask.sum(1)).float().cpu()
 
-    [vectors] = Loop(encoder, assignment).run([], train + asked, mean_states)
-    known, unknown = torch.stack(vectors).split([len(train), len(asked)])
-    loss = _LOSSES[coding.problem]
-    return coding.decode(probe(known, torch.tensor(targets), unknown, coding.outputs, loss))
+    [vectors] = Loop(encoder, assignment).run([], features, mean_states)
+    return torch.stack(vectors)

@@ -9,6 +9,7 @@ from transformers import AutoModel, AutoTokenizer
 from danlu.errors import InputError
 from ray_train.downstream.assignment import Assignment
 from ray_train.downstream.cpu_layers import speed_up
+from ray_train.downstream.overflow import require_finite_outputs
 
 
 def load_tokenizer(assignment: Assignment) -> Any:
@@ -41,6 +42,7 @@ def load_model(assignment: Assignment, auto_class: Any, **changes: Any) -> Any:
         raise InputError(cause, fix="save the model again, with its head")
     if assignment.hardware.device.type == "cpu":
         speed_up(model)
+    _watch(model, assignment)
     return model.to(assignment.hardware.device).eval()
 
 
@@ -58,4 +60,12 @@ def load_with_new_head(assignment: Assignment, auto_class: Any, outputs: int) ->
 
 def load_encoder(assignment: Assignment) -> Any:
     model = load_model(assignment, AutoModel)
-    return model.get_encoder() if model.config.is_encoder_decoder else model
+    if not model.config.is_encoder_decoder:
+        return model
+    _watch(model.get_encoder(), assignment)
+    return model.get_encoder()
+
+
+def _watch(model: Any, assignment: Assignment) -> None:
+    is_fine_tuned = assignment.settings.get("mode") == "fine-tune"
+    require_finite_outputs(model, assignment.hardware.precision, is_fine_tuned)

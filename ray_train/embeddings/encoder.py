@@ -1,16 +1,22 @@
 """One pass of a frozen encoder over each distinct sentence, for every pooling at once."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from tokenizers import normalizers
 from torch import Tensor, nn
 
-from danlu.errors import InputError
-from danlu.recipe.embeddings import Pooling
+from danlu.errors import DanluError, InputError
+from danlu.formats.embeddings import AnyPooling
+from danlu.formats.pipeline import read_pipeline
+from danlu.workspace import Store
+from ray_train.embeddings.modules import Modules, pool_tokens
 from ray_train.models.operations import Linear
 
 # The hidden states that each mean averages. State 0 is the input embedding, not the first layer.
@@ -24,22 +30,32 @@ _CHARACTERS_A_TOKEN = 100
 class Encoder:
     """Always in 32 bits: whitening magnifies rounding errors along with the weakest directions."""
 
-    def __init__(self, folder: Path, max_length: int | None, device: torch.device) -> None:
-        self.model = _load_frozen(folder).to(device)
+    def __init__(
+        self, folder: Path, max_length: int | None, device: torch.device, prompt: str | None = None
+    ) -> None:
+        """Whatever the pooling, text is read as the model's pipeline says, if it has one."""
+        self.model, self._folder = _load_frozen(folder).to(device), Path(folder)
+        self.pipeline = read_pipeline(Store(str(folder)))
+        self.prompt = self.pipeline.prompt() if prompt is None else prompt
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-        limit = min(_usable_positions(self.model), self.tokenizer.model_max_length)
-        self.max_length: int = min(max_length or limit, limit)
+        if self.pipeline.lower_case:
+            backend = self.tokenizer.backend_tokenizer
+            steps = filter(None, [normalizers.Lowercase(), backend.normalizer])
+            backend.normalizer = normalizers.Sequence([*steps])
+        own = self.pipeline.max_length
+        limit = max(own or 0, min(_usable_positions(self.model), self.tokenizer.model_max_length))
+        self.max_length: int = min(max_length or own or limit, limit)
 
     def encode(
         self,
         sentences: Sequence[str],
-        poolings: Sequence[Pooling],
+        poolings: Sequence[AnyPooling],
         report: Callable[[float], None] = lambda share_done: None,
-    ) -> dict[Pooling, Tensor]:
+    ) -> dict[AnyPooling, Tensor]:
         """A row for each sentence, in the order given."""
         places = {sentence: place for place, sentence in enumerate(dict.fromkeys(sentences))}
         ids = self._tokenize([*places])
-        pooled = torch.empty(len(poolings), len(ids), self.model.config.hidden_size)
+        pooled = {each: torch.empty(len(ids), self.dimensions(each)) for each in poolings}
         done, total = 0, sum(map(len, ids))
         for rows in length_batches([*map(len, ids)], _BATCH_TOKENS[self.model.device.type]):
             batch = self.tokenizer.pad(
@@ -50,11 +66,36 @@ class Encoder:
             ).to(self.model.device)
             states = self.model(**batch, output_hidden_states=True).hidden_states
             mask = batch["attention_mask"]
-            pooled[:, rows] = torch.stack([pool(states, mask, each) for each in poolings]).cpu()
+            for pooling, vectors in pooled.items():
+                vectors[rows] = self._pool(states, mask, pooling).cpu()
+                if not vectors[rows].isfinite().all():
+                    raise _not_finite(states[-1])
             done += int(mask.sum())
             report(done / total)
         order = [places[sentence] for sentence in sentences]
-        return dict(zip(poolings, pooled[:, order], strict=True))
+        return {pooling: vectors[order] for pooling, vectors in pooled.items()}
+
+    def dimensions(self, pooling: AnyPooling) -> int:
+        return self.pipeline.dimensions if pooling == "own" else int(self.model.config.hidden_size)
+
+    def _pool(self, states: Sequence[Tensor], mask: Tensor, pooling: AnyPooling) -> Tensor:
+        """Means include the special tokens and leave out the padding."""
+        if pooling == "own":
+            return self._modules(states, mask, self._prompt_tokens)
+        if pooling == "cls":
+            return states[-1][:, 0]
+        tokens = torch.stack([states[layer] for layer in AVERAGED_STATES[pooling]]).mean(0)
+        return pool_tokens(tokens, mask, "mean")
+
+    @cached_property
+    def _modules(self) -> Modules:
+        return Modules(self.pipeline, self._folder, self.model.device)
+
+    @cached_property
+    def _prompt_tokens(self) -> int:
+        """With the special token that opens a sequence, and without the one that closes it."""
+        [ids] = self._tokenize([""])
+        return len(ids) - (ids[-1] in self.tokenizer.all_special_ids) if self.prompt else 0
 
     def word_vectors_by_frequency(self, sentences: Sequence[str]) -> tuple[Tensor, list[int]]:
         """The input embeddings, and the tokens that the sentences use, commonest first."""
@@ -67,17 +108,19 @@ class Encoder:
         return sum(len(ids) > self.max_length for ids in self._tokenize(sentences, spare=1))
 
     def _tokenize(self, sentences: Sequence[str], spare: int = 0) -> list[list[int]]:
-        heads = [sentence[: _CHARACTERS_A_TOKEN * self.max_length] for sentence in sentences]
+        heads = [self.prompt + each[: _CHARACTERS_A_TOKEN * self.max_length] for each in sentences]
         encoded = self.tokenizer(heads, truncation=True, max_length=self.max_length + spare)
         return list(encoded["input_ids"])
 
 
-def pool(states: Sequence[Tensor], mask: Tensor, pooling: Pooling) -> Tensor:
-    """Means include the special tokens and leave out the padding."""
-    if pooling == "cls":
-        return states[-1][:, 0]
-    tokens = torch.stack([states[layer] for layer in AVERAGED_STATES[pooling]]).mean(0)
-    return (tokens * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
+def _not_finite(last_state: Tensor) -> DanluError:
+    if last_state.isfinite().all():
+        cause = "the model's sentence-transformers modules give vectors that are not finite"
+        return DanluError(
+            cause, fix="check their weights, and that the prompt leaves room for text"
+        )
+    cause = "the model's hidden states are not finite, even in fp32: its weights are too large"
+    return DanluError(cause, fix="choose another model, or train it again at a lower rate")
 
 
 def length_batches(lengths: Sequence[int], tokens: int) -> Iterator[list[int]]:
@@ -96,10 +139,11 @@ def _load_frozen(folder: Path) -> Any:
     model, report = transformers.AutoModel.from_pretrained(
         folder, dtype=torch.float32, output_loading_info=True
     )
-    if missing := sorted(name for name in report["missing_keys"] if "pooler" not in name):
+    unused = re.compile(r"pooler|^decoder\.")  # an embedder made of a T5 has no decoder
+    if missing := sorted(name for name in report["missing_keys"] if not unused.search(name)):
         cause = f"the model lacks {len(missing)} of its weights, such as {missing[0]}"
         raise InputError(cause, fix="save the model again")
-    encoder = model.get_encoder() if model.config.is_encoder_decoder else model
+    encoder = model.get_encoder() if hasattr(model, "decoder") else model
     for layer in encoder.modules():
         if type(layer) is nn.Linear and layer.bias is not None:
             layer.__class__ = Linear  # the same layer, with the trainer's faster kernel on a CPU

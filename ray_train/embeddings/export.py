@@ -1,87 +1,87 @@
-"""An encoder in sentence-transformers' layout, of stock modules only: loading runs no code of ours.
+"""An encoder as a sentence-transformers pipeline of stock modules: loading runs no code of ours."""
 
-The modules go by their oldest names and keys, which every release still reads.
-"""
-
-import json
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import torch
 from safetensors.torch import load_file, save_file
-from torch import Tensor
 
-from danlu.recipe.embeddings import Pooling
+from danlu.formats import pipeline as stock
+from danlu.formats.embeddings import AnyPooling
+from danlu.formats.pipeline import MODULE_WEIGHTS, Module, numbered, read_pipeline
 from danlu.workspace import Store
 from ray_train.embeddings.dense import Dense
-from ray_train.embeddings.encoder import AVERAGED_STATES
+from ray_train.embeddings.encoder import AVERAGED_STATES, Encoder
+from ray_train.embeddings.modules import Weights
 
-_WEIGHTS = "model.safetensors"
 _RELU, _IDENTITY = "torch.nn.modules.activation.ReLU", "torch.nn.modules.linear.Identity"
 
-
-class _Module(NamedTuple):
-    kind: str
-    config: dict[str, Any]
-    weights: dict[str, Tensor]
+_Step = tuple[Module, Weights]
 
 
 def write_modules(
-    folder: Path, config: Any, pooling: Pooling, max_length: int, layers: Iterable[Dense]
-) -> None:
-    """Adds to a folder that holds the model and its tokenizer. `config` is the model's."""
-    store, index = Store(str(folder)), [_entry(0, "Transformer", "")]
-    for number, module in enumerate([*_pooling(config, pooling), *map(_dense, layers)], 1):
-        path = f"{number}_{module.kind}"
-        index.append(_entry(number, module.kind, path))
-        store.write_json(f"{path}/config.json", module.config)
-        if module.weights:
-            save_file(module.weights, folder / path / _WEIGHTS)
-    store.write_json("modules.json", index)
-    store.write_json("sentence_bert_config.json", {"max_seq_length": max_length})
-    store.write_json("config_sentence_transformers.json", {"similarity_fn_name": "cosine"})
-    overrides = {"output_hidden_states": _mixes_layers(pooling), "dtype": "float32"}
+    folder: Path, encoder: Encoder, pooling: AnyPooling, layers: Iterable[Dense]
+) -> int:
+    """Into a copy of the encoder's folder. Returns how many modules come before the `layers`."""
+    store, own = Store(str(folder)), encoder.pipeline
+    first = [*(_own_steps(folder, own) if pooling == "own" else _pooling_steps(encoder, pooling))]
+    steps = [*first, *map(_dense, layers)]
+    for path in own.modules:
+        store.remove(path)
+    modules = numbered(module for module, _ in steps)
+    similarity = own.similarity if pooling == "own" and len(steps) == len(first) else "cosine"
+    replace(
+        own,
+        modules=modules,
+        max_length=encoder.max_length,
+        similarity=similarity,
+        truncate_dim=None,
+    ).write(store)
+    for path, (_, weights) in zip(modules, steps, strict=True):
+        if weights:
+            save_file(weights, folder / path / MODULE_WEIGHTS)
+    mixes_layers = isinstance(first[0][0], stock.WeightedLayerPooling)
+    overrides = {"output_hidden_states": mixes_layers, "dtype": "float32"}
     store.write_json("config.json", store.read_json("config.json") | overrides)
+    return len(first)
 
 
-def read_dense_layers(folder: Path) -> Iterator[Dense]:
-    for entry in json.loads((folder / "modules.json").read_bytes()):
-        if entry["type"].endswith(".Dense"):
-            config = json.loads((folder / entry["path"] / "config.json").read_bytes())
-            weights = load_file(folder / entry["path"] / _WEIGHTS)
-            relu = config["activation_function"] == _RELU
+def read_dense_layers(folder: Path, skipped: int) -> Iterator[Dense]:
+    for path, module in [*read_pipeline(Store(str(folder))).modules.items()][skipped:]:
+        if isinstance(module, stock.Dense):
+            weights = load_file(folder / path / MODULE_WEIGHTS)
+            relu = module.activation_function == _RELU
             yield Dense(weights["linear.weight"], weights["linear.bias"], relu)
 
 
-def _entry(number: int, kind: str, path: str) -> dict[str, Any]:
-    module = f"sentence_transformers.models.{kind}"
-    return {"idx": number, "name": str(number), "path": path, "type": module}
+def _own_steps(folder: Path, pipeline: stock.Pipeline) -> Iterator[_Step]:
+    for path, module in pipeline.modules.items():
+        yield module, load_file(folder / path / MODULE_WEIGHTS) if module.has_weights else {}
+    # sentence-transformers truncates last of all, but a calibration must come after that.
+    kept, whole = pipeline.dimensions, replace(pipeline, truncate_dim=None).dimensions
+    if kept < whole:
+        yield _dense(Dense(torch.eye(kept, whole), torch.zeros(kept), relu=False))
 
 
-def _mixes_layers(pooling: Pooling) -> bool:
-    return len(AVERAGED_STATES.get(pooling, ())) > 1
+def _pooling_steps(encoder: Encoder, pooling: AnyPooling) -> Iterator[_Step]:
+    config = encoder.model.config
+    width, layers = config.hidden_size, config.num_hidden_layers
+    if len(states := AVERAGED_STATES.get(pooling, ())) > 1:
+        weights = torch.zeros(layers + 1)
+        weights[list(states)] = 1
+        mixing = stock.WeightedLayerPooling(
+            word_embedding_dimension=width, layer_start=0, num_hidden_layers=layers
+        )
+        yield mixing, {"layer_weights": weights}
+    mode: stock.Mode = "cls" if pooling == "cls" else "mean"
+    yield stock.Pooling(word_embedding_dimension=width, pooling_mode=(mode,)), {}
 
 
-def _pooling(config: Any, pooling: Pooling) -> Iterator[_Module]:
-    width = {"word_embedding_dimension": config.hidden_size}
-    if _mixes_layers(pooling):
-        weights = torch.zeros(config.num_hidden_layers + 1)
-        weights[list(AVERAGED_STATES[pooling])] = 1
-        layers = {"layer_start": 0, "num_hidden_layers": config.num_hidden_layers}
-        yield _Module("WeightedLayerPooling", width | layers, {"layer_weights": weights})
-    mode = {
-        "pooling_mode_cls_token": pooling == "cls",
-        "pooling_mode_mean_tokens": pooling != "cls",
-    }
-    yield _Module("Pooling", width | mode, {})
-
-
-def _dense(layer: Dense) -> _Module:
-    config = {
-        "in_features": layer.weight.shape[1],
-        "out_features": layer.weight.shape[0],
-        "bias": True,
-        "activation_function": _RELU if layer.relu else _IDENTITY,
-    }
-    return _Module("Dense", config, {"linear.weight": layer.weight, "linear.bias": layer.bias})
+def _dense(layer: Dense) -> _Step:
+    module = stock.Dense(
+        in_features=layer.weight.shape[1],
+        out_features=layer.weight.shape[0],
+        activation_function=_RELU if layer.relu else _IDENTITY,
+    )
+    return module, {"linear.weight": layer.weight, "linear.bias": layer.bias}

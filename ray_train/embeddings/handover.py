@@ -10,6 +10,8 @@ from danlu.workspace import Artifact, Checksum, Store
 from danlu.workspace.node_cache import local_folder
 from danlu.workspace.records import Record
 
+MAIN = "main"  # among the variants of an `sts` task: the embedder as it would ship
+
 
 class ModelFolder(Record):
     url: str
@@ -40,6 +42,7 @@ class Order(Record):
     description: Description
     gpu: bool
     scratch: str
+    prompt: str | None = None  # in place of the model's default
 
     def write_texts(self, texts: Texts) -> None:
         Store(self.scratch).write(self.TEXTS, texts.encode())

@@ -12,8 +12,8 @@ from ray_train.embeddings.export import read_dense_layers
 from ray_train.launcher import Json
 
 
-def inspect_folder(folder: Path, pooled: Tensor) -> Json:
-    """`pooled` are the vectors of sentences that the calibration has not seen."""
+def inspect_folder(folder: Path, pooled: Tensor, pooling_modules: int) -> Json:
+    """`pooled` are of sentences that the calibration has not seen, after that many modules."""
     description = Description.model_validate_json((folder / DESCRIPTION).read_bytes())
     calibrator = load_calibrator(folder, description, pooled.shape[1])
     vectors = calibrator(pooled) if calibrator else pooled
@@ -30,9 +30,10 @@ def inspect_folder(folder: Path, pooled: Tensor) -> Json:
         (recovered, pooled) if vectors.shape == pooled.shape else (calibrator(recovered), vectors)
     )
     before, after = (anisotropy(each)["effective_dimensions"] for each in (pooled, vectors))
+    exported = run_layers(read_dense_layers(folder, pooling_modules), pooled)
     return measured | {
         "inverse_error": _relative_error(*trip),
-        "export_error": _relative_error(run_layers(read_dense_layers(folder), pooled), vectors),
+        "export_error": _relative_error(exported, vectors),
         "isotropy_gain": after / before,
     }
 

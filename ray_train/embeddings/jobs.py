@@ -36,10 +36,10 @@ def build_encoder(payload: Json, emit: Emit) -> Json:
         fitting, held_out, paired = vectors.split([*map(len, groups)])
         calibrator = fit_calibrator(order.description, fitting, order.seed)
         folder = shutil.copytree(model, Path(scratch, FOLDER), copy_function=shutil.copyfile)
-        _lay_out(folder, encoder, order, calibrator)
+        pooling_modules = _lay_out(folder, encoder, order, calibrator)
         diagnostics = diagnose(encoder, texts, held_out, paired, calibrator)
         (folder / DIAGNOSTICS).write_bytes(to_json(diagnostics, inf_nan_mode="null"))
-        measured = inspect_folder(folder, held_out)
+        measured = inspect_folder(folder, held_out, pooling_modules)
         checksums = Store(order.output).upload_folder(folder, FOLDER)
     return {
         "measured": measured,
@@ -47,14 +47,13 @@ def build_encoder(payload: Json, emit: Emit) -> Json:
     }
 
 
-def _lay_out(folder: Path, encoder: Encoder, order: Order, calibrator: Calibrator | None) -> None:
-    config = encoder.model.config
+def _lay_out(folder: Path, encoder: Encoder, order: Order, calibrator: Calibrator | None) -> int:
     description = order.description.model_copy(update={"max_length": encoder.max_length})
     (folder / DESCRIPTION).write_bytes(description.encode())
     if calibrator:
         save_file(calibrator.state_dict(), folder / CALIBRATION)
-    layers = dense_layers(calibrator, config.hidden_size) if calibrator else ()
-    write_modules(folder, config, description.pooling, encoder.max_length, layers)
+    layers = dense_layers(calibrator, encoder.dimensions(description.pooling)) if calibrator else ()
+    return write_modules(folder, encoder, description.pooling, layers)
 
 
 def embed_part(payload: Json, emit: Emit) -> Json:
@@ -63,7 +62,10 @@ def embed_part(payload: Json, emit: Emit) -> Json:
     with order.model.on_this_node() as model:
         encoder = _encoder(model, order)
         vectors = encoder.encode(sentences, [pooling], reporter(emit))[pooling]
-        calibrator = load_calibrator(model, order.description, vectors.shape[1])
+        # An encoder's own modules end with its calibration.
+        calibrator = pooling != "own" and load_calibrator(
+            model, order.description, vectors.shape[1]
+        )
     vectors, array = calibrator(vectors) if calibrator else vectors, io.BytesIO()
     np.save(array, vectors.numpy())
     Store(order.scratch).write(order.VECTORS, array.getvalue())
@@ -73,4 +75,5 @@ def embed_part(payload: Json, emit: Emit) -> Json:
 
 def _encoder(folder: Path, order: Order) -> Encoder:
     keep_freed_memory()
-    return Encoder(folder, order.description.max_length, select_hardware(order.gpu).device)
+    device = select_hardware(order.gpu).device
+    return Encoder(folder, order.description.max_length, device, order.prompt)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from danlu.formats import model as model_format
 from danlu.formats import tokenizer as tokenizer_format
+from danlu.formats.pipeline import MODULE_WEIGHTS, WeightedLayerPooling, read_pipeline
 from danlu.formats.tokenizer import Vocabulary
 from danlu.workspace import Store
 from ray_train.hf.config import write_config
@@ -30,10 +31,24 @@ def export_model(model: Model, objective: Objective[Any], job: TrainingJob, fold
     if job.shape.decoder_layers:
         config["decoder_start_token_id"] = objective.decoder_start_id
         weights["final_logits_bias"] = torch.zeros(1, job.shape.vocab_size)
+    if job.pretrained:
+        config |= _inherit_pipeline(Store(job.pretrained.url) / model_format.FOLDER, folder)
     folder.write_json("config.json", config)
     folder.write("model.safetensors", _encode(weights))
     if heads := unpublished_views(model):
         folder.write(model_format.HEADS_FILE, _encode(heads))
+
+
+def _inherit_pipeline(start: Store, folder: Store) -> dict[str, Any]:
+    """An embedder stays one. Returns what its modules need of the model's config."""
+    if not (pipeline := read_pipeline(start)):
+        return {}
+    pipeline.write(folder)
+    for path, module in pipeline.modules.items():
+        if module.has_weights:
+            folder.write(f"{path}/{MODULE_WEIGHTS}", start.read(f"{path}/{MODULE_WEIGHTS}"))
+    mixes_layers = any(isinstance(each, WeightedLayerPooling) for each in pipeline.modules.values())
+    return {"output_hidden_states": True} if mixes_layers else {}
 
 
 def _encode(views: dict[str, Tensor]) -> bytes:

@@ -10,7 +10,7 @@ pipeline_tag: sentence-similarity
 
 # A sentence encoder made by Danlu
 
-It pools by `{pooling}`, reads up to {max_length} tokens, and gives {dimensions} dimensions.
+It pools by {pooling}, reads up to {max_length} tokens, and gives {dimensions} dimensions.
 Compare its vectors by cosine.
 
 ```python
@@ -29,5 +29,9 @@ vectors = SentenceTransformer("PATH").encode(["A first sentence.", "And a second
 
 
 def model_card(metrics: Json, plots: list[str]) -> bytes:
-    text = _CARD.format_map(metrics | {"fitted_on": metrics["fitted_on"].replace("`", "'")})
+    pooling = (
+        "its model's own modules" if metrics["pooling"] == "own" else f"`{metrics['pooling']}`"
+    )
+    fitted_on = metrics["fitted_on"].replace("`", "'")
+    text = _CARD.format_map(metrics | {"pooling": pooling, "fitted_on": fitted_on})
     return "".join([text, *(f"\n![{path}]({path})\n" for path in plots)]).encode()

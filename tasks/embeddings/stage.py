@@ -3,7 +3,7 @@
 from danlu import progress
 from danlu.datasets.similarity import similarity_files
 from danlu.errors import InputError
-from danlu.formats.embeddings import DIAGNOSTICS, PLOTS, Description
+from danlu.formats.embeddings import DIAGNOSTICS, PLOTS
 from danlu.formats.model import CONFIG, FOLDER
 from danlu.recipe import Recipe
 from danlu.recipe.embeddings import Embeddings, StsTask
@@ -15,7 +15,7 @@ from data_quality.suites.embeddings import embeddings_checks
 from ray_train.embeddings.handover import BuildOrder, ModelFolder
 from ray_train.launcher import Json
 from tasks.embeddings.card import model_card
-from tasks.embeddings.material import Material
+from tasks.encoder_material import Material, fitting_sources
 from tasks.named_model import accepted_model, is_ref
 from tasks.stage import Built, Inputs, Job, Settings, Sources, Stage
 
@@ -38,12 +38,11 @@ class EmbeddingsStage(Stage):
 
     def prepare(self, memo: ChecksumMemo) -> Sources:
         tasks = [task for task in self.recipe.evaluate.tasks if isinstance(task, StsTask)]
-        paths = {"fit_on": self.keys.fit_on} if self.keys.fit_on != "corpus" else {}
-        paths |= {"pairs": tasks[0].path} if tasks else {}  # for the edit-distance diagnostic
-        sources = {
-            key: memo.source_files(path, f"embeddings.{key}", similarity_files)
-            for key, path in paths.items()
-        }
+        sources = fitting_sources(self.keys, memo)
+        if tasks:  # for the edit-distance diagnostic
+            sources["pairs"] = memo.source_files(
+                tasks[0].path, "embeddings.pairs", similarity_files
+            )
         self._material = Material(self.keys, sources)
         return sources
 
@@ -53,12 +52,8 @@ class EmbeddingsStage(Stage):
             cause = f"{model.ref} has a decoder, which sentence-transformers would run as well"
             raise InputError(cause, "embeddings", "calibrate a model that is only an encoder")
         sampling = self.keys.model_dump(include={"max_sentences", "text_field"})
-        return self._description.model_dump(mode="json") | sampling | {"seed": self.recipe.seed}
-
-    @property
-    def _description(self) -> Description:
-        chosen = self.keys.model_dump(include=set(Description.model_fields))
-        return Description(**chosen | ({} if self.keys.calibration == "flow" else {"flow": None}))
+        description = self._material.description(model).model_dump(mode="json")
+        return description | sampling | {"seed": self.recipe.seed}
 
     def build(self, job: Job) -> Built:
         from tasks.embeddings.plots import draw
@@ -67,7 +62,7 @@ class EmbeddingsStage(Stage):
         texts, fitted_on = self._material.texts(job.inputs.get("corpus"), model, self.recipe.seed)
         order = BuildOrder(
             model=ModelFolder.of(model),
-            description=self._description,
+            description=self._material.description(model),
             gpu=self.recipe.compute.accelerator is not None,
             scratch=job.work.url,
             output=job.output.url,
@@ -83,7 +78,7 @@ class EmbeddingsStage(Stage):
             bar.update(_FULL_BAR)
         diagnostics = job.output.read_json(f"{FOLDER}/{DIAGNOSTICS}")
         plots = {f"{PLOTS}/{name}": image for name, image in draw(diagnostics)}
-        metrics = self.keys.model_dump(include={"pooling", "calibration"})
+        metrics = order.description.model_dump(include={"pooling", "calibration"})
         metrics |= {"fitted_on": fitted_on, **result["measured"], **_headlines(diagnostics)}
         checksums = {path: Checksum(**each) for path, each in result["checksums"].items()}
         for path, content in (plots | {"README.md": model_card(metrics, [*plots])}).items():

@@ -43,6 +43,7 @@ def check_output(path: Path) -> None:
 def write_vectors(
     model: ModelFolder,
     description: Description,
+    prompt: str,
     sentences: Sequence[str],
     path: Path,
     workspace: Store,
@@ -56,7 +57,11 @@ def write_vectors(
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".danlu-") as private:
             for start in range(0, len(sentences), PART_SIZE):
                 folder = scratch.locate(str(start))
-                orders.append(Order(model=model, description=description, gpu=gpu, scratch=folder))
+                orders.append(
+                    Order(
+                        model=model, description=description, gpu=gpu, scratch=folder, prompt=prompt
+                    )
+                )
                 orders[-1].write_texts(Texts(sentences=[*sentences[start : start + PART_SIZE]]))
             results = _embed(orders, len(sentences), engines)
             with (draft := Path(private, path.name)).open("wb") as stream:
@@ -85,7 +90,8 @@ def _embed(orders: list[Order], total: int, engines: Engines) -> list[Json]:
 def _read_part(order: Order) -> np.ndarray:
     vectors: np.ndarray = np.load(io.BytesIO(Store(order.scratch).read(order.VECTORS)))
     if not np.isfinite(vectors).all():
-        raise DanluError("the encoder gave vectors that are not finite", order.model.url)
+        cause = "the encoder's calibration gives vectors that are not finite"
+        raise DanluError(cause, order.model.url, "fit it again, on text more like this")
     return vectors
 
 

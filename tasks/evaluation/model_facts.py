@@ -1,13 +1,13 @@
 """What planning a task needs to know of a model, without loading it."""
 
-import json
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
-from danlu.formats.model import CONFIG, WEIGHTS
+from danlu.formats.model import CONFIG, FOLDER
+from danlu.formats.pipeline import Pipeline, read_pipeline
 from danlu.workspace import Artifact
 from ray_train.hf.config import usable_positions
+from ray_train.hf.heads import has_mask_head
 
 Head = Literal["classify", "tag", "squad", "summarize"]
 
@@ -17,12 +17,6 @@ _HEADS: dict[str, Head] = {
     "ForQuestionAnswering": "squad",
     "ForConditionalGeneration": "summarize",
 }
-# How the tensors of a masked-LM head begin, or those of a decoder. `architectures` cannot tell:
-# many an embedder calls itself a masked LM, and was saved without that head.
-_MASK_HEADS = re.compile(
-    r"(cls\.predictions\.transform|(lm_head|(generator_)?predictions)\.dense|vocab_transform)\."
-    r"|decoder\.bias|(model\.)?decoder\.(layers|block)\."
-)
 
 
 @dataclass(frozen=True)
@@ -37,6 +31,7 @@ class ModelFacts:
     labels: tuple[str, ...] = ()  # of its head
     trained_for: str = ""  # the GLUE task that its configuration names
     predicts_masks: bool = True  # whether it has a trained masked-LM head, or a denoising decoder
+    pipeline: Pipeline = field(default_factory=Pipeline)  # sentence-transformers', if it has one
 
     @classmethod
     def of(cls, model: Artifact) -> Self:
@@ -55,20 +50,15 @@ class ModelFacts:
             head=head,
             labels=tuple(labels[number] for number in sorted(labels, key=int)),
             trained_for=config.get("finetuning_task") or "",
-            predicts_masks=not is_imported or (head in (None, "summarize") and _fills_masks(model)),
+            predicts_masks=not is_imported
+            or (head in (None, "summarize") and has_mask_head(model.store)),
+            pipeline=read_pipeline(model.store / FOLDER),
         )
 
     @property
     def training_flops(self) -> int:
         """For one token, forward and back."""
         return 72 * self.layers * self.width**2 * (2 if self.has_decoder else 1)
-
-
-def _fills_masks(model: Artifact) -> bool:
-    """By the names in the header of its safetensors file."""
-    with model.store.open_sparsely(WEIGHTS) as weights:
-        names = json.loads(weights.read(int.from_bytes(weights.read(8), "little")))
-    return any(map(_MASK_HEADS.match, names))
 
 
 def _first(config: dict[str, Any], *keys: str) -> int | None:

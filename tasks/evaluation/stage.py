@@ -11,10 +11,11 @@ from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.evaluation import held_out_checks, task_checks
 from ray_train.launcher import Json
+from tasks.encoder_material import Material, fitting_sources
 from tasks.evaluation.held_out import measure_held_out
 from tasks.evaluation.jobs import JobData, JobRunner, RayJob
 from tasks.evaluation.kinds import KINDS
-from tasks.evaluation.kinds.kind import Kind, Plan, Setup
+from tasks.evaluation.kinds.kind import Kind, LineEncoder, Plan, Setup
 from tasks.evaluation.model_facts import ModelFacts
 from tasks.evaluation.overlap import measure_overlap
 from tasks.evaluation.results import task_result
@@ -36,7 +37,15 @@ class TasksStage(Stage):
             self.kinds[task.name] = KINDS[task.kind](task, located.pop("path"), located)
             sources |= {f"{task.name}.{key}".removesuffix(".path"): found[key] for key in found}
         self._refuse_unknown_floors()
+        self._material = self._encoder_material(memo)
         return sources
+
+    def _encoder_material(self, memo: ChecksumMemo) -> Material | None:
+        """If the line makes a sentence encoder, and has a task to judge it by."""
+        keys, tasks = self.recipe.embeddings, self.recipe.evaluate.tasks
+        if keys and "corpus" in self.needs and any(task.kind == "sts" for task in tasks):
+            return Material(keys, fitting_sources(keys, memo))
+        return None
 
     def _refuse_unknown_floors(self) -> None:
         for name, floors in self.recipe.gates.evaluation.floors.items():
@@ -58,7 +67,17 @@ class TasksStage(Stage):
         expected = ModelFacts(has_decoder=self.recipe.pretrain.has_decoder)
         facts = ModelFacts.of(model) if model else expected
         on_gpu = self.recipe.compute.accelerator is not None
-        return Setup(facts, self.recipe.seed, on_gpu, "corpus" in self.needs, corpus)
+        encoder = self._line_encoder(model, corpus) if model and corpus else None
+        return Setup(facts, self.recipe.seed, on_gpu, "corpus" in self.needs, corpus, encoder)
+
+    def _line_encoder(self, model: Artifact, corpus: Artifact) -> LineEncoder | None:
+        if self._material is None:
+            return None
+        description, seed = self._material.description(model), self.recipe.seed
+        if description.calibration == "none":
+            return LineEncoder(description, seed, [])
+        texts, _ = self._material.texts(corpus, model, seed)
+        return LineEncoder(description, seed, texts.sentences)
 
     def settings(self, inputs: Inputs) -> Settings:
         plans = self.plans(inputs)

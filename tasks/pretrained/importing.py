@@ -6,17 +6,19 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
-import torch
 import transformers
 from transformers.models.auto import modeling_auto
 
 from danlu import progress
 from danlu.errors import InputError
 from danlu.formats.model import FOLDER, HEADS, HEADS_FILE, WEIGHTS
+from danlu.formats.pipeline import Pipeline, module_folders, read_pipeline
 from danlu.formats.tokenizer import ROLES
+from danlu.workspace import Store
 from ray_train.hf.config import CLASSES
+from tasks.pretrained.modules import import_modules
 from tasks.pretrained.origins import SENTENCEPIECE, Origin, matching
+from tasks.pretrained.weights import convert_weights
 from tasks.stage import Built, Job
 
 _ENCODERS = {
@@ -33,8 +35,10 @@ _GENERATION = "generation_config.json"
 def import_model(job: Job, origin: Origin, is_continued: bool) -> Built:
     transformers.logging.set_verbosity_error()
     with progress.track(f"Importing {origin.model}"), tempfile.TemporaryDirectory() as scratch:
-        source, target = origin.fetch(job, Path(scratch, "source")), Path(scratch, FOLDER)
-        names = origin.needed_files([path.name for path in source.iterdir()])
+        root, target = origin.fetch(job, Path(scratch, "source")), Path(scratch, FOLDER)
+        pipeline = read_pipeline(Store(str(root)), origin.place)
+        source = root / module_folders(Store(str(root)))[0]
+        names = origin.model_files([path.name for path in source.glob("*")])
         given = _read_json(source / "config.json", origin)
         config = _configuration(given, origin, is_continued)
         config.save_pretrained(target)
@@ -46,12 +50,15 @@ def import_model(job: Job, origin: Origin, is_continued: bool) -> Built:
                 raise InputError(f"the model's tokenizer has no {role} token", origin.place)
         tokenizer.save_pretrained(target)
         weights = [source / name for name in names if name != HEADS_FILE]
-        parameters = _convert_weights(weights, Path(scratch, WEIGHTS), origin)
+        parameters = convert_weights(weights, Path(scratch, WEIGHTS), origin)
         if HEADS_FILE in names:
-            _convert_weights([source / HEADS_FILE], Path(scratch, HEADS), origin)
+            convert_weights([source / HEADS_FILE], Path(scratch, HEADS), origin)
+        if pipeline:
+            length = _sentence_length(pipeline, tokenizer, config)
+            pipeline = import_modules(pipeline, root, target, config, length, origin)
         checksums = job.output.upload_folder(target, FOLDER)
-    metrics = _shape(config) | {"parameters": parameters}
-    return Built(metrics | ({"revision": source.name} if "hub" in job.settings else {}), checksums)
+    metrics = _shape(config) | {"parameters": parameters, "modules": str(pipeline) or "none"}
+    return Built(metrics | ({"revision": root.name} if "hub" in job.settings else {}), checksums)
 
 
 def _read_json(file: Path, origin: Origin) -> dict[str, Any]:
@@ -88,6 +95,14 @@ def _shape(config: Any) -> dict[str, Any]:
     }
 
 
+def _sentence_length(pipeline: Pipeline, tokenizer: Any, config: Any) -> int:
+    """Newer releases of sentence-transformers keep it as the tokenizer's limit."""
+    positions: int = _shape(config)["max_length"]
+    if pipeline.max_length and not hasattr(config, "max_position_embeddings"):
+        return pipeline.max_length
+    return min(pipeline.max_length or int(tokenizer.model_max_length), positions)
+
+
 def _keep_generation_settings(
     source: Path, config: dict[str, Any], target: Path, origin: Origin
 ) -> None:
@@ -120,22 +135,3 @@ def _read_tokenizer(source: Path, names: list[str], config: Any, origin: Origin)
         cause = f"{type(tokenizer).__name__} cannot be saved as a tokenizer.json"
         raise InputError(cause, origin.place, "choose another model")
     return tokenizer
-
-
-def _convert_weights(files: list[Path], target: Path, origin: Origin) -> int:
-    """Returns the number of parameters, counting tied ones once."""
-    tensors: dict[str, torch.Tensor] = {}
-    for file in files:
-        try:
-            if file.suffix == ".safetensors":
-                tensors |= safetensors.torch.load_file(file)
-            elif file.suffix == ".bin":
-                loaded = torch.load(file, map_location="cpu", weights_only=True)
-                tensors |= {name: tensor.contiguous() for name, tensor in loaded.items()}
-        except Exception as error:  # pickle, zip and safetensors each have their own
-            cause = f"{file.name} is damaged, or holds more than tensors ({type(error).__name__})"
-            raise InputError(cause, origin.place, "download or save the model again") from error
-    distinct = {t.data_ptr(): t.numel() for t in tensors.values() if t.is_floating_point()}
-    copies = {name: tensor.clone() for name, tensor in tensors.items()}
-    safetensors.torch.save_file(copies, target, {"format": "pt"})
-    return sum(distinct.values())

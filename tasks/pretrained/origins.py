@@ -9,7 +9,8 @@ from pathlib import Path
 
 from danlu.errors import InputError, PassingError
 from danlu.formats.model import FOLDER
-from danlu.workspace.store import open_location
+from danlu.formats.pipeline import INDEX, MODULE_CONFIG, SETTINGS, module_folders, read_pipeline
+from danlu.workspace.store import Store, open_location
 from tasks.stage import Job
 
 SENTENCEPIECE = ("sentencepiece*.model", "spiece.model", "spm.model")
@@ -25,6 +26,7 @@ _DESCRIPTIONS = (
     "heads.safetensors",
     *SENTENCEPIECE,
 )
+_READINGS = "sentence_*_config.json"
 _WEIGHTS_BY_PREFERENCE = (
     "model.safetensors",
     "model-*.safetensors",
@@ -47,43 +49,66 @@ class Origin:
             raise InputError(f"`{self.model}` is neither a folder nor a hub name", self.place, fix)
         return self.model
 
-    def needed_files(self, names: Collection[str]) -> list[str]:
-        """The configuration, the tokenizer and one kind of weights. Never any code."""
-        top = [name for name in names if "/" not in name]
-        weights = next(filter(None, (matching(top, kind) for kind in _WEIGHTS_BY_PREFERENCE)), None)
-        if weights is None or "config.json" not in top:
+    def needed_files(self, model: Store, names: Collection[str]) -> list[str]:
+        """Of all the files in a model's folder, its own and those of its pipeline. Never code."""
+        home, *modules = module_folders(model, self.place)
+        needed = [_join(home, name) for name in self.model_files(_inside(home, names))]
+        if home or modules:
+            needed += matching(names, INDEX, SETTINGS, _join(home, _READINGS))
+        for folder in modules:
+            own = _inside(folder, names)
+            needed += [_join(folder, n) for n in matching(own, MODULE_CONFIG) + weights_among(own)]
+        return needed
+
+    def model_files(self, names: Collection[str]) -> list[str]:
+        """The configuration, the tokenizer and one kind of weights."""
+        weights = weights_among(names)
+        if not weights or "config.json" not in names:
             raise InputError(
                 f"{self.model} lacks config.json, or model.safetensors and pytorch_model.bin",
                 self.place,
                 "point it at a folder written by save_pretrained or `danlu export`",
             )
-        return weights + matching(top, *_DESCRIPTIONS)
+        return weights + matching(names, *_DESCRIPTIONS)
 
     def fetch(self, job: Job, scratch: Path) -> Path:
         if "hub" in job.settings:
             return self._from_hub()
         locations = {file.name: file.location for file in job.sources.get("model", [])}
         for model in job.inputs.values():
-            names = self.needed_files(model.store.names(FOLDER))
-            locations = {name: model.store.locate(f"{FOLDER}/{name}") for name in names}
-        scratch.mkdir()
+            folder = model.store / FOLDER
+            names = self.needed_files(folder, folder.walk())
+            locations = {name: folder.locate(name) for name in names}
         for name, location in locations.items():
+            (scratch / name).parent.mkdir(parents=True, exist_ok=True)
             with open_location(location) as source, (scratch / name).open("wb") as target:
                 shutil.copyfileobj(source, target)
         return scratch
 
     def _from_hub(self) -> Path:
+        root = self._download(INDEX, "config.json")
+        home, *modules = module_folders(Store(str(root)), self.place)
+        self._download_weights(home, *_DESCRIPTIONS, _READINGS)
+        if modules:
+            self._download(SETTINGS, *(_join(folder, MODULE_CONFIG) for folder in modules))
+        for folder, module in read_pipeline(Store(str(root)), self.place).modules.items():
+            if module.has_weights:
+                self._download_weights(folder)
+        return root
+
+    def _download_weights(self, folder: str, *others: str) -> None:
+        for weights in _WEIGHTS_BY_PREFERENCE:
+            root = self._download(*(_join(folder, name) for name in (weights, *others)))
+            if any((root / folder).glob(weights)):
+                return
+
+    def _download(self, *patterns: str) -> Path:
         from huggingface_hub import constants, errors, snapshot_download
         from huggingface_hub.utils import disable_progress_bars
 
         disable_progress_bars()
         try:
-            for weights in _WEIGHTS_BY_PREFERENCE:
-                folder = Path(
-                    snapshot_download(self.model, allow_patterns=[*_DESCRIPTIONS, weights])
-                )
-                if any(folder.glob(weights)):
-                    break
+            return Path(snapshot_download(self.model, allow_patterns=[*patterns]))
         except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
             fix = "check the name; a private model needs HF_TOKEN, and a folder must exist"
             raise InputError(f"the hub has no model `{self.model}`", self.place, fix) from error
@@ -95,7 +120,20 @@ class Origin:
             raise PassingError(
                 f"cannot download `{self.model}`: {error}", self.place, fix
             ) from error
-        return folder
+
+
+def weights_among(names: Collection[str]) -> list[str]:
+    """The files of the best kind that there is."""
+    return next(filter(None, (matching(names, kind) for kind in _WEIGHTS_BY_PREFERENCE)), [])
+
+
+def _join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
+
+
+def _inside(folder: str, paths: Collection[str]) -> list[str]:
+    parts = (path.rpartition("/") for path in paths)
+    return [name for parent, _, name in parts if parent == folder]
 
 
 def matching(names: Collection[str], *patterns: str) -> list[str]:

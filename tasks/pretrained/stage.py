@@ -1,13 +1,16 @@
+from functools import cached_property, partial
 from typing import ClassVar
 
 from danlu.errors import InputError
 from danlu.formats.model import FOLDER
+from danlu.formats.pipeline import INDEX
 from danlu.recipe import Recipe
-from danlu.workspace import Artifact, Ref, Workspace
+from danlu.workspace import Artifact, Ref, Store, Workspace
 from danlu.workspace.sources import ChecksumMemo
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.pretrained import pretrained_checks
+from ray_train.hf.heads import has_mask_head
 from tasks.named_model import accepted_model, is_folder, is_ref, name_of
 from tasks.pretrained.origins import Origin
 from tasks.stage import Built, Inputs, Job, Settings, Sources, Stage
@@ -33,12 +36,27 @@ class ImportStage(Stage):
     def prepare(self, memo: ChecksumMemo) -> Sources:
         if not is_folder(self.model):
             return {}
-        return {"model": memo.source_files(self.model, self.origin.place, self.origin.needed_files)}
+        choose = partial(self.origin.needed_files, Store(self.model))
+        return {"model": memo.source_files(self.model, self.origin.place, choose)}
 
     def settings(self, inputs: Inputs) -> Settings:
         settings: Settings = {} if self.is_continued else {"any_architecture": True}
-        is_on_hub = not (is_folder(self.model) or is_ref(self.model))
-        return settings | ({"hub": self.origin.hub_name()} if is_on_hub else {})
+        if is_folder(self.model) or is_ref(self.model):
+            return settings
+        settings |= {"hub": self.origin.hub_name()}
+        return settings | ({"modules": True} if self._was_imported_bare else {})
+
+    @cached_property
+    def _was_imported_bare(self) -> bool:
+        """Whether an import of this hub model left its modules behind, and must not be reused.
+
+        Those that looked for modules have a metric of that name. A folder's modules are sources.
+        """
+        return any(
+            _has_modules_on_hub(self.model, each)
+            for each in self.workspace.history(self.kind, self.name)
+            if each.manifest.settings.get("hub") == self.model and "modules" not in each.metrics
+        )
 
     def build(self, job: Job) -> Built:
         from tasks.pretrained.importing import import_model
@@ -73,3 +91,18 @@ class PretrainedStage(ImportStage):
             )
             raise InputError(cause, self.origin.place, f"write {model.ref}, or champion")
         return {model.ref.kind: model}
+
+
+def _has_modules_on_hub(name: str, imported: Artifact) -> bool:
+    """Embedders are saved without a masked-LM head, so for a plain BERT the hub is not asked."""
+    from huggingface_hub import file_exists, try_to_load_from_cache
+
+    revision = imported.metrics.get("revision")
+    if cached := try_to_load_from_cache(name, INDEX, revision=revision):
+        return isinstance(cached, str)  # or else the cache knows that there is none
+    if imported.altered or has_mask_head(imported.store):
+        return False
+    try:
+        return bool(file_exists(name, INDEX, revision=revision))
+    except Exception:  # the HTTP client's errors share no base with OSError
+        return True  # importing it again settles the matter, or says why it cannot

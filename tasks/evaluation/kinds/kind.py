@@ -10,7 +10,8 @@ import numpy as np
 from danlu.datasets.examples import Dataset, Example, Locations
 from danlu.datasets.files import data_files
 from danlu.datasets.metrics import Scorer, Scores
-from danlu.errors import InputError
+from danlu.errors import DanluError, InputError
+from danlu.formats.embeddings import Description
 from danlu.recipe.task import Task
 from danlu.workspace import Artifact
 from ray_train.launcher import Json
@@ -22,12 +23,23 @@ _SEEDS_ON_GPUS = 5
 
 
 @dataclass(frozen=True)
+class LineEncoder:
+    """The sentence encoder that the line makes of the model."""
+
+    description: Description
+    seed: int
+    sentences: list[str]  # that it is calibrated on
+
+
+@dataclass(frozen=True)
 class Setup:
     model: ModelFacts
     seed: int
     on_gpu: bool
     in_line: bool = False
     corpus: Artifact | None = None  # the line's, once it is built
+    encoder: LineEncoder | None = None
+    main_only: bool = False  # a kind may then leave out work that its main score does not need
 
 
 @dataclass(frozen=True)
@@ -82,7 +94,7 @@ class Kind(ABC, Generic[TaskKeys]):
     @property
     @abstractmethod
     def metrics(self) -> Sequence[str]:
-        """The names of its scores, the main one first."""
+        """The names of its scores. The first is the main one: of the model as it would ship."""
 
     @abstractmethod
     def plan(self, setup: Setup) -> Plan:
@@ -105,11 +117,18 @@ class Kind(ABC, Generic[TaskKeys]):
 
     def score(self, examples: Sequence[Example], predictions: Sequence[Any]) -> Scores:
         scores = self.scorer(examples, predictions)(np.arange(len(examples)))
+        if broken := [name for name, score in scores.items() if not np.isfinite(score)]:
+            cause = f"`{broken[0]}` is not finite, since a prediction or a target is not"
+            raise DanluError(cause, self.place, "check the task's numbers, and its `precision`")
         return {name: scores[name] for name in self.metrics if name in scores}
 
     def seeds(self, setup: Setup) -> list[int]:
         count = self.task.seeds or (_SEEDS_ON_GPUS if setup.on_gpu else 1)
         return list(range(setup.seed, setup.seed + count))
 
+    @property
+    def place(self) -> str:
+        return f"the task `{self.task.name}` ({self.task.path})"
+
     def refusal(self, cause: str, fix: str) -> InputError:
-        return InputError(cause, f"the task `{self.task.name}` ({self.task.path})", fix)
+        return InputError(cause, self.place, fix)

@@ -1,8 +1,10 @@
-"""Sentence similarity by cosine, for each pooling, bare and calibrated."""
+"""Sentence similarity: of the embedder that would ship, and of each pooling and calibration."""
 
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from danlu.datasets.examples import Example, Locations, subsample
 from danlu.datasets.files import data_files
@@ -12,17 +14,23 @@ from danlu.datasets.metrics.similarity import auc, cosines, weighted_by_subset, 
 from danlu.datasets.sentences import Sample, fitting_sentences, sample_corpus, sample_of
 from danlu.datasets.similarity import Pairs, read_pairs, similarity_files, subset_of
 from danlu.datasets.word_vectors import averaged_vectors, check_word_vectors
+from danlu.errors import DanluError
+from danlu.formats.embeddings import Description
 from danlu.recipe.embeddings import StsSettings, StsTask, variant_name
+from danlu.workspace import digest_of
+from ray_train.embeddings.handover import MAIN
 from ray_train.launcher import Json
 from tasks.evaluation.kinds.kind import Baseline, Kind, Plan, Run, Setup
 
 _WORD_VECTORS = "word-vectors"
+_ROUNDING = 1e-9  # as `cosines` rounds
 
 
 class Sts(Kind[StsTask]):
-    """A prediction is a pair's cosine under each variant."""
+    """A prediction is a pair's similarity as the model would ship, and under each variant."""
 
     function = "ray_train.embeddings.scoring:score_pairs"
+    version = 2
     dataset: Pairs
 
     @staticmethod
@@ -57,11 +65,14 @@ class Sts(Kind[StsTask]):
         calibrations = dict.fromkeys(["none", *self.task.calibrations])
         poolings = dict.fromkeys(self.task.poolings)
         names = [variant_name(pooling, each) for pooling in poolings for each in calibrations]
-        return [*names, _WORD_VECTORS] if self.task.word_vectors else names
+        return [MAIN, *names, *([_WORD_VECTORS] if self.task.word_vectors else [])]
 
     @property
     def metrics(self) -> Sequence[str]:
-        return [f"{self._metric}/{variant}" for variant in self._variants]
+        return [*map(self._metric_of, self._variants)]
+
+    def _metric_of(self, variant: str) -> str:
+        return self._metric if variant == MAIN else f"{self._metric}/{variant}"
 
     def plan(self, setup: Setup) -> Plan:
         task, split = self.task, self.dataset.first_split("test", "dev")
@@ -74,11 +85,23 @@ class Sts(Kind[StsTask]):
         if task.calibrations:
             details["fitted_on"] = self._describe(fitting)
             details["notes"] += self._fitting_notes(fitting, setup.model.width)
+        encoder = setup.encoder
+        shipped = encoder.description if encoder else Description.of_bare(setup.model.pipeline)
+        details["main"] = variant_name(shipped.pooling, shipped.calibration)
+        details["notes"].insert(0, f"`{self._metric}` is {_told(shipped, setup)}")
+        # Two jobs on the same data, so that a verdict finds the first done by the evaluation.
+        main: Json = {MAIN: shipped.model_dump(mode="json")}
+        lone = encoder.sentences if encoder else []
+        if encoder:
+            main |= {"seed": encoder.seed, "calibrated_on": digest_of(lone)}
+        variants = task.model_dump(mode="json", include=set(StsSettings.model_fields))
+        variants["seeds"] = self.seeds(setup) if "flow" in task.calibrations else [None]
         return Plan(
             scored=scored,
             train=[Example("", sentence, None, None) for sentence in fitting.sentences],
-            settings=task.model_dump(mode="json", include=set(StsSettings.model_fields)),
-            jobs=[{"seeds": self.seeds(setup) if "flow" in task.calibrations else [None]}],
+            unscored=[Example("", sentence, None, None) for sentence in lone],
+            settings={},
+            jobs=[main] if setup.main_only else [main, variants],
             details=details,
         )
 
@@ -124,17 +147,42 @@ class Sts(Kind[StsTask]):
         return notes
 
     def runs(self, plan: Plan, results: list[Json]) -> list[Run]:
-        shared = {}
-        if self.task.word_vectors:
-            sentences = [text for each in plan.scored for text in (each.text, each.pair or "")]
-            shared[_WORD_VECTORS] = cosines(averaged_vectors(self._word_vectors_file, sentences))
+        shared = {MAIN: results[0][MAIN]}
+        by_seed: list[tuple[int | None, Json]] = [(None, {})]
+        if len(plan.jobs) > 1:
+            by_seed = [*zip(plan.jobs[1]["seeds"], results[1]["runs"], strict=True)]
+            if self.task.word_vectors:
+                texts = [text for each in plan.scored for text in (each.text, each.pair or "")]
+                shared[_WORD_VECTORS] = cosines(averaged_vectors(self._word_vectors_file, texts))
         runs = []
-        for seed, own in zip(plan.jobs[0]["seeds"], results[0]["runs"], strict=True):
-            columns = own | shared
+        for seed, own in by_seed:
+            columns = shared | own
+            for variant, similarities in columns.items():
+                self._require_ranking(variant, similarities)
             rows = zip(*columns.values(), strict=True)
             predictions = [dict(zip(columns, row, strict=True)) for row in rows]
             runs.append(Run(seed, predictions, self._by_subset(plan.scored, predictions)))
         return runs
+
+    def _require_ranking(self, variant: str, similarities: list[float]) -> None:
+        """Ranks would turn these into a correlation of zero, which reads as a score."""
+        is_finite = np.isfinite(similarities).all()
+        if is_finite and np.ptp(similarities) > _ROUNDING * np.abs(similarities).max():
+            return
+        if variant == _WORD_VECTORS:
+            fault = (
+                "the word vectors cover too few words"
+                if is_finite
+                else "a word vector is not finite"
+            )
+            fix = "give other `word_vectors`"
+        elif is_finite:
+            fault = "every pair is equally similar, as when a model has collapsed to one vector"
+            fix = "check that the model reads this language, or train it again at a lower rate"
+        else:
+            fault = "the calibration has diverged, and its vectors are not finite"
+            fix = "lower `flow.learning_rate`, or fit on more sentences"
+        raise DanluError(f"`{self._metric_of(variant)}` has no value: {fault}", self.place, fix)
 
     def _by_subset(self, examples: Sequence[Example], predictions: Sequence[Any]) -> Json:
         subsets: dict[str, list[tuple[Example, Any]]] = {}
@@ -154,7 +202,7 @@ class Sts(Kind[StsTask]):
             [each.target for each in examples],
             [*map(subset_of, examples)],
             {
-                f"{self._metric}/{name}": [each[name] for each in predictions]
+                self._metric_of(name): [each[name] for each in predictions]
                 for name in predictions[0]
             },
         )
@@ -162,3 +210,10 @@ class Sts(Kind[StsTask]):
     def baseline(self, plan: Plan) -> Baseline:
         overlaps = (word_overlap(each.text, each.pair or "") for each in plan.scored)
         return Baseline("word overlap", [dict.fromkeys(self._variants, each) for each in overlaps])
+
+
+def _told(shipped: Description, setup: Setup) -> str:
+    pipeline, variant = setup.model.pipeline, variant_name(shipped.pooling, shipped.calibration)
+    if setup.encoder:
+        return f"that of the line's sentence encoder ({variant})"
+    return f"by the model's own modules ({pipeline})" if pipeline else "by mean pooling"

@@ -1,11 +1,13 @@
 import json
 import shutil
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
+from scipy.stats import spearmanr
 from sentence_transformers import SentenceTransformer
 
 from danlu.errors import InputError
@@ -18,9 +20,18 @@ from ray_train.embeddings.inspection import inspect_folder
 from tasks.embedding import Embedding, Request
 from tasks.embeddings import vectors as vectors_module
 from tasks.embeddings.stage import EmbeddingsStage
+from tasks.evaluation.stage import EvaluationStage
 from tasks.line import Line
 from tasks.reuse import reused_outcomes
-from tests.small_encoders import CHINESE, encoder_artifact, scored_pairs, sentences, write_pairs
+from tests.small_encoders import (
+    CHINESE,
+    WIDTH,
+    encoder_artifact,
+    save_embedder,
+    scored_pairs,
+    sentences,
+    write_pairs,
+)
 from tests.support import (
     accepted_artifact,
     corpus_of,
@@ -30,6 +41,7 @@ from tests.support import (
     run_stage,
     runner_for,
 )
+from tests.tasks.evaluation.support import scored
 
 TEXTS = [*sentences(9, start=5000), "", *CHINESE, "ship [SEP] " * 100]
 
@@ -96,6 +108,37 @@ def test_the_export_gives_the_same_vectors_in_sentence_transformers(
     assert suffixes <= {".json", ".safetensors", ".svg", ".md", ".txt"}
 
 
+@pytest.mark.parametrize("pooling", [None, "last-two"])
+def test_an_embedders_encoder_is_exported_as_the_line_judged_it(folder, engines, tmp_path, pooling):
+    workspace, source = (
+        Workspace(tmp_path / "workspace"),
+        save_embedder(tmp_path / "a", truncate_dim=9),
+    )
+    inputs = {
+        "model": accepted_artifact(workspace, "model", lambda to: to.upload_folder(source, "hf")),
+        "corpus": corpus_of(workspace, {("sea", "train"): [prose(n) for n in range(20)]}),
+    }
+    task = {"name": "sts", "kind": "sts", "path": str(folder / "sts"), "max_length": 8}
+    recipe = make_recipe(tmp_path, embeddings={"pooling": pooling}, evaluate={"tasks": [task]})
+    artifact = run_stage(EmbeddingsStage, recipe, engines, **inputs).artifact
+    assert (artifact.status, artifact.metrics["dimensions"]) == (
+        "accepted",
+        WIDTH if pooling else 9,
+    )
+    export(artifact, tmp_path / "export")
+    theirs = SentenceTransformer(str(tmp_path / "export"), device="cpu")
+    assert (theirs.max_seq_length, theirs.default_prompt_name) == (20, "passage")
+    ours = np.load(embed(folder, engines, tmp_path / "export").path)
+    np.testing.assert_allclose(ours, theirs.encode([text.strip() for text in TEXTS]), atol=1e-3)
+
+    stage = runner_for(EvaluationStage, recipe).stage
+    setup = replace(stage.setup(inputs["model"], inputs["corpus"]), main_only=True)
+    result = scored(inputs["model"], stage.kinds["sts"], setup)
+    first, second, gold = map(list, zip(*scored_pairs(300), strict=True))
+    found = theirs.similarity_pairwise(theirs.encode(first), theirs.encode(second))
+    assert result.scores == {"spearman": pytest.approx(100 * spearmanr(found, gold)[0], abs=0.05)}
+
+
 def test_it_says_what_it_was_fitted_on_and_leaves_the_weights_alone(build, folder):
     artifact, model = build().artifact, Workspace(folder / "workspace").get("model/test")
     assert artifact.metrics["fitted_on"].startswith("corpus/test@1: a sample of 480 sentences")
@@ -149,10 +192,10 @@ def test_the_gate_measures_the_files_as_written(build, tmp_path, file, tensor, c
     copy = shutil.copytree(build(fit_on="sts").artifact.store.locate("hf"), tmp_path / "hf")
     encoder = Encoder(copy, None, torch.device("cpu"))
     pooled = encoder.encode(sentences(20), ["first-last"])["first-last"]
-    assert inspect_folder(copy, pooled)[figure] < 1e-4
+    assert inspect_folder(copy, pooled, 2)[figure] < 1e-4
     tensors = {name: each.clone() for name, each in load_file(copy / file).items()}
     save_file(tensors | {tensor: tensors[tensor] + change}, copy / file)
-    assert inspect_folder(copy, pooled)[figure] > 1e-3
+    assert inspect_folder(copy, pooled, 2)[figure] > 1e-3
 
 
 def test_too_little_text_is_refused_before_any_work(build, folder):

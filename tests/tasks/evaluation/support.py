@@ -11,7 +11,7 @@ from tokenizers import ByteLevelBPETokenizer
 from danlu.recipe.evaluate import Evaluate
 from danlu.workspace import Workspace
 from danlu.workspace.sources import ChecksumMemo, find_files
-from ray_train.downstream.assignment import Assignment
+from ray_train.downstream.assignment import Assignment, carry_out
 from ray_train.hardware import select_hardware
 from tasks.evaluation.kinds import KINDS
 from tasks.evaluation.kinds.kind import Setup
@@ -69,22 +69,25 @@ def plan_for(task, on_gpu=False, **facts):
 
 
 def evaluate(model, kind, path, **keys):
-    task = read_task(kind, path, **keys)
-    plan = task.plan(Setup(ModelFacts.of(model), seed=1, on_gpu=False))
+    setup = Setup(ModelFacts.of(model), seed=1, on_gpu=False)
+    return scored(model, read_task(kind, path, **keys), setup)
+
+
+def scored(model, task, setup):
+    plan = task.plan(setup)
     asked = [each._replace(target=None) for each in plan.scored + plan.unscored]
     results = []
     for job in plan.jobs:
-        torch.manual_seed(job.get("seed", 0))
         assignment = Assignment(
             Path(model.store.locate("hf")),
             plan.train,
             asked,
             task.dataset.facts,
             plan.settings | job,
-            select_hardware(gpu=False, precision=plan.settings["precision"]),
+            select_hardware(gpu=False, precision=plan.settings.get("precision", "auto")),
             report=lambda done: None,
         )
-        results.append(pkgutil.resolve_name(task.function)(assignment))
+        results.append(carry_out(pkgutil.resolve_name(task.function), assignment))
     return task_result(task, plan, results)
 
 

@@ -51,7 +51,8 @@ def test_every_pooling_is_scored_bare_and_calibrated(evaluation):
     names = [f"spearman/{pooling}{each}" for pooling in poolings for each in calibrations]
     scores = evaluation.metrics["tasks"]["stsb"]
     assert evaluation.status == "accepted"
-    assert [*scores] == [*names, "spearman/word-vectors"]
+    assert [*scores] == ["spearman", *names, "spearman/word-vectors"]
+    assert scores.pop("spearman") == pytest.approx(scores["spearman/mean"], abs=0.01)
     assert len(set(scores.values())) == len(scores)
 
 
@@ -89,7 +90,7 @@ def test_subsets_are_reported_and_weighted_by_size(evaluation):
 
 def test_qnli_is_scored_by_auc(evaluation):
     scores = evaluation.metrics["tasks"]["qnli"]
-    assert [*scores] == ["auc/mean", "auc/mean+flow", "auc/mean+whitening"]
+    assert [*scores] == ["auc", "auc/mean", "auc/mean+flow", "auc/mean+whitening"]
     assert scores["auc/mean+whitening"] > 60
 
 
@@ -103,6 +104,7 @@ def test_other_sentences_and_subsamples_are_used_and_named(folder):
     assert (len(planned.train), len(planned.scored)) == (70, 10)
     assert all(each.text in (folder / "text.txt").read_text() for each in planned.train)
     assert planned.details["notes"] == [
+        "`spearman` is by mean pooling",
         "scored a subsample of 10 of 60 examples",
         "calibrated without labels on text.txt: a sample of 70 of 199 sentences",
         "too few sentences to whiten 768 dimensions: set whitening_dimensions",

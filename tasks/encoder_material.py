@@ -1,15 +1,18 @@
-"""The sentences that an encoder is calibrated on, and those that it is judged on."""
+"""What the recipe's sentence encoder is made from: for its own stage, and for `sts` to score."""
 
 import random
 from contextlib import suppress
 
 from danlu.datasets.examples import Locations, subsample
 from danlu.datasets.sentences import fitting_sentences, sample_corpus, sample_of
-from danlu.datasets.similarity import read_pairs
+from danlu.datasets.similarity import read_pairs, similarity_files
 from danlu.errors import InputError
-from danlu.formats.model import CONFIG
+from danlu.formats.embeddings import Description
+from danlu.formats.model import CONFIG, FOLDER
+from danlu.formats.pipeline import read_pipeline
 from danlu.recipe.embeddings import Embeddings
 from danlu.workspace import Artifact
+from danlu.workspace.sources import ChecksumMemo
 from ray_train.embeddings.handover import Texts
 from tasks.stage import Sources
 
@@ -33,10 +36,16 @@ class Material:
             with suppress(InputError):  # they need not be pairs, nor have scores
                 self._pairs = self._pairs or _scored_pairs(files["fit_on"])
 
+    def description(self, model: Artifact) -> Description:
+        keys = self._keys
+        pooling = keys.pooling or ("own" if read_pipeline(model.store / FOLDER) else "first-last")
+        chosen = keys.model_dump(include=set(Description.model_fields)) | {"pooling": pooling}
+        return Description(**chosen | ({} if keys.calibration == "flow" else {"flow": None}))
+
     def texts(self, corpus: Artifact | None, model: Artifact, seed: int) -> tuple[Texts, str]:
         """Also says, in words, where they come from."""
         keys = self._keys
-        if corpus:
+        if corpus and keys.fit_on == "corpus":
             origin, sample = str(corpus.ref), sample_corpus(corpus.store, keys.max_sentences, seed)
         else:
             origin = keys.fit_on.rpartition("/")[2]
@@ -50,6 +59,12 @@ class Material:
         fitting = [sentence for sentence in sample.sentences if sentence not in unseen]
         texts = Texts(sentences=fitting, held_out=held_out, pairs=self._pairs)
         return texts, f"{origin}: {sample.described()}, less {len(held_out):,} held out"
+
+
+def fitting_sources(keys: Embeddings, memo: ChecksumMemo) -> Sources:
+    if keys.fit_on == "corpus":
+        return {}
+    return {"fit_on": memo.source_files(keys.fit_on, _PLACE, similarity_files)}
 
 
 def _scored_pairs(files: Locations) -> list[tuple[str, str, float]]:
@@ -66,7 +81,8 @@ def _require_enough(sentences: list[str], origin: str) -> None:
 
 def _require_full_rank(count: int, keys: Embeddings, model: Artifact) -> None:
     config = model.store.read_json(CONFIG)
-    width = config.get("hidden_size") or config.get("dim", 0)
+    own = 0 if keys.pooling else read_pipeline(model.store / FOLDER).dimensions
+    width = own or config.get("hidden_size") or config.get("dim", 0)
     if count <= (kept := min(keys.whitening_dimensions or width, width)):
         cause = f"{count} distinct sentences cannot whiten {kept} dimensions"
         fix = "fit on more text, lower embeddings.whitening_dimensions, or calibrate by flow"
