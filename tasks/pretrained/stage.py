@@ -85,7 +85,8 @@ class PretrainedStage(ImportStage):
         if not is_ref(self.model):
             return {}
         model = accepted_model(self.workspace, self.model, self.origin.place)
-        if Ref.parse(self.model) == Ref("model", self.recipe.name):
+        moving = (Ref("model", self.recipe.name), Ref("model", self.recipe.name, latest=True))
+        if Ref.parse(self.model) in moving:
             cause = (
                 f"{self.model} would mean a newer model after every run, so none could be reused"
             )

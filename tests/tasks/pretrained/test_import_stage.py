@@ -72,7 +72,8 @@ def test_a_ref_must_be_a_pinned_model(model, tmp_path):
     assert artifact.manifest.inputs["model"].ref == "model/test@1"
     assert ModelFacts.of(artifact).predicts_masks
     assert torch.equal(logits(artifact.store.locate("hf")), logits(model))
-    for origin, told in (("model/test", "write model/test@1"), ("corpus/test@1", "not a model")):
+    refusals = dict.fromkeys(["model/test", "model/test@latest"], "write model/test@1")
+    for origin, told in (refusals | {"corpus/test@1": "not a model"}).items():
         with pytest.raises(InputError, match=told):
             continued(origin, tmp_path)
 
