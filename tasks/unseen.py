@@ -12,7 +12,7 @@ from operator import or_
 import numpy as np
 
 from danlu.formats import tokenizer as tokenizer_format
-from danlu.formats.corpus import CorpusShard, corpus_shards
+from danlu.formats.corpus import CorpusShard, Split, corpus_shards
 from danlu.formats.tokens import INDEX, TokenArrays, token_shards
 from danlu.upkeep.purge.shards import without_documents
 from danlu.workspace import Artifact, Workspace, digest_of
@@ -28,7 +28,10 @@ _VERSION = 1
 
 @dataclass(frozen=True)
 class Holdout:
-    tokens: Artifact | None  # whose held-out shards have only unseen text; None if none is left
+    """What a loss is measured on."""
+
+    tokens: Artifact
+    split: Split  # `train` if no unseen text is left
     left_out: int  # documents
 
 
@@ -39,7 +42,7 @@ def unseen_holdout(
 
     If documents must be left out, it makes a stand-in for the tokens that lasts as long as the job.
     """
-    whole = Holdout(tokens if tokens.metrics["holdout_tokens"] else None, 0)
+    whole = Holdout(tokens, "holdout" if tokens.metrics["holdout_tokens"] else "train", 0)
     earlier = corpora_behind(workspace, start) if start else []
     if not earlier or tokens.ref.kind == "mix":  # which has left out what is spoilt
         return whole
@@ -53,13 +56,12 @@ def unseen_holdout(
             data = without_documents(spoilt[texts.path], tokens.store.read(shard.path))
             files[shard.path] = store.write(shard.path, data)
             shards.append(replace(shard, tokens=len(TokenArrays.decode(data).ids)))
+    if not any(shard.tokens for shard in shards):
+        return Holdout(tokens, "train", left_out)
     store.write_json(INDEX, [asdict(shard) for shard in shards])
     store.write(tokenizer_format.SUMMARY, tokens.store.read(tokenizer_format.SUMMARY))
-    unseen = replace(
-        tokens, store=store, manifest=tokens.manifest.model_copy(update={"files": files})
-    )
-    is_left = any(shard.tokens for shard in shards)
-    return Holdout(unseen if is_left else None, left_out)
+    manifest = tokens.manifest.model_copy(update={"files": files})
+    return Holdout(replace(tokens, store=store, manifest=manifest), "holdout", left_out)
 
 
 def find_spoilt(

@@ -19,6 +19,9 @@ def scores_view(metrics: dict[str, Any]) -> RenderableType:
         figures = f"perplexity {number(metrics['perplexity'])}, loss {number(metrics['loss'])}"
         text = "held-out text" if metrics["loss_split"] == "holdout" else "training text"
         notes.append((text, figures))
+        if spoilt := metrics.get("spoilt_documents"):
+            told = f"{counted(spoilt, 'held-out document')} that an earlier model trained on"
+            notes.append(("left out", told))
     return Group(*([table(rows, _HEADER, right=[2, 3, 4]), ""] if rows else []), table(notes))
 
 

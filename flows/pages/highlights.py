@@ -111,6 +111,10 @@ def _scores(evaluation: Artifact, workspace: Workspace) -> str:
     if "perplexity" in metrics:
         kind = "held-out" if metrics["loss_split"] == "holdout" else "training"
         notes.append(f"Perplexity on {kind} text is {number(metrics['perplexity'])}.")
+        if spoilt := metrics.get("spoilt_documents"):
+            notes.append(
+                f"Held-out documents left out, as an ancestor trained on them: {spoilt:,}."
+            )
     return page(table(header, rows, right=range(2, 6)), text(" ".join(notes)))
 
 

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from xxhash import xxh3_128_digest
 
 from danlu.lineage.ledgers import where
+from danlu.lineage.texts import STORED_OF_LEFT_OUT
 from danlu.recipe.filters import FilterChoice
 from danlu.text import minhash
 from danlu.text.urls import canonical_url
@@ -22,7 +23,6 @@ from tasks.corpus.columns import DIGEST, Column, to_binary, with_columns
 from tasks.corpus.filters import SELECTION_REASONS, Cleaner, filter_settings
 from tasks.corpus.records import BAD_RECORD, Record
 
-_EXCERPT = 400  # all that is stored of a record that its reader dropped
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _PLAIN_FIELDS = ("position", "text", "id", "url", "date", "reason", "note", "file")
 
@@ -36,7 +36,7 @@ class Preparer:
     def batch_of(self, records: list[Record]) -> pa.Table:
         cleaner = Cleaner(self.filters)
         # The cleaner does not mask what is dropped already.
-        excerpt = 0 if filter_settings(self.filters)["mask"] else _EXCERPT
+        excerpt = 0 if filter_settings(self.filters)["mask"] else STORED_OF_LEFT_OUT
         languages, faulted = [], []
         for record in records:
             if arrived_dropped := record.reason is not None:

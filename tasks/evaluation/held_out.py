@@ -1,10 +1,10 @@
-"""The export's loss on held-out text."""
+"""The export's loss on held-out text that neither it nor an ancestor has trained on."""
 
 import json
 import math
 from typing import NamedTuple
 
-from danlu.workspace import Artifact, digest_of
+from danlu.workspace import Artifact, Workspace, digest_of
 from ray_train.launcher import Json
 from tasks.evaluation.jobs import JobData, JobRunner, RayJob
 from tasks.stage import Job
@@ -26,10 +26,14 @@ class Probe(NamedTuple):
         return cls(*(model.manifest.settings[key] for key in keys))
 
 
-def measure_held_out(job: Job, probe: Probe | None = None) -> Json:
+def measure_held_out(workspace: Workspace, job: Job, probe: Probe | None = None) -> Json:
     """By the model's own probe, unless one is given."""
+    from tasks.unseen import unseen_holdout
+
     model, tokens = job.inputs["model"], job.inputs["tokens"]
-    text = _validation_text(probe or Probe.of(model), tokens)
+    start = model.manifest.inputs.get("pretrained")
+    holdout = unseen_holdout(workspace, tokens, workspace.get(start.ref) if start else None, job)
+    text = _validation_text(probe or Probe.of(model), holdout.tokens, holdout.split)
     settings = {"mode": "as-is", "precision": "fp32"}
     scoring = RayJob("held-out loss", _FUNCTION, 1, settings, text)
     runner = JobRunner(model, job)
@@ -39,13 +43,15 @@ def measure_held_out(job: Job, probe: Probe | None = None) -> Json:
     return {
         "loss": loss,
         "perplexity": None if loss is None else math.exp(loss),
-        "loss_split": "holdout" if tokens.metrics["holdout_tokens"] else "train",
+        "loss_split": holdout.split,
+        "spoilt_documents": holdout.left_out,
     }
 
 
-def _validation_text(probe: Probe, tokens: Artifact) -> JobData:
+def _validation_text(probe: Probe, tokens: Artifact, split: str) -> JobData:
     from ray_train.batches import describe_validation
 
-    facts = describe_validation(tokens, *probe).model_dump()
+    facts = describe_validation(tokens, *probe, split=split).model_dump()
     content = json.dumps({"train": [], "asked": [], "facts": facts}).encode()
-    return JobData(content, digest_of(tokens.manifest.content, probe))  # whatever their location
+    shards = [shard["checksum"] for shard in facts["shards"]]  # whatever their location
+    return JobData(content, digest_of(tokens.manifest.content, probe, shards))

@@ -131,7 +131,8 @@ class EvaluationStage(TasksStage):
         return sources
 
     def build(self, job: Job) -> Built:
-        held_out = measure_held_out(job)  # first and alone, to leave every core to the tasks
+        # First and alone, to leave every core to the tasks.
+        held_out = measure_held_out(self.workspace, job)
         return Built(held_out | super().build(job).metrics)
 
     def checks(self) -> list[Check]:

@@ -24,7 +24,7 @@ class VariantEvaluation(EvaluationStage):
         return super().settings(inputs) | {"probe": self.probe and self.probe._asdict()}
 
     def build(self, job: Job) -> Built:
-        held_out = measure_held_out(job, self.probe) if self.probe else {}
+        held_out = measure_held_out(self.workspace, job, self.probe) if self.probe else {}
         return Built(held_out | TasksStage.build(self, job).metrics)
 
     def checks(self) -> list[Check]:

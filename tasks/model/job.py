@@ -9,7 +9,7 @@ from danlu import progress
 from danlu.formats.tokenizer import read_vocabulary
 from danlu.recipe import Recipe
 from danlu.recipe.corpus import source_shares
-from danlu.workspace import Artifact, Store, digest_of
+from danlu.workspace import Artifact, Store, Workspace, digest_of
 from ray_train.batches import describe_validation
 from ray_train.batches.shards import count_tokens, list_shards
 from ray_train.batches.stream import Stream
@@ -27,6 +27,7 @@ from ray_train.job import (
 from tasks.model.papers import paper_for
 from tasks.model.settings import ModelSettings, count_steps
 from tasks.stage import Job
+from tasks.unseen import unseen_holdout
 
 _WARMUP_SHARE = 0.06
 _SHARDS_A_TASK = 64
@@ -38,7 +39,11 @@ def describe_training(recipe: Recipe, job: Job) -> TrainingJob:
     text = full = _indexed_text(job, settings, settings.packing)
     if settings.packing != "full-sentences":
         full = _indexed_text(job, settings, "full-sentences")
-    held_out = count_tokens(list_shards(tokens, "holdout"))
+    unseen = unseen_holdout(Workspace(recipe.workspace), tokens, job.inputs.get("pretrained"), job)
+    held_out = count_tokens(list_shards(unseen.tokens, "holdout")) * (unseen.split == "holdout")
+    if unseen.left_out:
+        told = "Validation leaves out the held-out documents that an earlier model trained on"
+        progress.say(f"{told}: {unseen.left_out:,}")
     if not held_out:
         progress.say("No text is held out, so the validation loss is that of training text")
     elif held_out < _ENOUGH_HELD_OUT:
@@ -52,7 +57,7 @@ def describe_training(recipe: Recipe, job: Job) -> TrainingJob:
         optimisation=_optimisation(settings, text, full),
         execution=_execution(recipe),
         text=text,
-        validation=_sample(tokens, settings, "holdout"),
+        validation=_sample(unseen.tokens, settings, unseen.split),
         training_sample=_sample(tokens, settings, "train") if scarce else None,
         tokenizer=_folder(job.inputs["tokenizer"]),
         pretrained=_folder(job.inputs["pretrained"]) if "pretrained" in job.inputs else None,
