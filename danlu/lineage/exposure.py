@@ -1,7 +1,8 @@
 """The models that have been trained on a document, above all on one that was taken down."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from danlu.lineage.graph import Graph, reach
@@ -16,12 +17,22 @@ _WEIGHTS = ("model", "pretrained", "embeddings")
 
 def saw_purged_text(workspace: Workspace, model: Artifact) -> bool:
     """Whether it, or a model that it started from, was trained on a document since purged."""
-    digests = purged_digests(workspace) if model.ref.kind in _WEIGHTS else None
-    return bool(digests and _trained_on(digests, _corpora_learnt(workspace, model)))
+    return bool(those_that_saw_purged_text(workspace, [model]))
+
+
+def those_that_saw_purged_text(workspace: Workspace, artifacts: Iterable[Artifact]) -> set[str]:
+    """Their refs. Only the corpora behind them are read."""
+    models = [each for each in artifacts if each.ref.kind in _WEIGHTS]
+    if not models or not (digests := purged_digests(workspace)):
+        return set()
+    get = cache(workspace.get)
+    learnt = {str(model.ref): _corpora_learnt(get, model) for model in models}
+    tainted = _trained_on(digests, [get(ref) for ref in set().union(*learnt.values())])
+    return {ref for ref, corpora in learnt.items() if corpora & tainted}
 
 
 def all_that_saw_purged_text(graph: Graph) -> set[str]:
-    """The refs of which `saw_purged_text` holds, without reading any ledger twice."""
+    """The same of the whole workspace, working down from its corpora."""
     if not (digests := purged_digests(graph.workspace)):
         return set()
     tainted = _tainted_corpora(graph, digests)
@@ -56,7 +67,7 @@ def _fitted(graph: Graph, corpus: str) -> list[str]:
     return [ref for ref in encoders if _learns_from_its_corpus(graph.workspace.get(ref))]
 
 
-def _corpora_learnt(workspace: Workspace, model: Artifact) -> list[Artifact]:
+def _corpora_learnt(get: Callable[[str], Artifact], model: Artifact) -> set[str]:
     behind, known = [model], set()
     for artifact in behind:
         for ref in (Ref.parse(each.ref) for each in artifact.manifest.inputs.values()):
@@ -65,8 +76,8 @@ def _corpora_learnt(workspace: Workspace, model: Artifact) -> list[Artifact]:
             )
             if teaches and ref not in known:
                 known.add(ref)
-                behind.append(workspace.get(ref))
-    return [each for each in behind if each.ref.kind == "corpus"]
+                behind.append(get(str(ref)))
+    return {str(each.ref) for each in behind if each.ref.kind == "corpus"}
 
 
 def _learns_from_its_corpus(artifact: Artifact) -> bool:

@@ -1,9 +1,9 @@
 """What every look-up says beside a ref: its standing, and whether it saw purged text."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from danlu.lineage.exposure import all_that_saw_purged_text, saw_purged_text
+from danlu.lineage.exposure import all_that_saw_purged_text, those_that_saw_purged_text
 from danlu.lineage.graph import Graph
 from danlu.lineage.standing import STANDS, Standings
 from danlu.workspace import Artifact, Workspace
@@ -22,8 +22,14 @@ TONES = {
 
 
 def marks_of(workspace: Workspace, artifact: Artifact) -> dict[str, Any]:
-    """Of one artifact, reading only the records that bear on it."""
-    return _marks(Standings(workspace), str(artifact.ref), saw_purged_text(workspace, artifact))
+    return marks_of_each(workspace, [artifact])[str(artifact.ref)]
+
+
+def marks_of_each(workspace: Workspace, artifacts: Sequence[Artifact]) -> dict[str, dict[str, Any]]:
+    """By ref. It reads only the records that bear on them, so damage elsewhere stops nothing."""
+    standings, exposed = Standings(workspace), those_that_saw_purged_text(workspace, artifacts)
+    refs = (str(each.ref) for each in artifacts)
+    return {ref: _marks(standings, ref, ref in exposed) for ref in refs}
 
 
 def marker(graph: Graph) -> Callable[[str], dict[str, Any]]:

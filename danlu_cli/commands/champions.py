@@ -1,8 +1,7 @@
 from argparse import Namespace
 
 from danlu.errors import InputError
-from danlu.lineage.graph import Graph
-from danlu.lineage.marks import marker
+from danlu.lineage.marks import marks_of_each
 from danlu.workspace import Ref, Workspace, champions
 from danlu_cli.commands import Result, existing_workspace
 from danlu_cli.views.champions import moves_view
@@ -32,8 +31,8 @@ def chosen_name(workspace: Workspace, given: str | None) -> str:
 
 def history(workspace: Workspace, name: str, remark: str = "") -> Result:
     moves = champions.moves(workspace, name)
-    marks = marker(Graph(workspace))
-    today = {move.model: marks(move.model) for move in moves}
+    models = workspace.load_all({Ref.parse(move.model) for move in moves})
+    today = marks_of_each(workspace, models)
     described = [
         move.model_dump(mode="json") | {key: today[move.model][key] for key in _TODAY}
         for move in moves

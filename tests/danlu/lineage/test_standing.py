@@ -146,6 +146,14 @@ def test_when_nothing_stands_the_error_says_why(line):
         line.workspace.get("model/新闻")
 
 
+def test_damage_elsewhere_stops_no_rollback_or_export(line, ask, tmp_path):
+    promote(line.workspace, "新闻", line.month())
+    other = line.add("corpus", name="other").manifest
+    line.workspace.store.write(f"manifests/corpus/{other.fingerprint}.json", b"{")
+    assert ask(line.workspace, "rollback")[0] == 0
+    assert ask(line.workspace, "export", "model/新闻", tmp_path / "out", "--json")[1]["champion"]
+
+
 def test_gc_keeps_what_a_name_means(line):
     for _ in range(3):
         line.verdict(line.month(), "refuse")
