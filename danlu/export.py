@@ -102,8 +102,8 @@ def _copy_folder(
 
 def _as_of_today(card: str, artifact: Artifact, marks: Marks) -> str:
     """A stored card was written before any gate or verdict had spoken."""
-    standing = ": ".join(filter(None, [f"**{marks['standing']}**", marks["standing_reason"]]))
-    told = f"Standing of `{artifact.ref}` on {date.today()}, when it was exported: {standing}."
+    told = f"Standing of `{artifact.ref}` when exported on {date.today()}: **{marks['standing']}**"
+    told += f" ({marks['standing_reason']})." if marks["standing_reason"] else "."
     if marks["saw_purged_text"]:
         told += f"\n\nIt **{SAW_PURGED}**: {PURGE_WARNING}."
     if shape := artifact.manifest.settings.get("shape"):  # 0.1.0 wrote the method's name here

@@ -180,5 +180,7 @@ def test_commands_say_what_they_pass_over_and_what_they_ship(line, ask, tmp_path
     status, printed = ask(workspace, "export", "model/新闻@2", tmp_path / "bad")
     assert status == 0 and "Warning: model/新闻@2 is refused: verdict/新闻@1 refused it" in printed
     card = (tmp_path / "bad/README.md").read_text("utf-8")
-    assert re.search(r"# 新闻\n\nStanding .* \*\*refused\*\*: verdict.*\n\nA BERT model of 6", card)
+    assert re.search(
+        r"# 新闻\n\nStanding .* \*\*refused\*\* \(verdict.*\n\nA BERT model of 6", card
+    )
     assert workspace.verify()["status"] == "ok"
