@@ -58,7 +58,8 @@ def documents(folder: Path, count: int, versions: int) -> None:
         "why ID": ([document["id"]], 2),
         "why URL": ([document["url"].replace("https://", "http://www.")], "none"),
         "why TEXT, with a word changed": ([" ".join([*words[:50], "new", *words[51:]])], 5),
-        "why --passage TEXT": (["--passage", " ".join(words[30:45])], "none"),
+        "why TEXT, a sentence": ([" ".join(words[30:45])], 5),
+        "why TEXT, four words": ([" ".join(words[30:34])], 5),
     }
     rows = [
         (title, *timed(workspace, ["why", *query], document["position"]), target)

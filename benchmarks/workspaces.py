@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from danlu.formats.corpus import CACHE, DOCUMENT_COLUMNS, write_table
+from danlu.formats.corpus import CACHE, DOCUMENT_COLUMNS, INDEX, CorpusShard, write_table
 from danlu.text import minhash
 from danlu.workspace import (
     Checksum,
@@ -113,6 +114,7 @@ def many_documents(folder: Path, count: int, versions: int) -> tuple[Workspace, 
     store, banding = writer.workspace.store, minhash.Banding.for_threshold(0.8)
     corpus, shards = store / "data/corpus/all/0", max(count // SHARD_DOCUMENTS, versions)
     files: list[dict[str, Checksum]] = [{} for _ in range(versions)]
+    index = []
     for number in range(shards):
         records = _records(number, count // shards)
         signatures = minhash.sign(minhash.shingles(records["text"]), permutations(store / CACHE))
@@ -120,6 +122,8 @@ def many_documents(folder: Path, count: int, versions: int) -> tuple[Workspace, 
         ledger = with_columns(records, bands=bands).drop_columns(["text", "split", "language"])
         path = f"documents/{number:06}-train.parquet"
         checksum = write_table(corpus, path, records.select(DOCUMENT_COLUMNS))
+        size = pc.sum(pc.binary_length(records["text"])).as_py()
+        index.append(asdict(CorpusShard(path, "text", "train", len(records), size)))
         for version in range(number * versions // shards, versions):
             own = store / f"data/corpus/{version}/0"
             ledger = with_columns(ledger, cluster=np.full(len(ledger), version))
@@ -130,6 +134,8 @@ def many_documents(folder: Path, count: int, versions: int) -> tuple[Workspace, 
         if number == 0:
             document = records.slice(len(records) // 2, 1).to_pylist()[0]
     for version, own_files in enumerate(files):
+        own_index = [shard for shard in index if shard["path"] in own_files]
+        own_files[INDEX] = (store / f"data/corpus/{version}/0").write_json(INDEX, own_index)
         made = writer.add("corpus", "big", folder=f"data/corpus/{version}/0", files=own_files)
         writer.add(
             "model", "big", inputs={"tokens": writer.add("tokens", "big", inputs={"corpus": made})}

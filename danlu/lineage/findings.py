@@ -10,12 +10,12 @@ from danlu.wording import counted, size
 Json = dict[str, Any]
 
 _DROPS = "`danlu export CORPUS FILE --dropped` lists them"
-_SOURCES = "Search the source files for a passage; a whole document is still found by its hashes"
+_HASHES = "Only a whole document can be found there, by its hashes; for less, search the sources"
 _GAPS = {
     "too_large": "{texts} ({size}), past what is read unasked. To search it all, {everything}",
     "damaged": "{texts} in shards that could not be opened. `danlu verify` names the files",
-    "collected": f"{{texts}} of corpora that `danlu gc` has collected. {_SOURCES}",
-    "uncached": f"{{texts}} of dropped records, gone from the cache. {_SOURCES}",
+    "collected": f"{{texts}} of corpora that `danlu gc` has collected. {_HASHES}",
+    "uncached": f"{{texts}} of dropped records, gone from the cache. {_HASHES}",
     "purged": "{texts} erased by a purge. An id, a URL or the whole text still finds the record",
     "unreadable": f"{{records}} that could not be read. {_DROPS}",
     "left_out": "{records} left out while reading, for a date, a domain or a kind of file, with at "
@@ -38,18 +38,17 @@ def headline(answer: Json) -> str:
     if answer["found"] == "exact":
         return "Found word for word."
     corpus = f"corpus named {answer['name']}" if answer["name"] else "corpus"
+    absent = f"No {corpus} has this id, URL or text."
     if answer["not_searched"]:
-        absent = "Not found in what was searched, but some text was not searched."
-    else:
-        absent = f"No {corpus} has this id, URL or text."
-    return f"{absent} What follows only resembles it." if answer["found"] else absent
+        absent = "Not found so far: some text was not searched."
+    return f"{absent} What follows resembles it." if answer["found"] else absent
 
 
 def closeness(match: Json) -> str:
     if match["verbatim"]:
         return "has it word for word"
     if match["share"] is None:
-        return f"only resembles it: about {match['similarity']:.0%} alike, by its hashes"
+        return f"is about {match['similarity']:.0%} alike, by its hashes alone"
     if match["share"] == 1:
         return "only resembles it: all the words match, but not in one piece"
     return f"only resembles it: {floor(100 * match['share'] + 1e-9)}% of the words match"
@@ -62,6 +61,8 @@ def extent(answer: Json, controls: Controls) -> list[str]:
         matches = f", of which {read['matches']:,} matched" if answer["more"] else ""
         texts = f"{counted(read['texts'], 'different text')} ({size(read['bytes'])})"
         sentences.append(f"Searched {texts}, kept or dropped, of every version{matches}.")
+    elif answer["matched_by"] == "id":
+        sentences.append(f"To search the documents' text for it instead, {controls.everything}.")
     if answer["more"]:
         shown = len(answer["documents"])
         sentences.append(f"More documents match than the {shown} shown: {controls.more}.")

@@ -11,8 +11,6 @@ from functools import partial
 from typing import Literal
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from danlu.formats.corpus import (
     LEDGER,
@@ -29,14 +27,19 @@ from danlu.lineage.ledgers import (
     flags_of,
     in_parallel,
     keys_of,
+    mask,
     numbers_of,
     shard_of,
 )
+from danlu.lineage.texts import UNREADABLE
 from danlu.workspace import Artifact, Store, Workspace
 from danlu.workspace.purges import purged_digests
 
 Gap = Literal["too_large", "damaged", "collected", "uncached", "purged", "unreadable", "left_out"]
 
+Textless = Counter[tuple[Gap, str, str]]  # records, by source and file too
+
+_WHY_TEXTLESS: dict[str, Gap] = {"bad_record": "unreadable", PURGED: "purged"}
 _COLUMNS = ("digest", "fate", "reason", "source", "file")
 _NONE = np.zeros(0, np.uint64)
 
@@ -69,7 +72,7 @@ class _Ledger:
     documents: dict[str, np.ndarray]  # by fate
     dropped: np.ndarray
     purged: np.ndarray
-    textless: Counter[tuple[Gap, str, str]]  # records, by source and file
+    textless: Textless
 
 
 def inventory(workspace: Workspace, corpora: Sequence[Artifact]) -> Inventory:
@@ -77,7 +80,7 @@ def inventory(workspace: Workspace, corpora: Sequence[Artifact]) -> Inventory:
     erased = np.unique(np.frombuffer(b"".join(purged_digests(workspace)), np.uint64)[::2])
     holdings: list[Holding] = []
     held = collected = dropped = purged = _NONE
-    textless = Counter[tuple[Gap, str, str]]()
+    textless = Textless()
     for corpus, ledgers, own_textless in _new_ledgers(reversed(corpora)):
         sizes = {shard.path: shard.bytes for shard in corpus_shards(corpus.store)}
         here, gone = [], []
@@ -110,9 +113,9 @@ def inventory(workspace: Workspace, corpora: Sequence[Artifact]) -> Inventory:
 
 def _new_ledgers(
     corpora: Iterable[Artifact],
-) -> Iterator[tuple[Artifact, dict[str, _Ledger], Counter[tuple[Gap, str, str]]]]:
+) -> Iterator[tuple[Artifact, dict[str, _Ledger], Textless]]:
     """For each corpus, the files that no earlier one has too, and all its records without text."""
-    met: dict[tuple[bytes, bool], Counter[tuple[Gap, str, str]]] = {}
+    met: dict[tuple[bytes, bool], Textless] = {}
     for corpus in corpora:
         paths = [path for path in corpus.manifest.files if path.startswith(f"{LEDGER}/")]
         digests = in_parallel(partial(digest_of_columns, corpus.store, columns=_COLUMNS), paths)
@@ -120,7 +123,7 @@ def _new_ledgers(
         new = [path for path in paths if keys[path] not in met]
         ledgers = dict(zip(new, in_parallel(partial(_read, corpus.store), new), strict=True))
         met |= {keys[path]: ledger.textless for path, ledger in ledgers.items()}
-        textless = Counter[tuple[Gap, str, str]]()
+        textless = Textless()
         for path in paths:
             textless.update(met[keys[path]])
         yield corpus, ledgers, textless
@@ -131,18 +134,13 @@ def _read(corpus: Store, path: str) -> _Ledger:
     keys, fates, reasons = keys_of(table["digest"]), table["fate"], table["reason"]
     purged, has_text = flags_of(reasons, PURGED), np.ones(len(keys), bool)
     has_text[among(table["digest"], [NO_TEXT])] = False
-    textless = Counter[tuple[Gap, str, str]]()
-    if not has_text.all():
-        blank = table.filter(pc.is_in(table["digest"], table["digest"].slice(has_text.argmin(), 1)))
-        for reason, source, file in zip(*(blank[c].to_pylist() for c in _COLUMNS[2:]), strict=True):
-            if reason != "empty":
-                gaps: dict[str, Gap] = {"bad_record": "unreadable", PURGED: "purged"}
-                textless[gaps.get(reason, "left_out"), source, file] += 1
+    blank = table.filter(mask(~has_text & ~flags_of(reasons, "empty")))
+    places = zip(*(blank[name].to_pylist() for name in ("reason", "source", "file")), strict=True)
     return _Ledger(
         documents={fate: keys[flags_of(fates, fate)] for fate in SPLITS},
         dropped=keys[flags_of(fates, "dropped") & has_text],
         purged=keys[purged & has_text],
-        textless=textless,
+        textless=Counter((_WHY_TEXTLESS.get(r, "left_out"), s, f) for r, s, f in places),
     )
 
 
@@ -152,7 +150,7 @@ def _in_cache(workspace: Store, wanted: np.ndarray) -> tuple[list[Holding], np.n
     def look(path: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         try:
             batch = read_columns(workspace, path, ["digest", "bytes"])
-        except (OSError, pa.ArrowException):  # the cache may be cleared at any time
+        except UNREADABLE:  # the cache may be cleared at any time
             return np.zeros(0, bool), np.zeros(0, int), np.zeros(0, int)
         keys, sizes = keys_of(batch["digest"]), numbers_of(batch["bytes"])
         rows = _are_in(keys, wanted) & (sizes > 0)

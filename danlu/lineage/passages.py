@@ -18,7 +18,6 @@ from danlu.text.minhash import SHINGLE_WORDS
 from danlu.text.word_hashes import Hashes, shingle_hashes, word_hashes
 from danlu.text.words import UNSPACED_CLASS, words
 
-_SIEVE_BITS = 18
 _LETTER = rf"(?:[^\W{UNSPACED_CLASS}]|[\u0300-\u036f])"
 _WRITTEN_WORD = re.compile(rf"{_LETTER}+|\S")
 _BLOCK = 1000  # characters, at least: a long text is quoted from its best two blocks
@@ -56,8 +55,10 @@ class Passage:
             self._runs, self._order, self._repeats = np.unique(
                 runs, return_inverse=True, return_counts=True
             )
-            self._sieve = np.zeros(1 << _SIEVE_BITS, bool)
-            self._sieve[self._runs >> 64 - _SIEVE_BITS] = True
+            # A sieve of the runs' top bits spares nearly every other run the search.
+            self._shift = 64 - min(len(runs).bit_length() + 10, 26)
+            self._sieve = np.zeros(1 << 64 - self._shift, bool)
+            self._sieve[self._runs >> self._shift] = True
 
     def overlaps(self, texts: pa.Array) -> Overlaps:
         if not self._words:  # signs or emoji, which are looked for as they are
@@ -77,7 +78,7 @@ class Passage:
     def _shares(self, hashed: Hashes, least: float) -> tuple[np.ndarray, np.ndarray]:
         """The rows that hold more than this share of the words, and their shares."""
         theirs, length = shingle_hashes(hashed, self._width), len(self._words)
-        places = np.flatnonzero(self._sieve[(theirs.values >> 64 - _SIEVE_BITS).view(np.int64)])
+        places = np.flatnonzero(self._sieve[(theirs.values >> self._shift).view(np.int64)])
         runs = np.searchsorted(self._runs, theirs.values[places]) % len(self._runs)
         known = self._runs[runs] == theirs.values[places]
         rows, runs = _rows_at(theirs, places[known]), runs[known]
@@ -144,11 +145,10 @@ class Passage:
 
     def _stretches(self, theirs: list[str]) -> Iterator[Span]:
         """The first and last word of each stretch that matches."""
-        length = len(self._words)
-        for at, word in enumerate(theirs):
-            if word == self._words[0] and theirs[at : at + length] == self._words:
-                yield at, at + length - 1
-                return
+        before, whole, _ = f" {' '.join(theirs)} ".partition(f" {' '.join(self._words)} ")
+        if whole:
+            yield before.count(" "), before.count(" ") + len(self._words) - 1
+            return
         own, matched = set(_runs_of(self._words, self._width)), [False] * len(theirs)
         for at, run in enumerate(_runs_of(theirs, self._width)):
             if run in own:

@@ -17,7 +17,7 @@ from danlu.lineage.inventory import Gap, Holding, inventory
 from danlu.lineage.ledgers import in_parallel, mask, numbers_of, strings, where
 from danlu.lineage.passages import Passage
 from danlu.lineage.resemblance import near_copies
-from danlu.lineage.texts import STORED_OF_LEFT_OUT, quotable_texts
+from danlu.lineage.texts import STORED_OF_LEFT_OUT, UNREADABLE, quotable_texts
 from danlu.workspace import Artifact, Workspace
 
 READ_UNASKED = 1_000_000_000  # bytes of text
@@ -71,7 +71,7 @@ def search(
     def read(holding: Holding) -> Search:
         try:
             return _search_file(holding, passage, most)
-        except (OSError, pa.ArrowException):
+        except UNREADABLE:
             gap: Gap = "uncached" if holding.is_cached else "damaged"
             return Search(gaps=Counter({gap: holding.texts}))
         finally:

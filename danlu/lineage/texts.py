@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from danlu.formats.corpus import cached_batches, read_columns
@@ -12,15 +13,19 @@ from danlu.workspace import Store, Workspace
 from danlu.workspace.purges import purged_digests
 
 STORED_OF_LEFT_OUT = 400  # characters, of a record that its reader dropped
+UNREADABLE = (OSError, pa.ArrowException)  # what reading a missing or damaged file raises
 
 
 def quotable_texts(workspace: Workspace, sightings: Iterable[Sighting]) -> dict[bytes, str]:
-    """As `stored_texts`, less whatever a purge that was cut short has left."""
+    """Never what a purge that was cut short has left. A damaged shard is passed over."""
     purged = purged_digests(workspace)
-    return stored_texts(workspace, (e for e in sightings if e.fields["digest"] not in purged))
+    unpurged = (each for each in sightings if each.fields["digest"] not in purged)
+    return stored_texts(workspace, unpurged, ignoring=UNREADABLE)
 
 
-def stored_texts(workspace: Workspace, sightings: Iterable[Sighting]) -> dict[bytes, str]:
+def stored_texts(
+    workspace: Workspace, sightings: Iterable[Sighting], ignoring: tuple[type[Exception], ...] = ()
+) -> dict[bytes, str]:
     """By digest. A dropped record's text is only in the cache, and a purged one's is nowhere."""
     homes: dict[bytes, Sighting | None] = {}
     for each in sightings:
@@ -30,7 +35,13 @@ def stored_texts(workspace: Workspace, sightings: Iterable[Sighting]) -> dict[by
     for digest, home in homes.items():
         if home and home.shard:
             shards.setdefault((home.corpus.store, home.shard), {})[home.fields["id"]] = digest
-    found = in_parallel(lambda shard: _from_shard(*shard, shards[shard]), shards)
+
+    def read(shard: tuple[Store, str]) -> dict[bytes, str]:
+        with suppress(*ignoring):
+            return _from_shard(*shard, shards[shard])
+        return {}
+
+    found = in_parallel(read, shards)
     texts = {digest: text for each in found for digest, text in each.items()}
     if missing := homes.keys() - texts.keys():
         search = partial(_from_batch, workspace.store, missing)

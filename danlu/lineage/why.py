@@ -37,25 +37,24 @@ def why(
         raise InputError(f"a limit of {limit} would show nothing", fix="give 1 or more")
     query, graph = query.encode(errors="replace").decode(), Graph(workspace)
     corpora = graph.corpora(name)
-    answer = {"query": query[:_EXCERPT], "name": name}
+    answer: dict[str, Any] = {"query": query[:_EXCERPT], "name": name}
     matched_by, named = _by_id_or_url(corpora, query)
+    coverage = {"passages_searched": False, "searched": None, "not_searched": []}
     if passage or not named:
         from danlu.lineage.matches import Matches  # an id needs no Numba
 
         matches = Matches(workspace, corpora, query, limit, everything=passage)
+        coverage = matches.coverage()
         if matches.records or not named:
-            return answer | _by_text(graph, corpora, matches, limit, passage)
+            return answer | _by_text(graph, corpora, matches, limit, passage) | coverage
     histories = list(histories_of(named).values())
-    teller = _Teller(graph, corpora, histories[:limit])
-    return answer | {
+    answer |= {
         "matched_by": matched_by,
         "found": "exact",
-        "documents": teller.stories(),
+        "documents": _Teller(graph, corpora, histories[:limit]).stories(),
         "more": len(histories) > limit,
-        "passages_searched": False,
-        "searched": None,
-        "not_searched": [],
     }
+    return answer | coverage
 
 
 def _by_id_or_url(corpora: Sequence[Artifact], query: str) -> tuple[str, list[Sighting]]:
@@ -82,7 +81,7 @@ def _by_text(
         "found": found or None,
         "documents": documents,
         "more": len(matches.records) > limit,
-    } | matches.coverage()
+    }
 
 
 def histories_of(sightings: list[Sighting]) -> dict[tuple[Any, ...], History]:

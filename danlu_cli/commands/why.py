@@ -8,7 +8,9 @@ from danlu_cli.views.why import why_view
 def call(arguments: Namespace) -> Result:
     workspace = existing_workspace(arguments)
     query = _piped() if arguments.query == "-" else arguments.query
-    answer = workspace.why(query, name=arguments.name, passage=arguments.passage)
+    answer = workspace.why(
+        query, name=arguments.name, passage=arguments.passage, limit=arguments.limit
+    )
     return Result(answer, lambda: why_view(answer))
 
 

@@ -65,7 +65,10 @@ def _why(add: Add) -> ArgumentParser:
     why.add_argument("query", metavar="QUERY", help="an id, a URL or text; - reads standard input")
     why.add_argument("--name", help="look only in the corpora of this name")
     why.add_argument(
-        "--passage", action="store_true", help="read every document, for those that hold the text"
+        "--passage", action="store_true", help="search all the stored text, and before any id"
+    )
+    why.add_argument(
+        "--limit", type=int, default=10, metavar="N", help="show up to N documents (default: 10)"
     )
     return why
 

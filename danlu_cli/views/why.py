@@ -8,6 +8,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from danlu.lineage import findings
+from danlu.lineage.marks import words
 from danlu_cli.views.text import heading, printable, table
 
 Json = dict[str, Any]
@@ -85,4 +86,4 @@ def _corpora(corpora: list[Json]) -> Iterator[str]:
 
 def model_line(model: Json) -> str:
     how = "trained on it in" if model["how"] == "directly" else "started from"
-    return f"{model['ref']}{' (champion)' * model['champion']}: {how} {model['through']}"
+    return f"{model['ref']} ({', '.join(words(model))}): {how} {model['through']}"

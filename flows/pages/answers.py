@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from danlu.lineage import findings
+from danlu.lineage import findings, marks
 from danlu.lineage.listing import headline
 from flows.pages.markdown import bullets, heading, page, section, table, text
 
@@ -22,12 +22,16 @@ def ls_page(listed: list[Json]) -> str:
         for each in newest
     ]
     shown = f"The newest {len(rows)} of {len(listed):,}." if len(listed) > len(rows) else ""
-    return page(shown, table(("Artifact", "Status", "Made (UTC)", ""), rows)) or "No artifacts."
+    return page(shown, table(("Artifact", "Standing", "Made (UTC)", ""), rows)) or "No artifacts."
 
 
 def _standing(artifact: Json) -> str:
-    words = [artifact["status"], artifact.get("altered"), artifact.get("champion") and "champion"]
-    return ", ".join(filter(None, words))
+    return ", ".join(marks.words(artifact))
+
+
+def standing_section(ref: str, marked: Json) -> str:
+    lines = [f"Standing of {ref}: {_standing(marked)}.", *marks.warnings(ref, marked)]
+    return page(*map(text, lines))
 
 
 def _headline(artifact: Json) -> str:
@@ -81,15 +85,14 @@ def why_page(answer: Json) -> str:
 def _story(document: Json, role: str) -> str:
     place = ", ".join(filter(None, (document[key] for key in ("source", "file", "position"))))
     match = document.get("match")
-    context = match and _context(match["context"])
+    context = _context(match["context"]) if match else ""
+    stored = "purged" if document["purged"] else document["text"] or "not stored"
     facts = {
         "Origin": place,
         "URL": document["url"],
         "Fate": f"{_fate(document)} in {document['corpus']}",
         "Note": document["note"],
-        "Text": "purged"
-        if document["purged"]
-        else not context and (document["text"] or "not stored"),
+        "Text": None if context else stored,
     }
     corpora = [(c["ref"], "yes" if c["accepted"] else "no", _fate(c)) for c in document["corpora"]]
     models = [(m["ref"], _standing(m), f"{m['how']}, {m['through']}") for m in document["models"]]
@@ -97,10 +100,10 @@ def _story(document: Json, role: str) -> str:
     return page(
         heading(f"{role}{document['id']}"),
         text(f"This document {findings.closeness(match)}.") if match else "",
-        context or "",
+        context,
         bullets(f"{label}: {fact}" for label, fact in facts.items() if fact),
         table(("Corpus", "Accepted", "Fate"), corpora),
-        table(("Trained on it", "Status", "How"), models) or "No model was trained on it.",
+        table(("Trained on it", "Standing", "How"), models) or "No model was trained on it.",
         _story(original, "It is a copy of ") if original else "",
     )
 

@@ -2,18 +2,35 @@
 
 from typing import Literal
 
+from pydantic import Field
+
+from danlu import progress
 from danlu.errors import InputError
 from danlu.lineage.listing import STATUSES
+from danlu.lineage.marks import marks_of
 from danlu.recipe import load_recipe
 from danlu.workspace import Workspace
 from danlu.workspace.questions import Direction
 from danlu.workspace.refs import KINDS
-from flows.pages.answers import diff_page, files_section, ls_page, why_page
+from flows.pages.answers import diff_page, files_section, ls_page, standing_section, why_page
 from flows.pages.markdown import heading, page, text
 from flows.pages.publishing import publish
 from flows.pages.stages import artifact_page, lineage_graph
 from flows.serving.forms import Form, one_of
 from flows.serving.served import standing_overrides
+
+
+class _Notes:
+    """What is said while a question is answered, such as the versions that a ref passed over."""
+
+    def __init__(self) -> None:
+        self.messages: dict[str, None] = {}  # each once
+
+    def changed(self, bar: progress.Bar) -> None:
+        pass
+
+    def said(self, message: str) -> None:
+        self.messages[message] = None
 
 
 class LookupForm(Form):
@@ -26,7 +43,11 @@ class LookupForm(Form):
     tells what became of a document."""
     subject: str = ""
     """For show, lineage and diff: a ref, by default the recipe's latest model. For why: a
-    document's id, URL or text. For ls: a name, if only one line is wanted."""
+    document's id or URL, or some of its words. For ls: a name, if only one line is wanted."""
+    passage: bool = False
+    """For why: search all the stored text, however long that takes."""
+    limit: int = Field(10, ge=1, le=200)
+    """For why: the most documents to show."""
     other: str = ""
     """For diff: the ref to compare with, by default the champion."""
     direction: Direction = "up"
@@ -44,18 +65,22 @@ class LookupForm(Form):
         workspace = Workspace(recipe.workspace)
         if not workspace.exists:
             raise InputError("there is no workspace yet", recipe.workspace, "run the line first")
-        publish("answer", text(self.title()[:200]), self._answer(workspace, recipe.name))
+        with progress.listening(notes := _Notes()):
+            answer = self._answer(workspace, recipe.name)
+        publish("answer", text(self.title()[:200]), page(*map(text, notes.messages), answer))
         return "The answer is under Artifacts."
 
     def _answer(self, workspace: Workspace, name: str) -> str:
-        ref = self.subject.strip() or f"model/{name}"
+        ref = self.subject.strip() or f"model/{name}@latest"
         match self.question:
             case "ls":
                 return ls_page(
                     workspace.ls(self.kind, name=self.subject.strip(), status=self.status)
                 )
             case "show":
-                return artifact_page(workspace.get(ref), workspace)
+                artifact = workspace.get(ref)
+                standing = standing_section(str(artifact.ref), marks_of(workspace, artifact))
+                return page(standing, artifact_page(artifact, workspace))
             case "lineage":
                 found = workspace.lineage(ref, self.direction)
                 graph = lineage_graph(workspace, ref, self.direction)
@@ -65,4 +90,4 @@ class LookupForm(Form):
                     workspace.diff(ref, self.other.strip() or f"model/{name}@champion")
                 )
             case "why":
-                return why_page(workspace.why(self.subject))
+                return why_page(workspace.why(self.subject, passage=self.passage, limit=self.limit))

@@ -1,0 +1,47 @@
+import re
+
+from hypothesis import example, given
+
+from flows.pages.answers import why_page
+from tests.flows.pages.test_page_markdown import documents, render, shown
+
+
+def answer(*pieces, gaps=()):
+    context = [{"text": text, "matched": place % 2 == 1} for place, text in enumerate(pieces)]
+    document = dict.fromkeys(("source", "file", "position", "url", "reason", "note", "text")) | {
+        "id": "a",
+        "fate": "kept",
+        "corpus": "corpus/news@1",
+        "purged": False,
+        "corpora": [],
+        "models": [],
+        "match": {"verbatim": False, "share": 7 / 12, "context": context},
+    }
+    return {
+        "name": None,
+        "matched_by": "passage",
+        "found": "resemblance",
+        "documents": [document],
+        "more": False,
+        "searched": {"texts": 5, "bytes": 10**9, "matches": 1},
+        "not_searched": list(gaps),
+    }
+
+
+@given(documents, documents, documents)
+@example("鲁", "_迅_", "鲁")
+@example("![a](", "b", ")")
+def test_a_quotation_stays_text_with_only_its_match_in_bold(before, match, after):
+    html = render(why_page(answer(before, match, after)))
+    parts = re.search("<blockquote>\n<p>(.*)«<strong>(.*)</strong>»(.*)</p>", html).groups()
+    assert [shown(each).split() for each in parts] == [e.split() for e in (before, match, after)]
+
+
+def test_a_resemblance_is_no_find_and_the_form_offers_the_rest():
+    too_large = {"cause": "too_large", "count": 1200, "bytes": 3 * 10**9}
+    page = why_page(answer("a ", "b", " c", gaps=[too_large]))
+    assert "Found" not in page
+    assert "only resembles it: 58% of the words match" in page
+    assert "> a «**b**» c" in page
+    assert "1,200 texts (3 GB)" in page
+    assert "ask again with Passage switched on" in page
