@@ -10,6 +10,8 @@ SAME_LANGUAGES = "new text is in the usual languages"
 SAME_LENGTHS = "new documents are of the usual length"
 SAME_DROP_RATE = "new records are dropped at the usual rate"
 TOKENIZER_FITS = "the champion's tokenizer fits the new text"
+NOT_FORMULAIC = "new text is as varied as earlier text"
+NOT_SCRAMBLED = "new text has its words in order"
 
 _IF_MEANT = "if the change is meant, retrain once with --set gates.drift.enabled=false"
 
@@ -34,4 +36,6 @@ def drift_checks(gate: DriftGate, new_files: str) -> list[Check]:
         limit(SAME_LENGTHS, "arrivals", "length_ratio", "max_length_ratio"),
         limit(SAME_DROP_RATE, "arrivals", "drop_rise", "max_drop_rise"),
         limit(TOKENIZER_FITS, "arrivals", "tokenizer_fit", "min_tokenizer_fit"),
+        limit(NOT_FORMULAIC, "arrivals", "formulaic_rise", "max_formulaic_rise"),
+        limit(NOT_SCRAMBLED, "arrivals", "scrambled_rise", "max_scrambled_rise"),
     ]

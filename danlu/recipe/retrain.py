@@ -16,6 +16,8 @@ class Trial(Section):
     and 2MB on GPUs."""
     min_examples: int = Field(10, ge=2)
     """With fewer held-out passages of new text, the verdict is `cannot tell`."""
+    min_gain: float = Field(0.1, ge=0)
+    """The least gain that counts as better: in percent of a loss, or in points of a score."""
     max_forgetting: float = Field(2, ge=0)
     """By how many percent the loss on old held-out text may rise."""
     max_task_drop: float = Field(1, ge=0)
@@ -68,3 +70,7 @@ class DriftGate(Gate):
     """How far the share of a source's records that are dropped may rise, among its new ones."""
     min_tokenizer_fit: float = Field(0.7, ge=0)
     """The bytes that a known token covers in new text, as a share of those in earlier text."""
+    max_formulaic_rise: Share = 0.25
+    """How far the share of text that is spun or generated from new templates may rise."""
+    max_scrambled_rise: Share = 0.25
+    """The same for text whose words are in no order."""

@@ -1,9 +1,9 @@
 """Counts that describe some records, for each source's earlier text and each of its arrivals."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,9 +12,11 @@ import pyarrow.compute as pc
 
 from danlu.formats import tokenizer as tokenizer_format
 from danlu.formats.corpus import CorpusShard, read_table
+from danlu.text.passages import Passage, draw_passages
 from danlu.workspace import Store
 from danlu.workspace.records import Example
 from data_quality.measurements import MAX_EXAMPLES, example
+from tasks.crew import Mapper
 from tasks.drift.arrivals import File
 from tasks.recall import COPIES, Past, Recall, rows_behind
 
@@ -23,8 +25,10 @@ DROPPED = "dropped"  # the key of the examples that are not by language
 
 _TEXTLESS = ("bad_record", "empty")
 _SAMPLED_DOCUMENTS, _SAMPLED_CHARACTERS = 100, 1000  # of each shard, for the tokenizer
+_SAMPLE_BYTES, _PASSAGE_BYTES, _SAMPLED_CHUNKS = 300_000, 1000, 16  # of each group
 
 Group = tuple[str, int]  # a source and an arrival
+Chunk = tuple[int, list[CorpusShard]]  # a part of the ledger, and the shards that it is behind
 
 
 @dataclass
@@ -32,6 +36,7 @@ class Profile:
     counts: Counter[str] = field(default_factory=Counter)
     languages: Counter[str] = field(default_factory=Counter)
     examples: dict[str, list[Example]] = field(default_factory=dict)
+    sample: list[Passage] = field(default_factory=list)  # in a random order
 
     @classmethod
     def joined(cls, profiles: Iterable["Profile"]) -> Self:
@@ -41,6 +46,8 @@ class Profile:
             total.languages.update(profile.languages)
             for key, found in profile.examples.items():
                 total.examples[key] = [*total.examples.get(key, []), *found][:MAX_EXAMPLES]
+            total.sample += profile.sample
+        total.sample.sort(key=Passage.draw)
         return total
 
 
@@ -52,20 +59,49 @@ class Profiler:
     latest: int  # the arrival of text that is new in a file that is not
     added: frozenset[File]  # of the new files, those whose names are new too
 
-    def __call__(self, chunk: tuple[int, list[CorpusShard]]) -> dict[Group, Profile]:
-        number, shards = chunk
-        ledger = self.recall.ledger(number, "id", "source", "file", "reason", "filtered")
-        ledger = ledger.append_column("arrival", pa.array(self._arrivals(ledger), pa.int64()))
-        found: dict[int, list[Profile]] = defaultdict(list)
-        for arrival in ledger["arrival"].unique().to_pylist():
-            found[arrival].append(_of_drops(ledger.filter(pc.equal(ledger["arrival"], arrival))))
-        for shard in shards:
+    def profile(self, chunks: Sequence[Chunk], mapper: Mapper) -> dict[Group, Profile]:
+        """A second pass draws the samples, since only the first can tell how large a group is."""
+        counted = mapper("Measuring drift", self._count, chunks)
+        found: dict[Group, list[Profile]] = defaultdict(list)
+        sizes: dict[Group, dict[int, int]] = defaultdict(dict)
+        for (number, _), profiles in zip(chunks, counted, strict=True):
+            for group, profile in profiles.items():
+                found[group].append(profile)
+                sizes[group][number] = profile.counts["bytes"]
+        shares = _sampling_shares(sizes)
+        chosen = [chunk for chunk in chunks if chunk[0] in shares]
+        for samples in mapper("Sampling new and earlier text", partial(self._draw, shares), chosen):
+            for group, sample in samples:
+                found[group].append(Profile(sample=sample))
+        return {group: Profile.joined(each) for group, each in found.items()}
+
+    def _count(self, chunk: Chunk) -> dict[Group, Profile]:
+        ledger = self._ledger(chunk)
+        found: dict[Group, list[Profile]] = defaultdict(list)
+        for group, records in _by_group(ledger, ledger):
+            found[group].append(_of_drops(records))
+        for group, documents in self._documents(chunk, ledger):
+            found[group].append(_of_documents(documents, self.champion))
+        return {group: Profile.joined(each) for group, each in found.items()}
+
+    def _draw(
+        self, shares: Mapping[int, Mapping[Group, float]], chunk: Chunk
+    ) -> list[tuple[Group, list[Passage]]]:
+        wanted = shares[chunk[0]]
+        return [
+            (group, draw_passages(documents, _PASSAGE_BYTES, wanted[group]))
+            for group, documents in self._documents(chunk, self._ledger(chunk))
+            if group in wanted
+        ]
+
+    def _documents(self, chunk: Chunk, ledger: pa.Table) -> Iterator[tuple[Group, pa.Table]]:
+        for shard in chunk[1]:
             documents = read_table(self.recall.corpus, shard.path, ["id", "text", "language"])
-            arrivals = rows_behind(ledger, shard)["arrival"]
-            for arrival in arrivals.unique().to_pylist():
-                own = documents.filter(pc.equal(arrivals, arrival))
-                found[arrival].append(_of_documents(own, self.champion))
-        return {(ledger["source"][0].as_py(), n): Profile.joined(found[n]) for n in found}
+            yield from _by_group(documents, rows_behind(ledger, shard))
+
+    def _ledger(self, chunk: Chunk) -> pa.Table:
+        ledger = self.recall.ledger(chunk[0], "id", "source", "file", "reason", "filtered")
+        return ledger.append_column("arrival", pa.array(self._arrivals(ledger), pa.int64()))
 
     def _arrivals(self, ledger: pa.Table) -> list[int]:
         def arrival(file: File, past: int, reason: str | None) -> int:
@@ -75,6 +111,24 @@ class Profiler:
 
         files = zip(ledger["source"].to_pylist(), ledger["file"].to_pylist(), strict=True)
         return list(map(arrival, files, ledger["past"].to_pylist(), ledger["reason"].to_pylist()))
+
+
+def _by_group(table: pa.Table, ledger: pa.Table) -> Iterator[tuple[Group, pa.Table]]:
+    """`ledger` has a row for each of the table's."""
+    for arrival in ledger["arrival"].unique().to_pylist():
+        own = table.filter(pc.equal(ledger["arrival"], arrival))
+        yield (ledger["source"][0].as_py(), arrival), own
+
+
+def _sampling_shares(sizes: Mapping[Group, Mapping[int, int]]) -> dict[int, dict[Group, float]]:
+    """For each of a few evenly spaced chunks, the share to take of a group's text there."""
+    shares: dict[int, dict[Group, float]] = defaultdict(dict)
+    for group, by_chunk in sizes.items():
+        holders = [number for number, size in by_chunk.items() if size]
+        spaced = holders[:: len(holders) // _SAMPLED_CHUNKS + 1]
+        for number in spaced:
+            shares[number][group] = _SAMPLE_BYTES / sum(map(by_chunk.__getitem__, spaced))
+    return dict(shares)
 
 
 def _of_drops(ledger: pa.Table) -> Profile:

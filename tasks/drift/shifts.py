@@ -3,16 +3,19 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
 from danlu.workspace import Artifact
 from danlu.workspace.records import Example
 from data_quality import drift as suite
-from data_quality.measurements import Measurements, Row
+from data_quality.measurements import MAX_EXAMPLES, Measurements, Row, example
 from tasks.drift.arrivals import File, name_files
+from tasks.drift.predictability import Rise, formulaic_rise, scrambled_rise
 from tasks.drift.profiles import DROPPED, EARLIER, Group, Profile
 
 # Less than this is no trend, so a shift counts only in proportion.
-_ENOUGH_DOCUMENTS, _ENOUGH_BYTES = 20, 10_000
+_ENOUGH_DOCUMENTS, _ENOUGH_BYTES, _ENOUGH_SAMPLE = 20, 10_000, 25_000
 _SMALLEST_CORPUS = 5_000_000  # bytes: a corpus that has just begun may well grow many times over
 
 
@@ -32,9 +35,8 @@ def measure_shifts(
         for number in numbers or [0]:  # a source with nothing new has a row of no shift
             new = profiles.get((source, number), Profile())
             named = name_files(f for f in files if f[0] == source and files[f] == number)
-            row = {"files": named or source, "source": source} | _shifts(before, new)
-            compared.append((row, before, new))
-    rows = [row for row, _, _ in compared]
+            compared.append(_Arrival(named or source, source, before, new))
+    rows = [each.row for each in compared]
     whole = _volume(corpus, baseline, rows)
     return Measurements(
         tables={"arrivals": rows, "sources": _losses(corpus, baseline, earlier), "corpus": [whole]},
@@ -43,20 +45,54 @@ def measure_shifts(
     )
 
 
-def _shifts(before: Profile, new: Profile) -> Row:
-    was, now = before.counts, new.counts
-    documents = min(was["documents"], now["documents"], _ENOUGH_DOCUMENTS) / _ENOUGH_DOCUMENTS
-    records = min(_records(was), _records(now), _ENOUGH_DOCUMENTS) / _ENOUGH_DOCUMENTS
-    sampled = min(was["sampled_bytes"], now["sampled_bytes"], _ENOUGH_BYTES) / _ENOUGH_BYTES
-    longer = _mean_log_length(now) - _mean_log_length(was)
-    shifts = {
-        "language_shift": documents * shift(before.languages, new.languages),
-        "length_ratio": math.exp(documents * abs(longer)),
-        "drop_rise": records * (_drop_share(now) - _drop_share(was)),
-        "tokenizer_fit": 1 + sampled * (_coverage(now) / (_coverage(was) or 1) - 1),
-    }
-    sizes = {"records": _records(now), "documents": now["documents"], "bytes": now["bytes"]}
-    return sizes | {name: round(value, 4) for name, value in shifts.items()}
+@dataclass
+class _Arrival:
+    """Some new files of a source, beside its earlier text."""
+
+    files: str
+    source: str
+    before: Profile
+    new: Profile
+
+    @cached_property
+    def formulaic(self) -> Rise:
+        return formulaic_rise(self.before.sample, self.new.sample)
+
+    @cached_property
+    def scrambled(self) -> Rise:
+        return scrambled_rise(self.before.sample, self.new.sample)
+
+    @cached_property
+    def row(self) -> Row:
+        was, now = self.before.counts, self.new.counts
+        documents = _weight(was["documents"], now["documents"], _ENOUGH_DOCUMENTS)
+        records = _weight(_records(was), _records(now), _ENOUGH_DOCUMENTS)
+        tokenized = _weight(was["sampled_bytes"], now["sampled_bytes"], _ENOUGH_BYTES)
+        sampled = _weight(was["bytes"], now["bytes"], _ENOUGH_SAMPLE)
+        longer = _mean_log_length(now) - _mean_log_length(was)
+        shifts = {
+            "language_shift": documents * shift(self.before.languages, self.new.languages),
+            "length_ratio": math.exp(documents * abs(longer)),
+            "drop_rise": records * (_drop_share(now) - _drop_share(was)),
+            "tokenizer_fit": 1 + tokenized * (_coverage(now) / (_coverage(was) or 1) - 1),
+            "formulaic_rise": sampled * self.formulaic.share,
+            "scrambled_rise": sampled * self.scrambled.share,
+        }
+        sizes = {"records": _records(now), "documents": now["documents"], "bytes": now["bytes"]}
+        rounded = {name: round(value, 4) for name, value in shifts.items()}
+        return {"files": self.files, "source": self.source} | sizes | rounded
+
+    @property
+    def oddest(self) -> list[Example]:
+        """Documents of the language that has gained most."""
+        was, now = self.before.languages, self.new.languages
+        shown = sorted(self.new.examples.keys() - {DROPPED})
+        gains = {key: now[key] / now.total() - was[key] / max(was.total(), 1) for key in shown}
+        return self.new.examples[max(gains, key=gains.__getitem__)] if gains else []
+
+
+def _weight(before: int, new: int, enough: int) -> float:
+    return min(before, new, enough) / enough
 
 
 def shift(before: Mapping[str, float], after: Mapping[str, float]) -> float:
@@ -108,22 +144,20 @@ def _volume(corpus: Artifact, baseline: Artifact, arrivals: list[Row]) -> Row:
     }
 
 
-def _examples(compared: list[tuple[Row, Profile, Profile]]) -> dict[str, list[Example]]:
+def _examples(compared: list[_Arrival]) -> dict[str, list[Example]]:
     """For each check, documents of the arrival that comes off worst."""
 
-    def worst(column: str, sign: int = 1) -> tuple[Profile, Profile]:
-        return max(compared, key=lambda each: sign * each[0][column])[1:]
+    def worst(column: str, sign: int = 1) -> _Arrival:
+        return max(compared, key=lambda each: sign * each.row[column])
 
-    def oddest(before: Profile, new: Profile) -> list[Example]:
-        """Of the language that has gained most."""
-        was, now = before.languages, new.languages
-        shown = sorted(new.examples.keys() - {DROPPED})
-        gains = {key: now[key] / now.total() - was[key] / max(was.total(), 1) for key in shown}
-        return new.examples[max(gains, key=gains.__getitem__)] if gains else []
+    def quoted(rise: Rise) -> list[Example]:
+        return [example(*passage) for passage in rise.passages[:MAX_EXAMPLES]]
 
     return {
-        suite.SAME_LANGUAGES: oddest(*worst("language_shift")),
-        suite.SAME_LENGTHS: oddest(*worst("length_ratio")),
-        suite.TOKENIZER_FITS: oddest(*worst("tokenizer_fit", -1)),
-        suite.SAME_DROP_RATE: worst("drop_rise")[1].examples.get(DROPPED, []),
+        suite.SAME_LANGUAGES: worst("language_shift").oddest,
+        suite.SAME_LENGTHS: worst("length_ratio").oddest,
+        suite.TOKENIZER_FITS: worst("tokenizer_fit", -1).oddest,
+        suite.SAME_DROP_RATE: worst("drop_rise").new.examples.get(DROPPED, []),
+        suite.NOT_FORMULAIC: quoted(worst("formulaic_rise").formulaic),
+        suite.NOT_SCRAMBLED: quoted(worst("scrambled_rise").scrambled),
     }

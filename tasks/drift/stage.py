@@ -1,4 +1,3 @@
-from collections import defaultdict
 from itertools import dropwhile, takewhile
 
 from danlu.recipe import Recipe
@@ -14,7 +13,7 @@ class DriftStage(Stage):
     """Its artifact is only measurements, for its gate to judge."""
 
     kind = "drift"
-    version = 1
+    version = 2
     payload = ("measurements.json",)
 
     def __init__(
@@ -39,7 +38,7 @@ class DriftStage(Stage):
 
     def measure(self, job: Job, built: Built) -> Measurements:
         from danlu.formats.corpus import CorpusShard, corpus_shards, ledger_paths
-        from tasks.drift.profiles import Group, Profile, Profiler
+        from tasks.drift.profiles import Profiler
         from tasks.drift.shifts import measure_shifts
         from tasks.recall import Recall, ledger_number
 
@@ -51,12 +50,8 @@ class DriftStage(Stage):
         chunks = {ledger_number(path): list[CorpusShard]() for path in ledger_paths(corpus.store)}
         for shard in corpus_shards(corpus.store):
             chunks[ledger_number(shard.path)].append(shard)
-        found: dict[Group, list[Profile]] = defaultdict(list)
-        for profiles in job.engines.map("Measuring drift", profiler, list(chunks.items())):
-            for group, profile in profiles.items():
-                found[group].append(profile)
-        joined = {group: Profile.joined(each) for group, each in found.items()}
-        return measure_shifts(corpus, baseline, joined, files)
+        profiles = profiler.profile(list(chunks.items()), job.engines.map)
+        return measure_shifts(corpus, baseline, profiles, files)
 
     def _versions(self) -> list[Artifact]:
         """Of the corpus since the baseline, refused ones included, oldest first."""

@@ -14,9 +14,9 @@ from tokenizers import Encoding, Tokenizer
 
 from danlu.formats import tokenizer as tokenizer_format
 from danlu.formats.verdict import Role
+from danlu.text.passages import Passage, halve
 from danlu.workspace import Artifact
 from tasks.evaluation.model_facts import ModelFacts
-from tasks.evaluation.verdict.passages import Passage, halve
 
 _BLANK_SHARE = 0.15
 

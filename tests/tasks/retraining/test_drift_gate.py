@@ -1,5 +1,6 @@
 import pytest
 
+from benchmarks.months import shuffled
 from tasks.outcomes import GateRefusedError
 from tests.support import prose
 from tests.tasks.retraining.support import garbage, made_by, run_here, stories
@@ -90,3 +91,10 @@ def test_text_that_the_champion_trained_on_is_not_held_out_text(project):
     first = project.workspace.get("corpus/test@1").metrics
     assert novelty["spoilt_held_out_documents"] == first["kept"] - novelty["old_documents"] > 0
     assert novelty["old_held_out_documents"] == first["held_out"]
+
+
+def test_scrambled_words_are_refused_and_quoted(project):
+    project.add("02", [shuffled(text.split(), " ") for text in stories(100, 100)])
+    refusal = refusal_of(project)
+    assert list(refusal) == ["max_scrambled_rise"]
+    assert refusal["max_scrambled_rise"].examples[0].id.startswith("02-")
