@@ -10,8 +10,13 @@ def starts_from_champion(recipe: Recipe) -> bool:
 
 
 def starting_from(recipe: Recipe, model: str | None) -> Recipe:
+    """A start that Danlu chooses sets aside the keys for the other way to come by a tokenizer."""
+    if model == recipe.pretrain.init_from:
+        return recipe
     pretrain = recipe.pretrain.model_copy(update={"init_from": model})
-    return recipe.model_copy(update={"pretrain": pretrain})
+    unused = {"level": "byte", "vocab_size": None} if model else {"add_words": []}
+    tokenizer = recipe.tokenizer.model_copy(update=unused)
+    return recipe.model_copy(update={"pretrain": pretrain, "tokenizer": tokenizer})
 
 
 def first_move(model: Artifact) -> Move:
@@ -22,14 +27,16 @@ def first_move(model: Artifact) -> Move:
     return Move.after(None, original, "start", "the model that the line started from")
 
 
+def forebears(workspace: Workspace, model: Artifact) -> list[Artifact]:
+    """The model and all that it was continued from, newest first, without the copies between."""
+    line = [model]
+    while start := (inputs := line[-1].manifest.inputs).get("pretrained") or inputs.get("model"):
+        line.append(workspace.get(start.ref))
+    return [each for each in line if each.ref.kind == "model" or each is line[-1]]
+
+
 def corpora_behind(workspace: Workspace, model: Artifact) -> list[Artifact]:
     """Those of the model and of every model that it was continued from, its own first."""
-    corpora = []
-    while inputs := model.manifest.inputs:
-        if "tokens" in inputs:
-            tokens = workspace.get(inputs["tokens"].ref)
-            corpora.append(workspace.get(tokens.manifest.inputs["corpus"].ref))
-        if not (earlier := inputs.get("pretrained") or inputs.get("model")):
-            break
-        model = workspace.get(earlier.ref)
-    return corpora
+    trained = (each.manifest.inputs for each in forebears(workspace, model))
+    tokens = (workspace.get(inputs["tokens"].ref) for inputs in trained if "tokens" in inputs)
+    return [workspace.get(each.manifest.inputs["corpus"].ref) for each in tokens]

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import ValidationInfo, field_validator
+
 from danlu.workspace import Artifact
 from danlu.workspace.records import Record
 
@@ -10,7 +12,7 @@ FOLDER = "examples"  # the scores of each example, as JSON Lines for each compar
 Answer = Literal["promote", "refuse", "cannot tell"]
 Role = Literal["challenger", "champion", "published"]
 Subject = Literal["new text", "old text", "task"]
-Result = Literal["better", "held", "worse", "unclear"]
+Result = Literal["better", "held", "slightly worse", "worse", "unclear"]
 
 
 class Comparison(Record):
@@ -28,6 +30,13 @@ class Comparison(Record):
     interval: tuple[float, float] | None = None
     result: Result
     reason: str  # a sentence that says all of the above
+
+    @field_validator("result")
+    @classmethod
+    def _admit_a_loss(cls, result: Result, others: ValidationInfo) -> Result:
+        """A loss within the allowance is still a loss, whichever release measured it."""
+        interval = others.data.get("interval")
+        return "slightly worse" if result == "held" and interval and interval[1] < 0 else result
 
 
 class Verdict(Record):

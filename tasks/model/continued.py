@@ -1,10 +1,12 @@
-"""The model of a retrain: the champion, trained further on a mix of new and old text."""
+"""The model of a retrain: as a rule the champion, trained further on new and old text."""
 
 import math
 from collections.abc import Mapping
 
 from danlu.formats.mix import Part, part_source
+from danlu.recipe import Recipe
 from danlu.recipe.corpus import source_shares
+from danlu.workspace import Workspace
 from tasks.model.reporting import describe_run
 from tasks.model.settings import ModelSettings, count_steps, resolve_settings
 from tasks.model.stage import ModelStage
@@ -14,10 +16,31 @@ _MOST_EPOCHS = 3
 _MIN_STEPS = 20
 
 
-class ContinuedModelStage(ModelStage):
-    """Its `tokens` are a mix."""
+class ChallengerStage(ModelStage):
+    """Trains on `lost_tokens` or more, to make up for the training that a take-down undoes."""
+
+    def __init__(self, recipe: Recipe, workspace: Workspace, lost_tokens: int) -> None:
+        super().__init__(recipe, workspace)
+        self.lost_tokens = lost_tokens
 
     def settings(self, inputs: Inputs) -> Settings:
+        usual = self._usual_settings(inputs)
+        steps = math.ceil(self.lost_tokens / (usual.batch_size * usual.sequence_length))
+        longer = {"budget": {"steps": steps}} if steps > _steps(usual, inputs) else {}
+        return usual.model_copy(update=longer).model_dump()
+
+    def outlook(self, inputs: Inputs) -> str:
+        settings = ModelSettings(**self.settings(inputs))
+        return describe_run(settings, _steps(settings, inputs), self.recipe)
+
+    def _usual_settings(self, inputs: Inputs) -> ModelSettings:
+        return resolve_settings(self.recipe, inputs)
+
+
+class ContinuedModelStage(ChallengerStage):
+    """Its `tokens` are a mix."""
+
+    def _usual_settings(self, inputs: Inputs) -> ModelSettings:
         given, mix = self.recipe.retrain, inputs["tokens"]
         tokens = self.workspace.get(mix.manifest.inputs["tokens"].ref)
         whole = resolve_settings(self.recipe, {**inputs, "tokens": tokens})
@@ -29,12 +52,12 @@ class ContinuedModelStage(ModelStage):
         an_epoch = sum(parts[name] for name in new) / (1 - old_share)
         a_step = whole.batch_size * whole.sequence_length
         budget = scaled_budget(whole.budget, a_step, sum(sizes.values()), an_epoch, given.epochs)
-        return whole.model_copy(update={"weights": weights, "budget": budget}).model_dump()
+        return whole.model_copy(update={"weights": weights, "budget": budget})
 
-    def outlook(self, inputs: Inputs) -> str:
-        settings = ModelSettings(**self.settings(inputs))
-        steps = count_steps(settings.budget, settings.batch_size * settings.sequence_length, 0)
-        return describe_run(settings, steps, self.recipe)
+
+def _steps(settings: ModelSettings, inputs: Inputs) -> int:
+    a_step = settings.batch_size * settings.sequence_length
+    return count_steps(settings.budget, a_step, inputs["tokens"].metrics["train_tokens"])
 
 
 def part_shares(

@@ -1,13 +1,17 @@
 """The stages that give one champion a challenger, and a verdict between them."""
 
+from itertools import takewhile
+
+from danlu.lineage.exposure import saw_purged_text
 from danlu.recipe import Recipe
 from danlu.workspace import Artifact, Workspace
 from danlu.workspace.champions import Move
-from tasks.champion import starting_from, starts_from_champion
+from tasks.champion import forebears, starting_from, starts_from_champion
 from tasks.evaluation.verdict.stage import VerdictStage
 from tasks.line import Line
 from tasks.mix.stage import MixStage
-from tasks.model.continued import ContinuedModelStage
+from tasks.model.continued import ChallengerStage, ContinuedModelStage
+from tasks.named_model import is_ref
 from tasks.novelty.stage import NoveltyStage
 from tasks.retraining.passes import Pass
 from tasks.runner import Runner
@@ -21,44 +25,81 @@ class Challenge:
 
     def __init__(self, recipe: Recipe, workspace: Workspace, reign: Move, first: Move) -> None:
         self.reign, self.champion = reign, workspace.get(reign.model)
-        # A published champion has had none of the text, so the line is run as it is written.
-        self.continues = recipe.retrain.start == "champion" and self.champion.ref.kind == "model"
-        if self.continues:
-            recipe = _continuing(recipe, reign.model)
-        elif starts_from_champion(recipe) or (
-            recipe.retrain.start == "champion" and not recipe.pretrain.init_from
-        ):
-            recipe = starting_from(recipe, reign.model)
+        self.take_down = saw_purged_text(workspace, self.champion)
+        line = forebears(workspace, self.champion)
+        start = _newest_clean(workspace, line)
+        # A published model has had none of the text, so from one the line is run as it is written.
+        is_own = start and start.ref.kind == "model"
+        self.continued = start if is_own and recipe.retrain.start == "champion" else None
+        self.continues = bool(self.continued)
+        if self.continued:
+            recipe = _continuing(recipe, str(self.continued.ref))
+        else:
+            recipe = starting_from(recipe, _init_from(recipe, workspace, start))
         self.line = Line(recipe)
         has_original = first.how == "start" and first.model != reign.model
         published = workspace.get(first.model) if has_original else None
         self.novelty = self.runner(NoveltyStage(recipe, workspace))
-        self.verdict = self.runner(VerdictStage(recipe, workspace, reign, published))
-        self.runners = []
+        self.verdict = self.runner(
+            VerdictStage(recipe, workspace, reign, published, self.take_down)
+        )
+        lost = _tokens_since(recipe, line) if self.take_down else 0
+        training: list[Stage] = (
+            [MixStage(recipe, workspace), ContinuedModelStage(recipe, workspace, lost)]
+            if self.continued
+            else [ChallengerStage(recipe, workspace, lost)]
+        )
+        self.runners: list[Runner] = []
         for runner in self.line.runners:
-            if self.continues and runner.stage.kind == "model":
-                stages = (MixStage, ContinuedModelStage)
-                self.runners += [self.runner(stage(recipe, workspace)) for stage in stages]
-            else:
-                self.runners.append(runner)
+            self.runners += map(self.runner, training) if runner.stage.kind == "model" else [runner]
 
     def runner(self, stage: Stage) -> Runner:
         return Runner(stage, self.line.memo)
 
     def judge(self, made: Pass) -> Artifact:
+        """`made` has the corpus, the champion, and what is new to the champion."""
+        novelty = made.artifacts["novelty"]
+        if self.continued and self.take_down:
+            novelty = made.make_aside(self.novelty, champion=self.continued)
+            if novelty.metrics["new_bytes"] < max(1, self.line.recipe.retrain.min_new_bytes):
+                return made.make(self.verdict, model=self.continued)  # it has nothing to learn
         for runner in self.runners:
             on_mix = isinstance(runner.stage, ContinuedModelStage)
-            made.make(runner, **({"tokens": made.artifacts["mix"]} if on_mix else {}))
+            made.make(
+                runner, novelty=novelty, **({"tokens": made.artifacts["mix"]} if on_mix else {})
+            )
         return made.make(self.verdict)
 
 
-def _continuing(recipe: Recipe, champion: str) -> Recipe:
-    """What `pretrain` and `tokenizer` say of a new model gives way to what suits a trained one."""
+def _newest_clean(workspace: Workspace, line: list[Artifact]) -> Artifact | None:
+    return next((each for each in line if not saw_purged_text(workspace, each)), None)
+
+
+def _init_from(recipe: Recipe, workspace: Workspace, clean: Artifact | None) -> str | None:
+    """As the recipe says, unless that saw purged text. `clean` stands for the champion."""
+    given = recipe.pretrain.init_from
+    if starts_from_champion(recipe) or (recipe.retrain.start == "champion" and not given):
+        return clean and str(clean.ref)
+    if given and is_ref(given) and saw_purged_text(workspace, named := workspace.get(given)):
+        earlier = _newest_clean(workspace, forebears(workspace, named))
+        return earlier and str(earlier.ref)
+    return given
+
+
+def _tokens_since(recipe: Recipe, line: list[Artifact]) -> int:
+    """What the champion has been trained on under this name, since the challenger's start."""
+    since = takewhile(lambda each: str(each.ref) != recipe.pretrain.init_from, line)
+    return sum(
+        each.metrics["sequences"] * each.manifest.settings["sequence_length"]
+        for each in since
+        if (each.ref.kind, each.ref.name) == ("model", recipe.name)
+    )
+
+
+def _continuing(recipe: Recipe, start: str) -> Recipe:
+    """What `pretrain` says of a new model gives way to what suits a trained one."""
     given, rate = recipe.pretrain, recipe.retrain.learning_rate
     if rate is None and given.learning_rate:
         rate = given.learning_rate * (1 if given.init_from else _CONTINUED_RATE)
-    changes = {"init_from": champion, "learning_rate": rate, "warmup_steps": None}
-    tokenizer = recipe.tokenizer.model_copy(update={"vocab_size": None})
-    return recipe.model_copy(
-        update={"pretrain": given.model_copy(update=changes), "tokenizer": tokenizer}
-    )
+    pretrain = given.model_copy(update={"learning_rate": rate, "warmup_steps": None})
+    return starting_from(recipe.model_copy(update={"pretrain": pretrain}), start)

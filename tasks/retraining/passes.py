@@ -45,6 +45,10 @@ class Pass:
             self.artifacts[kind] = self._outcomes[kind].artifact
         return self.artifacts[kind]
 
+    def make_aside(self, runner: Runner, **instead: Artifact) -> Artifact:
+        """A second artifact of some kind, which later stages get only if they are handed it."""
+        return self._run(runner.fed(self.artifacts | instead)).artifact
+
     def make_all(self, runners: Sequence[Runner]) -> None:
         for runner in runners:
             self.make(runner)

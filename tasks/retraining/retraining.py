@@ -4,13 +4,16 @@ from contextlib import suppress
 from functools import cached_property
 
 from danlu.formats.drift import drift_passed
+from danlu.formats.model import WEIGHTS
 from danlu.formats.verdict import read_verdict
+from danlu.lineage.exposure import saw_purged_text
 from danlu.recipe import Recipe
 from danlu.workspace import Artifact, Workspace, champions
 from danlu.workspace.champions import Move
 from tasks.champion import corpora_behind, first_move, starting_from, starts_from_champion
 from tasks.drift.arrivals import find_baseline
 from tasks.drift.stage import DriftStage
+from tasks.evaluation.model_facts import ModelFacts
 from tasks.line import Line
 from tasks.outcomes import GateRefusedError
 from tasks.retraining.challenge import Challenge
@@ -45,6 +48,8 @@ class Retraining:
             line.open()
         runners = {runner.stage.kind: runner for runner in line.runners}
         if self.moves:
+            if "pretrained" in runners and not self._follow_import(runners["pretrained"]):
+                return self._report("void", "The champion was moved meanwhile: retrain again.")
             return self._challenge(runners["corpus"])
         if "pretrained" in runners:
             if not self._move(first_move(self.made.make(runners["pretrained"]))):
@@ -56,9 +61,25 @@ class Retraining:
             return self._report("void", f"{model.ref} is made, but a champion was named meanwhile.")
         return self._report("first champion", f"{model.ref} is the first champion.")
 
+    def _follow_import(self, importing: Runner) -> bool:
+        """A published champion is judged with its pooling and layers, if its import lacked them."""
+        champion = self.challenge.champion
+        if champion.ref.kind != "pretrained" or ModelFacts.of(champion).pipeline:
+            return True
+        start = self.made.make(importing)
+        weights = [each.manifest.files.get(WEIGHTS) for each in (champion, start)]
+        if weights[0] != weights[1] or not ModelFacts.of(start).pipeline:
+            return True
+        del self.challenge
+        reason = "the same model, with its sentence-transformers modules"
+        return self._move(Move.after(self.moves[-1], str(start.ref), "start", reason))
+
     def _challenge(self, corpus_runner: Runner) -> Report:
         challenge = self.challenge
         seen = corpora_behind(self.workspace, challenge.champion)
+        if challenge.take_down:  # which does not wait for new text
+            self._weigh_arrivals(challenge, self.made.make(corpus_runner), seen)
+            return self._act_on(challenge.judge(self.made))
         decision = corpus_runner.decide({})
         is_unbuilt = seen and decision.action == "build"
         if is_unbuilt and (few := too_few_bytes(self.recipe, decision.order, seen[0])):
@@ -67,32 +88,36 @@ class Retraining:
         if corpus.manifest.fingerprint in [each.manifest.fingerprint for each in seen]:
             return self._nothing_new(f"{challenge.champion.ref} has had all of {corpus.ref}")
         challenge = self._earlier_challenge(corpus) or challenge
-        self.made.artifacts["champion"] = challenge.champion
-        self._check_drift(corpus, seen)
-        new_bytes = self.made.make(challenge.novelty).metrics["new_bytes"]
-        if not new_bytes:
+        if not (new_bytes := self._weigh_arrivals(challenge, corpus, seen)):
             return self._nothing_new(f"{challenge.champion.ref} has had all of {corpus.ref}")
         if new_bytes < self.recipe.retrain.min_new_bytes:
             return self._too_little(f"{corpus.ref} has {new_bytes:,} bytes of new training text")
         return self._act_on(challenge.judge(self.made))
+
+    def _weigh_arrivals(self, challenge: Challenge, corpus: Artifact, seen: list[Artifact]) -> int:
+        """The bytes of training text that are new to the champion, once past the drift gate."""
+        self.made.artifacts["champion"] = challenge.champion
+        self._check_drift(corpus, seen)
+        return int(self.made.make(challenge.novelty).metrics["new_bytes"])
 
     def _earlier_challenge(self, corpus: Artifact) -> Challenge | None:
         """One that has already made a model of this corpus and these settings.
 
         So a promotion or a rollback starts no training, and no retrain undoes it.
         """
-        numbers = dict.fromkeys(
-            read_verdict(verdict).champion_move
+        novelties = {
+            read_verdict(verdict).champion_move: verdict.manifest.inputs["novelty"].ref
             for verdict in self.workspace.history("verdict", self.recipe.name)
             if verdict.manifest.inputs["corpus"].content == corpus.manifest.content
-        )
-        for reign in (self.moves[number - 1] for number in numbers):
+        }
+        for number, novelty in novelties.items():
+            reign = self.moves[number - 1]
             challenge = self.challenge
             if reign.model != challenge.reign.model:
                 challenge = Challenge(self.recipe, self.workspace, reign, self.moves[0])
-            trial = Pass(reuse_only, {"corpus": corpus, "champion": challenge.champion})
+            given = {"corpus": corpus, "novelty": self.workspace.get(novelty)}
+            trial = Pass(reuse_only, given | {"champion": challenge.champion})
             with suppress(WorkRemainsError, GateRefusedError):
-                trial.make(challenge.novelty)
                 challenge.judge(trial)
             if "model" in trial.artifacts:
                 return challenge
@@ -109,7 +134,12 @@ class Retraining:
     def _act_on(self, artifact: Artifact) -> Report:
         verdict, reign = read_verdict(artifact), self.moves[-1]
         challenger, reasons = verdict.models["challenger"], "; ".join(verdict.reasons)
-        if verdict.answer == "promote" and verdict.champion_move == reign.number:
+        # A new verdict, as after an upgrade, does not overrule whoever rolled this model back.
+        is_rolled_back = challenger in _rolled_back(self.moves)
+        if (verdict.answer, verdict.champion_move) == (
+            "promote",
+            reign.number,
+        ) and not is_rolled_back:
             move = Move.after(reign, challenger, "verdict", reasons, str(artifact.ref))
             if self._move(move):
                 told = f"{challenger} is now the champion, in place of {reign.model}: {reasons}."
@@ -122,6 +152,9 @@ class Retraining:
         if reign.number != verdict.champion_move:
             told = f"{artifact.ref} ({verdict.answer}) is void, since the champion has moved"
             return self._report("void", f"{told} to {reign.model}. {challenger} is kept.", artifact)
+        if is_rolled_back:
+            told = f"this text has given {challenger}, which was rolled back"
+            return self._nothing_new(f"{told}. The champion is {reign.model}", artifact)
         told = f"{challenger} {_NOT_PROMOTED[verdict.answer]}: {reasons}."
         stays = f"{reign.model} stays the champion, and the text stays new."
         return self._report(verdict.answer, f"{told} {stays}", artifact)
@@ -142,4 +175,11 @@ class Retraining:
 
     def _report(self, result: Result, message: str, verdict: Artifact | None = None) -> Report:
         champion = self.moves[-1].model
+        if saw_purged_text(self.workspace, self.workspace.get(champion)):
+            message += f" {champion} saw purged text: `danlu promote` can replace it."
         return Report(self.recipe.name, result, message, champion, verdict, self.made.outcomes)
+
+
+def _rolled_back(moves: list[Move]) -> set[str | None]:
+    undone = {move.previous for move in moves if move.how == "rollback"}
+    return undone - set(champions.succession(moves))

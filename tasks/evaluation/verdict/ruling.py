@@ -24,61 +24,84 @@ class Evidence:
     notes: list[str] = field(default_factory=list)
 
 
-def compare(evidence: Evidence, trial: Trial) -> Comparison:
-    allowances = {"old text": trial.max_forgetting, "task": trial.max_task_drop}
-    allowed = allowances.get(evidence.subject, 0)
-    result = _result(evidence, allowed)
-    return Comparison(
-        name=evidence.name,
-        subject=evidence.subject,
-        metric=evidence.metric,
-        examples=len(evidence.rows),
-        seeds=evidence.seeds,
-        scores={role: round(score, 4) for role, score in evidence.scores.items()},
-        gain=None if evidence.gain is None else round(evidence.gain, 4),
-        interval=evidence.interval,
-        result=result,
-        reason=_reason(evidence, result, allowed),
-    )
+@dataclass(frozen=True)
+class Rules:
+    trial: Trial
+    take_down: bool = False  # the champion saw purged text, so the challenger need not beat it
 
+    def compare(self, evidence: Evidence) -> Comparison:
+        result = self._result(evidence)
+        return Comparison(
+            name=evidence.name,
+            subject=evidence.subject,
+            metric=evidence.metric,
+            examples=len(evidence.rows),
+            seeds=evidence.seeds,
+            scores={role: round(score, 4) for role, score in evidence.scores.items()},
+            gain=None if evidence.gain is None else round(evidence.gain, 4),
+            interval=evidence.interval,
+            result=result,
+            reason=self._reason(evidence, result),
+        )
 
-def rule(comparisons: Sequence[Comparison]) -> tuple[Answer, list[str]]:
-    """The answer, and the reasons of the comparisons that decided it."""
-    if worse := [each.reason for each in comparisons if each.result == "worse"]:
-        return "refuse", worse
-    if unclear := [each.reason for each in comparisons if each.result == "unclear"]:
-        return "cannot tell", unclear
-    return "promote", [each.reason for each in comparisons]
+    def answer(self, comparisons: Sequence[Comparison]) -> tuple[Answer, list[str]]:
+        """With the reasons of the comparisons that decided it."""
+        if worse := [each.reason for each in comparisons if each.result == "worse"]:
+            return "refuse", worse
+        unclear = [each for each in comparisons if each.result == "unclear"]
+        if self.take_down and any(each.interval for each in comparisons):
+            unclear = [each for each in unclear if each.gain is None]
+        if unclear:
+            return "cannot tell", [each.reason for each in unclear]
+        reasons = [each.reason for each in comparisons]
+        if self.take_down:
+            return "promote", [
+                "it never saw the purged text, and is not measurably worse than allowed",
+                *reasons,
+            ]
+        if any(each.result == "better" and each.subject != "old text" for each in comparisons):
+            return "promote", reasons
+        return "cannot tell", ["no task is measurably better", *reasons]
 
+    def _allowance(self, subject: Subject) -> float | None:
+        """How much may be lost. None where the challenger must gain."""
+        if subject == "task":
+            return self.trial.max_task_drop
+        return self.trial.max_forgetting if subject == "old text" or self.take_down else None
 
-def _result(evidence: Evidence, allowed: float) -> Result:
-    subject, gain = evidence.subject, evidence.gain
-    is_within = gain is not None and gain >= -allowed
-    if evidence.interval is None:
-        # Under one champion the old text never grows, so its scarcity must not stop the line.
-        return "held" if subject == "old text" and is_within else "unclear"
-    low, high = evidence.interval
-    if low > 0:
-        return "better"
-    if subject == "task":  # few tasks are large enough to prove that a small drop is small
-        return "held" if is_within else "worse" if high < 0 else "unclear"
-    if high < -allowed:
-        return "worse"
-    return "held" if subject == "old text" and low >= -allowed else "unclear"
+    def _result(self, evidence: Evidence) -> Result:
+        gain, allowed = evidence.gain, self._allowance(evidence.subject)
+        if gain is None:
+            return "unclear"
+        is_task, is_within = evidence.subject == "task", allowed is not None and gain >= -allowed
+        if evidence.interval is None:
+            # Under one champion the old text never grows, so its scarcity must not stop the line.
+            return "held" if is_within and not is_task else "unclear"
+        low, high = evidence.interval
+        # Pairing is so sharp that it proves the gain of a model that has barely moved.
+        if low > 0 and gain >= self.trial.min_gain:
+            return "better"
+        if allowed is None:
+            return "worse" if high < 0 else "unclear"
+        if is_task or self.take_down:  # few tasks are large enough to prove a small drop small
+            return "held" if is_within else "worse" if high < 0 else "unclear"
+        return "worse" if high < -allowed else "held" if low >= -allowed else "unclear"
 
-
-def _reason(evidence: Evidence, result: Result, allowed: float) -> str:
-    gain, is_task = evidence.gain, evidence.subject == "task"
-    if gain is None:
-        return f"{evidence.name}: {evidence.doubt}"
-    unit, ways = (" points", ("higher", "lower")) if is_task else ("%", ("lower", "higher"))
-    told = f"{evidence.name}: {evidence.metric} is {abs(gain):.2f}{unit} {ways[gain < 0]}"
-    count = f"on {len(evidence.rows):,} example{'s' * (len(evidence.rows) != 1)}"
-    if evidence.interval is None:
-        return f"{told} {count}, but {evidence.doubt}"
-    low, high = evidence.interval
-    told += f" {count} (gain {low:+.2f} to {high:+.2f})"
-    if evidence.subject == "new text":
-        return told + (", which may be chance" if result == "unclear" else "")
-    standing = {"held": "within", "worse": "beyond", "unclear": "perhaps beyond"}.get(result)
-    return told + (f", {standing} the {allowed:g}{unit} allowed" if standing else "")
+    def _reason(self, evidence: Evidence, result: Result) -> str:
+        gain, is_task = evidence.gain, evidence.subject == "task"
+        if gain is None:
+            return f"{evidence.name}: {evidence.doubt}"
+        unit, ways = (" points", ("higher", "lower")) if is_task else ("%", ("lower", "higher"))
+        told = f"{evidence.name}: {evidence.metric} is {abs(gain):.2f}{unit} {ways[gain < 0]}"
+        told += f" on {len(evidence.rows):,} example{'s' * (len(evidence.rows) != 1)}"
+        if evidence.interval is None:
+            return f"{told}, but {evidence.doubt}"
+        low, high = evidence.interval
+        told += f" (gain {low:+.2f} to {high:+.2f})"
+        if (allowed := self._allowance(evidence.subject)) is not None:
+            place = {"held": "within", "worse": "beyond", "unclear": "perhaps beyond"}.get(result)
+            return told + (f", {place} the {allowed:g}{unit} allowed" if place else "")
+        if result != "unclear":
+            return told
+        least = f"less than the {self.trial.min_gain:g}{unit} that counts"
+        return f"{told}, which {f'is {least}' if low > 0 else 'may be chance'}"

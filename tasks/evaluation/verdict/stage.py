@@ -9,11 +9,15 @@ from danlu.workspace.champions import Move
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.retraining import verdict_checks
+from tasks.evaluation.model_facts import ModelFacts
 from tasks.evaluation.stage import TasksStage
-from tasks.evaluation.verdict.ruling import Evidence, compare, rule
+from tasks.evaluation.verdict.ruling import Evidence, Rules
 from tasks.stage import Built, Inputs, Job, Settings
 
 _CPU_BYTES, _GPU_BYTES = 100_000, 2_000_000
+_ADD_A_TASK = "add a task under evaluate.tasks"
+_STS = "{name: pairs, kind: sts, path: pairs.csv}"
+_CLASSIFY = "{name: labels, kind: classify, path: labels.csv}"
 _ROLES: dict[Role, str] = {"challenger": "model", "champion": "champion", "published": "published"}
 
 
@@ -21,14 +25,20 @@ class VerdictStage(TasksStage):
     """`reign` is left out of the fingerprint: a champion that comes back revives no verdict."""
 
     kind = "verdict"
-    version = 1
+    version = 2
     payload = (f"{FOLDER}/",)
 
     def __init__(
-        self, recipe: Recipe, workspace: Workspace, reign: Move, published: Artifact | None
+        self,
+        recipe: Recipe,
+        workspace: Workspace,
+        reign: Move,
+        published: Artifact | None,
+        take_down: bool,
     ) -> None:
         super().__init__(_with_seeds(recipe), workspace)
         self.reign, self.published, self.trial = reign, published, recipe.retrain.verdict
+        self.rules = Rules(self.trial, take_down)
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -43,6 +53,8 @@ class VerdictStage(TasksStage):
             "name": self.name,
             "seed": self.recipe.seed,
             "max_bytes": self.trial.max_bytes or usual,
+            "take_down": self.rules.take_down,
+            "makes_encoder": self.recipe.embeddings is not None,
         }
         return self.trial.model_dump() | own | super().settings(inputs)
 
@@ -50,14 +62,14 @@ class VerdictStage(TasksStage):
         models = {role: job.inputs[key] for role, key in _ROLES.items() if key in job.inputs}
         # With the evaluations' cache, a model is fine-tuned on a task once, whoever asks.
         shared = replace(job, cache=self.workspace.store / f"cache/{TasksStage.kind}")
-        evidence = [*self._weigh_texts(models, shared), *self._weigh_tasks(models, shared)]
+        evidence, notes = self._weigh(models, shared)
         for each in evidence:
             rows = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in each.rows)
             job.output.write(_examples_path(each.name), rows.encode())
-        comparisons = [compare(each, self.trial) for each in evidence]
-        answer, reasons = rule(comparisons)
-        notes = [note for each in evidence for note in each.notes]
-        notes += _holdout_notes(job.inputs["novelty"].metrics)
+        comparisons = [*map(self.rules.compare, evidence)]
+        answer, reasons = self.rules.answer(comparisons)
+        notes += [note for each in evidence for note in each.notes]
+        notes += _learning_notes(models["challenger"])
         verdict = Verdict(
             answer=answer,
             reasons=reasons,
@@ -68,23 +80,48 @@ class VerdictStage(TasksStage):
         )
         return Built(verdict.model_dump(mode="json"))
 
+    def _weigh(self, models: dict[Role, Artifact], job: Job) -> tuple[list[Evidence], list[str]]:
+        """Whatever can speak for the thing that ships, and notes on what cannot."""
+        from tasks.evaluation.verdict.texts import UntrainedHeadError
+
+        tasks, champion = list(self._weigh_tasks(models, job)), models["champion"].ref
+        is_embedder = any(ModelFacts.of(models[r]).pipeline for r in ("champion", "challenger"))
+        scores_vectors = any(task.kind == "sts" for task in self.recipe.evaluate.tasks)
+        if (is_embedder or self.recipe.embeddings) and not scores_vectors:
+            doubt = f"no task scores them, so {_ADD_A_TASK}, such as {_STS}"
+            tasks.append(Evidence("sentence vectors", "task", "spearman", 0, doubt=doubt))
+        if is_embedder:
+            return tasks, ["loss on text is no measure of an embedder, so tasks alone decide"]
+        try:
+            texts = list(self._weigh_texts(models, job))
+        except UntrainedHeadError:
+            cause = f"{champion} has no trained masked-LM head, so to beat its loss proves nothing"
+            doubt = f"{cause}: {_ADD_A_TASK}, such as {_CLASSIFY} or {_STS}"
+            unsettled = Evidence("new text", "new text", "loss", 0, doubt=doubt)
+            return (tasks, [f"{cause}, and tasks alone decide"]) if tasks else ([unsettled], [])
+        return texts + tasks, list(_holdout_notes(job.inputs["novelty"].metrics))
+
     def _weigh_texts(self, models: dict[Role, Artifact], job: Job) -> Iterator[Evidence]:
         from danlu.formats.novelty import Age
         from tasks.evaluation.verdict.passages import sample_passages
         from tasks.evaluation.verdict.texts import weigh_text
 
-        seed = self.recipe.seed
+        seed, has_old = self.recipe.seed, job.inputs["novelty"].metrics["old_held_out_bytes"]
         subjects: dict[Subject, Age] = {"new text": Age.NEW, "old text": Age.OLD}
         for subject, age in subjects.items():
             passages = sample_passages(job, age, job.settings["max_bytes"], seed)
-            if passages or age == Age.NEW:  # a published champion has no old text to forget
+            # A published champion has no old text to forget, and a take-down needs no new.
+            if passages or (age == Age.NEW and not (self.rules.take_down and has_old)):
                 seeds = range(seed, seed + self.trial.seeds)
                 yield weigh_text(subject, passages, models, seeds, self.trial, job)
 
     def _weigh_tasks(self, models: dict[Role, Artifact], job: Job) -> Iterator[Evidence]:
         from tasks.evaluation.verdict.downstream import weigh_task
 
-        setups = {role: self.setup(model, job.inputs["corpus"]) for role, model in models.items()}
+        setups = {
+            role: replace(self.setup(model, job.inputs["corpus"]), main_only=True)
+            for role, model in models.items()
+        }
         for kind in self.kinds.values():
             yield weigh_task(kind, models, setups, job)
 
@@ -101,6 +138,15 @@ class VerdictStage(TasksStage):
 
     def outlook(self, inputs: Inputs) -> str:
         return f"{inputs['model'].ref} against {inputs['champion'].ref}"
+
+
+def _learning_notes(challenger: Artifact) -> Iterator[str]:
+    loss, baseline = (challenger.metrics[key] for key in ("validation_loss", "unigram_loss"))
+    if loss > baseline:
+        yield (
+            f"{challenger.ref} fills blanks worse than guessing by token frequency: its loss is "
+            f"{loss:.2f}, and the unigram baseline's {baseline:.2f}"
+        )
 
 
 def _holdout_notes(novelty: dict[str, int]) -> Iterator[str]:

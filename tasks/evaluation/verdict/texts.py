@@ -1,22 +1,29 @@
 """The models' losses on held-out text."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from danlu.formats.verdict import Role, Subject
 from danlu.recipe.retrain import Trial
+from danlu.text.passages import Passage
 from danlu.workspace import Artifact, Checksum
 from tasks.evaluation.jobs import JobData, JobRunner, RayJob
+from tasks.evaluation.model_facts import ModelFacts
 from tasks.evaluation.verdict.blanks import Blanks, Reader, make_blanks
 from tasks.evaluation.verdict.paired import Drawn, paired_interval
-from tasks.evaluation.verdict.passages import Passage
 from tasks.evaluation.verdict.ruling import Evidence
 from tasks.stage import Job
 
 _FUNCTION = "ray_train.downstream.blanks:fill_blanks"
 _LEAST_COVERAGE = 0.25
+_NEAR_CHANCE = 0.9  # of the loss of a blind guess
+
+
+class UntrainedHeadError(Exception):
+    """The champion cannot fill blanks, so to beat it at that would prove nothing."""
 
 
 def weigh_text(
@@ -27,7 +34,10 @@ def weigh_text(
     trial: Trial,
     job: Job,
 ) -> Evidence:
-    readers = {role: Reader.of(model) for role, model in models.items()}
+    able = {role: model for role, model in models.items() if ModelFacts.of(model).predicts_masks}
+    if "champion" not in able or "challenger" not in able:
+        raise UntrainedHeadError
+    readers = {role: Reader.of(model) for role, model in able.items()}
     blanks, notes = make_blanks(passages, readers, seeds), []
     if passages and blanks.coverage < _LEAST_COVERAGE and "published" in readers:
         del readers["published"]
@@ -54,6 +64,10 @@ def weigh_text(
         return float(100 * (1 - challenger / champion))
 
     evidence.scores = {role: float(each.sum() / counts.sum()) for role, each in losses.items()}
+    chance = math.log(len(blanks.questions["champion"]["choices"]))
+    is_imported = models["champion"].ref.kind == "pretrained"
+    if is_imported and evidence.scores["champion"] > _NEAR_CHANCE * chance:
+        raise UntrainedHeadError  # it was saved with a head of random weights
     evidence.rows = [
         {"id": id_, "blanks": int(counts[n])} | {r: losses[r][n] / counts[n] for r in losses}
         for n, id_ in enumerate(ids)
@@ -81,7 +95,7 @@ def _examples(passages: Sequence[Passage], blanks: Blanks, enough: int) -> tuple
 
 def _losses(model: Artifact, subject: str, facts: Mapping[str, object], job: Job) -> list[float]:
     content = json.dumps({"train": [], "asked": [], "facts": facts}).encode()
-    # A published encoder may have come without its head. It then scores as chance would.
+    # A published model may lack some of its head. It then scores as chance would.
     settings = {"precision": "fp32"} | ({"mode": "as-is"} if model.ref.kind == "model" else {})
     data = JobData(content, Checksum.of(content).sha256[:32])
     scoring, runner = (

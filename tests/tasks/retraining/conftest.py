@@ -11,6 +11,14 @@ def first_month(tmp_path_factory):
     return project
 
 
+@pytest.fixture(scope="session")
+def promoted(first_month, tmp_path_factory):
+    """The same line after a second month, and the report of its retrain."""
+    project = first_month.copy(tmp_path_factory.mktemp("promoted"))
+    project.add("02", stories(100, 100))
+    return project, project.retrain()
+
+
 @pytest.fixture
 def project(first_month, tmp_path):
     """A line with one month of text, whose first model is its champion."""

@@ -1,6 +1,8 @@
 import json
+import shutil
 
 import pytest
+from transformers import AutoModel
 
 from danlu.errors import InputError
 from danlu.formats.corpus import documents
@@ -9,16 +11,9 @@ from danlu.workspace import champions
 from danlu_cli.main import main
 from tasks.line import Line
 from tasks.retraining.entry import plan_retrain
-from tests.small_encoders import save_encoder
+from tests.small_encoders import save_embedder, save_encoder, scored_pairs, write_pairs
 from tests.support import prose, write_jsonl
 from tests.tasks.retraining.support import Project, made_by, run_here, stories
-
-
-@pytest.fixture(scope="module")
-def promoted(first_month, tmp_path_factory):
-    project = first_month.copy(tmp_path_factory.mktemp("promoted"))
-    project.add("02", stories(100, 100))
-    return project, project.retrain()
 
 
 def test_a_better_model_is_continued_from_the_champion_and_replaces_it(promoted):
@@ -50,6 +45,14 @@ def test_neither_a_promotion_nor_a_rollback_starts_any_work(promoted, tmp_path):
     report = project.retrain_at_once()
     assert (report.result, report.champion) == ("nothing new", "model/test@1")
     assert str(report.verdict.ref) == "verdict/test@1"
+
+
+def test_a_new_verdict_does_not_undo_a_rollback(promoted, tmp_path):
+    project = promoted[0].copy(tmp_path)
+    champions.roll_back(project.workspace, "test")
+    report = project.retrain(retrain={"verdict": {"seeds": 1, "max_forgetting": 5}})
+    assert read_verdict(report.verdict).answer == "promote"
+    assert (report.result, report.champion) == ("nothing new", "model/test@1")
 
 
 def test_a_plan_gives_the_length_of_a_continued_run(promoted, tmp_path):
@@ -118,13 +121,14 @@ def test_a_worse_model_made_afresh_is_refused_across_tokenizers(project):
     assert "tokenizers differ" in read_verdict(report.verdict).notes[0]
 
 
-def test_the_published_model_is_the_first_champion_and_stays_in_the_verdicts(tmp_path):
+def test_the_published_model_is_the_first_champion_and_stays_in_the_verdicts(first_month, tmp_path):
+    shutil.copytree((first_month.workspace.get("model/test").store / "hf").url, tmp_path / "bert")
     rows = [{"text": prose(n, t, 2), "label": t} for n in range(900, 930) for t in ("sea", "farm")]
     task = {"name": "topic", "kind": "classify", "path": "topic.jsonl", "mode": "probe"}
     write_jsonl(tmp_path / "topic.jsonl", rows)
     project = Project(tmp_path, tokenizer={}, evaluate={"tasks": [task]})
     keys = {
-        "pretrain": {"init_from": str(save_encoder(tmp_path / "bert")), "learning_rate": 5e-3},
+        "pretrain": {"init_from": str(tmp_path / "bert")},
         "retrain": {"verdict": {"seeds": 1, "max_task_drop": 100}},
     }
     project.add("01", stories(0, 100))
@@ -139,6 +143,45 @@ def test_the_published_model_is_the_first_champion_and_stays_in_the_verdicts(tmp
     assert second.comparisons[0].scores["published"] > second.comparisons[0].scores["champion"]
 
 
+@pytest.mark.parametrize("has_head", [False, True])
+def test_to_beat_a_head_that_was_never_trained_proves_nothing(tmp_path, has_head):
+    folder = save_encoder(tmp_path / "bert")
+    if not has_head:
+        AutoModel.from_pretrained(folder).save_pretrained(folder)
+    project = Project(tmp_path, tokenizer={})
+    project.add("01", stories(0, 100))
+    report = project.retrain(pretrain={"init_from": str(folder), "steps": 5})
+    assert (report.result, report.champion) == ("cannot tell", "pretrained/bert@1")
+    assert "no trained masked-LM head" in report.message and "kind: classify" in report.message
+    assert any("unigram baseline" in note for note in read_verdict(report.verdict).notes)
+
+
+def test_an_embedder_is_judged_by_its_own_vectors_and_nothing_else(tmp_path):
+    folder, project = save_embedder(tmp_path / "embedder"), Project(tmp_path, tokenizer={})
+    keys = {"pretrain": {"init_from": str(folder), "steps": 5}}
+    project.add("01", stories(0, 100))
+    index = (folder / "modules.json").rename(tmp_path / "modules.json")
+    project.run(**keys)
+    index.rename(folder / "modules.json")
+    report = project.retrain(**keys)
+    assert project.history == [(f"pretrained/embedder@{n}", "start") for n in (1, 2)]
+    assert report.result == "cannot tell" and "kind: sts" in report.message
+
+    task = {"name": "alike", "kind": "sts", "path": "pairs.csv", "calibrations": ["whitening"]}
+    write_pairs(tmp_path / "pairs.csv", scored_pairs(60))
+    report = project.retrain(**keys, evaluate={"tasks": [task]})
+    [comparison] = read_verdict(report.verdict).comparisons
+    shipped = made_by(report)["evaluation"].metrics["tasks"]["alike"]["spearman"]
+    assert comparison.scores["challenger"] == pytest.approx(shipped, abs=1e-3)
+
+
+def test_a_challenger_that_has_learnt_next_to_nothing_is_not_promoted(project):
+    project.add("02", stories(100, 100))
+    report = project.retrain(retrain={"learning_rate": 3e-7})
+    assert read_verdict(report.verdict).comparisons[0].interval[0] > 0
+    assert report.result == "cannot tell" and "less than the 0.1% that counts" in report.message
+
+
 def test_init_from_champion_is_pinned_once_it_has_given_a_model(project):
     keys = {"pretrain": {"init_from": "champion"}}
     model = project.run(**keys)["model"].artifact
@@ -147,6 +190,13 @@ def test_init_from_champion_is_pinned_once_it_has_given_a_model(project):
     assert {step.action for step in Line(project.recipe(**keys)).plan()} == {"reuse"}
     project.add("02", stories(100, 10))
     assert Line(project.recipe(**keys)).recipe.pretrain.init_from == "model/test@2"
+
+
+@pytest.mark.parametrize("start", [None, "champion"])
+def test_a_line_with_a_tokenizer_of_characters_can_be_continued(project, start):
+    project.add("02", stories(100, 100))
+    recipe = project.recipe(tokenizer={"level": "character"}, pretrain={"init_from": start})
+    assert "continued from model/test@1" in plan_retrain(recipe)[1]
 
 
 def test_init_from_champion_needs_one(tmp_path):

@@ -5,11 +5,12 @@ from hypothesis import strategies as st
 from tokenizers.implementations import ByteLevelBPETokenizer
 from tokenizers.processors import RobertaProcessing
 
+from danlu.formats.verdict import Comparison
 from danlu.recipe.retrain import Trial
+from danlu.text.passages import Passage, halve
 from tasks.evaluation.verdict.blanks import Reader, make_blanks
 from tasks.evaluation.verdict.paired import paired_interval
-from tasks.evaluation.verdict.passages import Passage, halve
-from tasks.evaluation.verdict.ruling import Evidence, compare, rule
+from tasks.evaluation.verdict.ruling import Evidence, Rules
 from tests.support import prose
 
 TEXTS = [prose(1), "鲁迅在北京写了《狂人日记》，后来又去了上海。" * 8, prose(2, "farm") + "丹炉😀"]
@@ -58,9 +59,13 @@ def test_few_examples_of_equal_models_rarely_show_a_difference():
     assert 0 < alarms <= 6
 
 
-def comparison(subject, gain, interval):
+def comparison(subject, gain, interval, take_down=False):
     evidence = Evidence(subject, subject, "loss", 1, gain=gain, interval=interval, doubt="too few")
-    return compare(evidence, Trial(max_forgetting=2, max_task_drop=1))
+    return Rules(Trial(), take_down).compare(evidence)
+
+
+def rule(evidence, take_down=False):
+    return Rules(Trial(), take_down).answer([comparison(*each, take_down) for each in evidence])
 
 
 BETTER = ("new text", 5, (3, 7))
@@ -79,12 +84,39 @@ BETTER = ("new text", 5, (3, 7))
         ([BETTER, ("old text", -4, (-5, -3))], "refuse"),
         ([("new text", None, None), ("task", -2, (-3, -0.5))], "refuse"),
         ([("new text", -1, (-2, -0.1))], "refuse"),
+        ([("new text", 0.002, (0.001, 0.003)), ("old text", 1, (0.5, 2))], "cannot tell"),
+        ([("task", 2, (1, 3)), ("task", -0.5, (-3, 2))], "promote"),
+        ([("task", 0.5, (-1, 2))], "cannot tell"),
     ],
 )
 def test_the_answer_follows_the_rules(evidence, answer):
-    assert rule([comparison(*each) for each in evidence])[0] == answer
+    assert rule(evidence)[0] == answer
+
+
+@pytest.mark.parametrize(
+    ("evidence", "answer"),
+    [
+        ([("old text", -1, (-1.5, -0.5))], "promote"),
+        ([("new text", -9, None), ("old text", -3, (-7, 1)), ("task", -2, (-5, 1))], "promote"),
+        ([("old text", -3, (-5, -1))], "refuse"),
+        ([("old text", 1, (0, 2)), ("task", -2, (-3, -1))], "refuse"),
+        ([("old text", -9, None)], "cannot tell"),
+        ([("task", 1, (0, 2)), ("task", None, None)], "cannot tell"),
+    ],
+)
+def test_after_a_take_down_it_is_enough_not_to_be_measurably_worse(evidence, answer):
+    assert rule(evidence, take_down=True)[0] == answer
 
 
 def test_a_refusal_gives_only_its_own_reasons():
-    _, [reason] = rule([comparison(*BETTER), comparison("old text", -4, (-5, -3))])
+    _, [reason] = rule([BETTER, ("old text", -4, (-5, -3))])
     assert "loss is 4.00% higher" in reason and "beyond the 2% allowed" in reason
+
+
+@pytest.mark.parametrize("subject", ["old text", "task"])
+def test_a_measurable_loss_is_never_shown_as_held(subject):
+    slipped = comparison(subject, -0.72, (-0.91, -0.54))
+    assert slipped.result == "slightly worse"
+    assert comparison(subject, -0.72, (-1.5, 0.1)).result == "held"
+    stored = slipped.model_dump() | {"result": "held"}
+    assert Comparison.model_validate(stored).result == "slightly worse"
