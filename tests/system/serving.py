@@ -8,6 +8,7 @@ import subprocess
 import time
 import uuid
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
 import psutil
@@ -29,14 +30,16 @@ def wait_for(probe):
 
 
 class Serving:
-    def __init__(self, folder, *recipes):
+    def __init__(self, folder, hook, *recipes):
         self.folder, self._recipes, self._mark = folder, recipes, uuid.uuid4().hex
+        self.hook = hook
 
     def start(self, password=""):
         self.environment = {
             "PREFECT_API_AUTH_STRING": password,
             "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
             "DANLU_TEST_MARK": self._mark,
+            "DANLU_WEBHOOK_URL": self.hook.url,
         }
         with (self.folder / "serve.log").open("a") as log:
             self.process = subprocess.Popen(
@@ -107,6 +110,20 @@ class Serving:
 
     def logged(self, run_id):
         return "\n".join(each["message"] for each in self.of_run("logs", run_id))
+
+    def past_run(self, name, log, page, **parameters):
+        """Of the look-up flow, without the seconds that running it would take."""
+        run = {"flow_id": self.deployment("lookup")["flow_id"], "parameters": parameters}
+        run_id = self.post("/flow_runs/", name=name, state={"type": "COMPLETED"}, **run)["id"]
+        self.post("/artifacts/", flow_run_id=run_id, key="answer", type="markdown", data=page)
+        line = {"name": "test", "level": 20, "timestamp": "2026-01-01T00:00:00Z", "message": log}
+        self.api.post("/logs/", json=[line | {"flow_run_id": run_id}]).raise_for_status()
+        return run_id
+
+    def stores(self, passage):
+        """Whether it is anywhere in the bytes of the database, as it is or as JSON has it."""
+        stored = b"".join(map(Path.read_bytes, self.folder.glob(".danlu-serve/prefect.db*")))
+        return passage.encode() in stored or json.dumps(passage)[1:-1].encode() in stored
 
     def page_id(self, run_id, key):
         return next(each["id"] for each in self.of_run("artifacts", run_id) if each["key"] == key)

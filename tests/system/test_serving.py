@@ -1,6 +1,7 @@
 """One `danlu serve`, used in turn as a person would use it. Later tests build on earlier runs."""
 
 import re
+import shutil
 import signal
 import sys
 from datetime import UTC, datetime
@@ -11,12 +12,18 @@ import psutil
 import pytest
 
 from danlu import Workspace
+from danlu.upkeep.activity import last_leases, live
 from tests.command import RECIPE, danlu, write_decoys, write_project
 from tests.support import prose, write_jsonl
 from tests.system.serving import Serving, browser_page, wait_for
+from tests.webhooks import running_webhook
 
 MARKUP = "![x](/a.png) <img src=/b.png> [y](/c) http://127.0.0.1:1/d | **z** `code`"
 ENDLESS = ["corpus.filters=none", "pretrain.steps=1000000", "pretrain.checkpoint_every=20"]
+TAKEN_DOWN = {
+    "letter": "这封信写于去年冬天，写信的人如今请求我们把它从一切记录里删去。",
+    "diary": "Nobody was meant to read this diary, least of all the neighbours across the canal.",
+}
 
 # Its gate refuses it, so that a scheduled run is short.
 CHINESE = """\
@@ -34,13 +41,15 @@ def serving(tmp_path_factory):
     write_project(folder)
     write_decoys(folder)
     texts = [*map(prose, range(5)), *(f"{MARKUP} {n}" for n in range(5))]
-    write_jsonl(folder / "junk.jsonl", [{"text": text} for text in texts])
+    named = [{"id": key, "text": text} for key, text in TAKEN_DOWN.items()]
+    write_jsonl(folder / "junk.jsonl", [*({"text": text} for text in texts), *named])
     (folder / "chinese.yaml").write_text(CHINESE + "schedule: '* * * * *'\n")
-    server = Serving(folder, "recipe.yaml", "chinese.yaml")
-    server.start()
-    yield server
-    if server.process.poll() is None:
-        server.stop()
+    with running_webhook() as hook:
+        server = Serving(folder, hook, "recipe.yaml", "chinese.yaml")
+        server.start()
+        yield server
+        if server.process.poll() is None:
+            server.stop()
 
 
 @pytest.fixture(scope="module")
@@ -209,15 +218,94 @@ def test_cancel_keeps_the_checkpoint_and_retry_goes_on_from_it(serving, page):
     wait_for(lambda: not serving.processes(run_id))
 
 
-def test_a_restart_keeps_the_runs_and_takes_up_the_one_that_it_stopped(serving):
+def test_a_killed_retrain_is_told_at_once_and_a_cancelled_one_never(serving):
+    started = serving.folder / "workspace/retrains/新闻/started"
+
+    def retrain(threshold):
+        """One that has a corpus to build, and holds the lock."""
+        before = len(list(started.glob("*.json")))
+        run_id = serving.submit(
+            "retrain", "新闻", overrides=[f"corpus.dedup.threshold={threshold}"]
+        )
+        wait_for(lambda: len(list(started.glob("*.json"))) > before)
+        return run_id
+
+    cancelled = retrain(0.7)
+    serving.post(f"/flow_runs/{cancelled}/set_state", state={"type": "CANCELLING"})
+    assert serving.ended(cancelled)["name"] == "Cancelled"
+    killed = retrain(0.6)
+    assert serving.hook.killed() == []
+    serving.processes(killed)[0].children()[0].kill()
+    assert wait_for(serving.hook.killed) == ["新闻"]
+    assert serving.ended(killed)["name"] == "Crashed"
+    assert serving.ended(serving.submit("retrain", "新闻"))["name"] == "Refused"
+    assert serving.hook.killed() == ["新闻"]
+
+
+def test_a_purge_leaves_no_quotation_in_the_database_and_all_other_history(serving):
+    def ask():
+        run_id = serving.submit("lookup", question="why", subject=MARKUP)
+        assert serving.ended(run_id)["name"] == "Completed"
+        return run_id
+
+    workspace = Workspace(serving.folder / "workspace")
+    refused, asked = serving.runs("retrain", "新闻")[0]["id"], ask()
+    logged = serving.past_run("another", f"It said: {MARKUP}", "A page")
+    runs = serving.post("/flow_runs/count")
+    assert serving.stores("b.png")
+    wait_for(lambda: not live(last_leases(workspace)))
+    document = workspace.why(f"{MARKUP} 0")["documents"][0]["id"]
+    ran = danlu("gc", "--purge", document, "--yes", "--json", cwd=serving.folder, **serving.access)
+    assert ran.json["servers"] == [str(serving.folder / ".danlu-serve/prefect.db")]
+    assert serving.api_url not in str(ran.json["out_of_reach"])
+    assert serving.run(asked)["parameters"]["subject"] == "[purged]"
+    assert serving.logged(logged) == "[purged] | [purged]"
+    summary = serving.api.get(f"/artifacts/{serving.page_id(refused, 'summary')}").json()["data"]
+    assert "The gate refused" in summary and "[purged]" in summary and "b.png" not in summary
+    assert serving.post("/flow_runs/count") == runs
+
+    again = ask()  # to see that it is gone, which brings the text back
+    wait_for(lambda: serving.run(again)["name"] == "tiny: why [purged]")
+    wait_for(lambda: not serving.stores("b.png"))
+    assert "b.png" not in serving.log()
+
+
+def test_any_other_server_is_cleaned_as_far_as_its_api_goes(serving, tmp_path):
+    """To a copy of the workspace, this server is only an address."""
+    shutil.copytree(serving.folder / "workspace", tmp_path / "workspace")
+    diary = TAKEN_DOWN["diary"]
+    question = {"question": "why", "subject": diary}
+    asked = serving.past_run(f"tiny: why {diary}", "Done", f"Found:\n- {diary}", **question)
+    logged = serving.past_run("another", diary, "A page")
+    ran = danlu("gc", "--purge", "diary", "--yes", "--json", cwd=tmp_path, **serving.access)
+    assert ran.json["servers"] == [serving.api_url]
+    assert f"the events of {serving.api_url}" in ran.json["out_of_reach"][0]
+    assert (serving.run(asked)["name"], serving.logged(asked)) == ("tiny: why [purged]", "Done")
+    assert [each["data"] for each in serving.of_run("artifacts", asked)] == ["Found:\n- [purged]"]
+    assert serving.api.get(f"/flow_runs/{logged}").status_code == 404
+    held = [serving.post(f"/{things}/filter") for things in ("flow_runs", "artifacts")]
+    assert "canal" not in str(held)
+
+
+def test_a_restart_keeps_the_runs_and_takes_up_the_one_that_it_stopped(serving, monkeypatch):
     run_id = serving.submit("pretrain", overrides=ENDLESS)
     wait_for(lambda: serving.processes("dask_cluster", "ray_train.launcher"))
+    letter = TAKEN_DOWN["letter"]
+    serving.past_run("another", letter, letter)
     started, before = serving.processes(), serving.runs("line") + serving.runs("pretrain")
     assert serving.stop() == 0
     assert are_gone(started)
     (serving.folder / "recipe.yaml").write_text(RECIPE.replace("steps: 30", "steps: 50"))
+    # A purge on another machine is left for the server to see.
+    with monkeypatch.context() as patch:
+        patch.setattr("socket.gethostname", lambda: "another machine")
+        workspace = Workspace(serving.folder / "workspace")
+        wait_for(lambda: not live(last_leases(workspace)))
+        assert "prefect.db" in workspace.purge("letter", delete=True)["out_of_reach"][0]
+    assert serving.stores(letter[9:15])
     password = serving.password
     serving.start()
+    assert not serving.stores(letter[9:15])
     assert serving.password == password
     assert [serving.run(run["id"])["name"] for run in before] == [run["name"] for run in before]
     assert serving.deployment("line")["parameters"]["shown"]["pretrain.steps"] == 50
