@@ -12,7 +12,7 @@ Json = dict[str, Any]
 _DROPS = "`danlu export CORPUS FILE --dropped` lists them"
 _HASHES = "Only a whole document can be found there, by its hashes; for less, search the sources"
 _GAPS = {
-    "too_large": "{texts} ({size}), past what is read unasked. To search it all, {everything}",
+    "too_large": "{texts} ({size}), beyond what is read by default. To search it all, {everything}",
     "damaged": "{texts} in shards that could not be opened. `danlu verify` names the files",
     "collected": f"{{texts}} of corpora that `danlu gc` has collected. {_HASHES}",
     "uncached": f"{{texts}} of dropped records, gone from the cache. {_HASHES}",
@@ -38,10 +38,10 @@ def headline(answer: Json) -> str:
     if answer["found"] == "exact":
         return "Found word for word."
     corpus = f"corpus named {answer['name']}" if answer["name"] else "corpus"
-    absent = f"No {corpus} has this id, URL or text."
+    absent = f"No {corpus} has this id, this URL or these words."
     if answer["not_searched"]:
         absent = "Not found so far: some text was not searched."
-    return f"{absent} What follows resembles it." if answer["found"] else absent
+    return f"{absent} What follows is a resemblance." if answer["found"] else absent
 
 
 def closeness(match: Json) -> str:
@@ -60,7 +60,8 @@ def extent(answer: Json, controls: Controls) -> list[str]:
     if read := answer["searched"]:
         matches = f", of which {read['matches']:,} matched" if answer["more"] else ""
         texts = f"{counted(read['texts'], 'different text')} ({size(read['bytes'])})"
-        sentences.append(f"Searched {texts}, kept or dropped, of every version{matches}.")
+        scope = ", kept or dropped, of every version" if answer["passages_searched"] else ""
+        sentences.append(f"Searched {texts}{scope}{matches}.")
     elif answer["matched_by"] == "id":
         sentences.append(f"To search the documents' text for it instead, {controls.everything}.")
     if answer["more"]:

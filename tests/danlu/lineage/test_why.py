@@ -261,7 +261,7 @@ def test_an_invented_sentence_is_a_resemblance_and_comes_after_a_true_one(projec
     match = answer["documents"][0]["match"]
     assert (answer["found"], match["verbatim"], match["share"]) == ("resemblance", False, 7 / 12)
     printed = said(ask, project.workspace, invented)
-    assert printed.startswith("No corpus has this id, URL or text. What follows resembles it.")
+    assert printed.startswith("No corpus has this id, this URL or these words. What follows is a")
     assert "only resembles it: 58% of the words match" in printed
     assert f"{STORY.split()[9]} «{words_of(STORY, 10, 17)}» {STORY.split()[17]}" in printed
 
