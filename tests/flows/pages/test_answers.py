@@ -23,6 +23,7 @@ def answer(*pieces, gaps=()):
         "found": "resemblance",
         "documents": [document],
         "more": False,
+        "passages_searched": not gaps,
         "searched": {"texts": 5, "bytes": 10**9, "matches": 1},
         "not_searched": list(gaps),
     }
