@@ -64,7 +64,7 @@ class DriftGate(Gate):
     """The largest share of the corpus's text that may move from some sources to others."""
     max_language_shift: Share = 0.3
     """The same for the languages of a source's new documents, against its earlier ones."""
-    max_length_ratio: float = Field(4, ge=1)
+    max_length_ratio: float = Field(6, ge=1)
     """How many times longer or shorter a source's new documents may be on average."""
     max_drop_rise: Share = 0.3
     """How far the share of a source's records that are dropped may rise, among its new ones."""
