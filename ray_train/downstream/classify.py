@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from transformers import AutoModelForSequenceClassification
 
 from danlu.datasets.examples import Example
-from danlu.errors import DanluError
+from danlu.errors import DivergedError
 from danlu.formats.pipeline import read_pipeline
 from danlu.workspace import Store
 from ray_train.downstream.assignment import Assignment
@@ -81,7 +81,7 @@ def classify(assignment: Assignment) -> Json:
     if is_constant and len({(each.text, each.pair) for each in assignment.asked}) > 1:
         cause = "the model predicts one number for every example, so there is no correlation"
         fix = "check that it reads this language, or lower the task's `learning_rate`"
-        raise DanluError(cause, fix=fix)
+        raise DivergedError(cause, fix=fix)
     return {"epochs": epochs}
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from danlu.errors import DanluError
+from danlu.errors import DanluError, DivergedError
 
 _OUTPUTS = ("logits", "start_logits", "end_logits", "last_hidden_state")
 
@@ -37,6 +37,8 @@ def _explained(model: Any, output: str, precision: str, is_fine_tuned: bool) -> 
         return PrecisionError(f"the model overflows in fp16: {symptom}", fix=fix)
     if is_fine_tuned:
         fix = "lower the task's `learning_rate`"
-        return DanluError(f"fine-tuning has diverged, or the model was broken: {symptom}", fix=fix)
+        return DivergedError(
+            f"fine-tuning has diverged, or the model was broken: {symptom}", fix=fix
+        )
     fix = "choose another model, or train it again at a lower rate"
-    return DanluError(f"the model is broken: {symptom}, even in {precision}", fix=fix)
+    return DivergedError(f"the model is broken: {symptom}, even in {precision}", fix=fix)

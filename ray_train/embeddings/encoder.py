@@ -12,7 +12,7 @@ import transformers
 from tokenizers import normalizers
 from torch import Tensor, nn
 
-from danlu.errors import DanluError, InputError
+from danlu.errors import DanluError, DivergedError, InputError
 from danlu.formats.embeddings import AnyPooling
 from danlu.formats.pipeline import read_pipeline
 from danlu.workspace import Store
@@ -120,7 +120,7 @@ def _not_finite(last_state: Tensor) -> DanluError:
             cause, fix="check their weights, and that the prompt leaves room for text"
         )
     cause = "the model's hidden states are not finite, even in fp32: its weights are too large"
-    return DanluError(cause, fix="choose another model, or train it again at a lower rate")
+    return DivergedError(cause, fix="choose another model, or train it again at a lower rate")
 
 
 def length_batches(lengths: Sequence[int], tokens: int) -> Iterator[list[int]]:

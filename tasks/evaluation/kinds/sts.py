@@ -14,7 +14,7 @@ from danlu.datasets.metrics.similarity import auc, cosines, weighted_by_subset, 
 from danlu.datasets.sentences import Sample, fitting_sentences, sample_corpus, sample_of
 from danlu.datasets.similarity import Pairs, read_pairs, similarity_files, subset_of
 from danlu.datasets.word_vectors import averaged_vectors, check_word_vectors
-from danlu.errors import DanluError
+from danlu.errors import DivergedError
 from danlu.formats.embeddings import Description
 from danlu.recipe.embeddings import StsSettings, StsTask, variant_name
 from danlu.workspace import digest_of
@@ -170,19 +170,15 @@ class Sts(Kind[StsTask]):
         if is_finite and np.ptp(similarities) > _ROUNDING * np.abs(similarities).max():
             return
         if variant == _WORD_VECTORS:
-            fault = (
-                "the word vectors cover too few words"
-                if is_finite
-                else "a word vector is not finite"
-            )
-            fix = "give other `word_vectors`"
-        elif is_finite:
+            cause = "the word vectors cover too few of its words, or are not finite"
+            raise self.refusal(cause, "give other `word_vectors`")
+        if is_finite:
             fault = "every pair is equally similar, as when a model has collapsed to one vector"
             fix = "check that the model reads this language, or train it again at a lower rate"
         else:
             fault = "the calibration has diverged, and its vectors are not finite"
             fix = "lower `flow.learning_rate`, or fit on more sentences"
-        raise DanluError(f"`{self._metric_of(variant)}` has no value: {fault}", self.place, fix)
+        raise DivergedError(f"`{self._metric_of(variant)}` has no value: {fault}", self.place, fix)
 
     def _by_subset(self, examples: Sequence[Example], predictions: Sequence[Any]) -> Json:
         subsets: dict[str, list[tuple[Example, Any]]] = {}

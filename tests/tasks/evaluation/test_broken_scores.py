@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from safetensors.torch import load, save_file
 
-from danlu.errors import DanluError
+from danlu.errors import DanluError, DivergedError
 from ray_train import hardware
 from ray_train.downstream.assignment import Assignment
 from ray_train.embeddings.encoder import Encoder
@@ -90,7 +90,9 @@ def test_nor_do_blanks_vectors_or_similarities(broken, tmp_path):
 def test_a_collapsed_model_has_no_correlation(tmp_path):
     model = scaled(tmp_path, {"output.LayerNorm.weight": 0})
     pairs = write_pairs(tmp_path / "test.csv", scored_pairs(12))
-    with pytest.raises(DanluError, match="`spearman` has no value: every pair is equally similar"):
+    with pytest.raises(
+        DivergedError, match="`spearman` has no value: every pair is equally similar"
+    ):
         evaluate(model, "sts", pairs, calibrations=[])
     numbers = write_splits(tmp_path / "task", lambda n: topic_row(n) | {"label": n / 7}, 12, 6)
     with pytest.raises(DanluError, match="one number for every example"):
