@@ -1,14 +1,14 @@
 """Searches training text for held-out text, a part a task.
 
-The driver holds the hashes of the holdout, which `corpus.holdout.max_bytes` bounds, and a count
-for each of them.
+Workers hold the hashes of the whole holdout, which `corpus.holdout.max_bytes` bounds.
 """
 
+import io
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -20,30 +20,42 @@ from danlu.workspace import Store
 from tasks.crew import Crew
 
 Part = Callable[[], Texts]
-
-_INDEX = "index"
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class Search:
-    """What a search of some parts has found."""
+    """What a search has found. It lies in the store, for `weigh` to read on a worker."""
 
     store: Store
-    runs: int
-    documents: list[int]  # of each part
+    runs: int  # distinct ones, in the holdout
+    documents: list[int]  # of each part of the training text
 
     @classmethod
-    def run(cls, held_out: HeldOutText, parts: Sequence[Part], crew: Crew) -> Self:
-        store = publish(held_out.index, crew)
-        numbered = list(enumerate(parts))
-        documents = crew.map("Looking for held-out text", partial(_count, store), numbered)
-        return cls(store, len(held_out.index.runs), documents)
+    def run(cls, held_out: Sequence[Part], training: Sequence[Part], crew: Crew) -> Self:
+        store = crew.scratch / f"leaks/{uuid.uuid4().hex[:8]}"
+        crew.map("Reading the holdout", partial(_hash, store), list(enumerate(held_out)))
+        [runs] = crew.map("Indexing the holdout", partial(_index, store), [len(held_out)])
+        if not runs:
+            return cls(store, runs, [0] * len(training))
+        parts = list(enumerate(training))
+        return cls(
+            store, runs, crew.map("Searching for the holdout", partial(_count, store), parts)
+        )
+
+    def weigh(self, function: Callable[[Self], Result], crew: Crew) -> Result:
+        return crew.map("Weighing what was found", function, [self])[0]
+
+    def held_out(self) -> HeldOutText:
+        [runs] = _load(self.store, "index")
+        return HeldOutText(RunIndex(runs), *_load(self.store, "texts"))
 
     def sharers(self, parts: Iterable[int] | None = None) -> Sharers:
-        """Among all the parts, or those with these numbers."""
+        """Among all the parts of the training text, or those with these numbers."""
         counts, documents = np.zeros(self.runs, np.int64), 0
-        for part in range(len(self.documents)) if parts is None else parts:
-            places, found = np.frombuffer(self.store.read(str(part)), np.uint32).reshape(2, -1)
+        chosen = range(len(self.documents)) if parts is None else parts
+        for part in filter(self.documents.__getitem__, chosen):
+            places, found = _load(self.store, f"found/{part}")
             counts[places] += found
             documents += self.documents[part]
         return Sharers(counts, documents)
@@ -53,33 +65,46 @@ def shard_part(corpus: Store, shard: CorpusShard) -> Part:
     return partial(_shard_texts, corpus, shard.path)
 
 
-def read_held_out(parts: Sequence[Part], crew: Crew) -> HeldOutText:
-    return HeldOutText.of(crew.map("Reading the holdout", _hash, parts))
-
-
-def publish(index: RunIndex, crew: Crew) -> Store:
-    """A new folder, from which tasks can `fetch` it."""
-    store = crew.scratch / f"leaks/{uuid.uuid4().hex[:8]}"
-    store.write(_INDEX, index.runs.tobytes())
-    return store
+def publish(store: Store, index: RunIndex) -> None:
+    _save(store, "index", index.runs)
 
 
 @lru_cache(maxsize=1)
 def fetch(store: Store) -> RunIndex:
-    return RunIndex(np.frombuffer(store.read(_INDEX), np.uint64))
+    return RunIndex(*_load(store, "index"))
 
 
 def _shard_texts(corpus: Store, path: str) -> Texts:
     return read_table(corpus, path, ["text"])["text"].fill_null("")
 
 
-def _hash(part: Part) -> Hashes:
-    return word_runs(part())
+def _hash(store: Store, numbered_part: tuple[int, Part]) -> None:
+    number, part = numbered_part
+    runs = word_runs(part())
+    _save(store, f"held-out/{number}", runs.values, runs.starts)
+
+
+def _index(store: Store, parts: int) -> int:
+    text = HeldOutText.of([Hashes(*_load(store, f"held-out/{n}")) for n in range(parts)])
+    publish(store, text.index)
+    _save(store, "texts", text.places, text.lengths)
+    return len(text.index.runs)
 
 
 def _count(store: Store, numbered_part: tuple[int, Part]) -> int:
     number, part = numbered_part
-    runs = _hash(part)
-    counted = np.unique(fetch(store).find(runs)[1], return_counts=True)
-    store.write(str(number), np.array(counted, np.uint32).tobytes())
+    runs = word_runs(part())
+    sharers, _ = fetch(store).find(runs)
+    places = np.flatnonzero(sharers).astype(np.int32)
+    _save(store, f"found/{number}", places, sharers[places])
     return len(runs)
+
+
+def _save(store: Store, path: str, *arrays: np.ndarray) -> None:
+    stream = io.BytesIO()
+    np.savez(stream, *arrays)
+    store.write(path, stream.getvalue())
+
+
+def _load(store: Store, path: str) -> list[np.ndarray]:
+    return list(np.load(io.BytesIO(store.read(path))).values())

@@ -17,7 +17,7 @@ from danlu.formats.tokens import INDEX, TokenArrays, token_shards
 from danlu.upkeep.purge.shards import without_documents
 from danlu.workspace import Artifact, Workspace, digest_of
 from tasks.champion import corpora_behind
-from tasks.leaks import Search, read_held_out, shard_part
+from tasks.leaks import Search, shard_part
 from tasks.recall import Past, Recall, ledger_number, rows_behind
 from tasks.stage import Job
 
@@ -107,7 +107,13 @@ def _with_leaks(
     ]
     parts, crew = reduce(or_, shards), job.crew()
     numbers = {checksum: number for number, checksum in enumerate(parts)}
-    text = read_held_out([shard_part(corpora[0].store, shard) for shard in held], crew)
-    search = Search.run(text, list(parts.values()), crew)
-    found = (search.sharers(numbers[key] for key in own) for own in shards)
-    return np.asarray(trained | text.leaked(reduce(or_, found, text.as_training(trained))))
+    held_out = [shard_part(corpora[0].store, shard) for shard in held]
+    search = Search.run(held_out, list(parts.values()), crew)
+    by_corpus = [[numbers[checksum] for checksum in own] for own in shards]
+    return search.weigh(partial(_weigh, trained, by_corpus), crew)
+
+
+def _weigh(trained: np.ndarray, by_corpus: list[list[int]], search: Search) -> np.ndarray:
+    text = search.held_out()
+    sharers = reduce(or_, map(search.sharers, by_corpus), text.as_training(trained))
+    return np.asarray(trained | text.leaked(sharers))

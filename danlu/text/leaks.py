@@ -11,6 +11,7 @@ from typing import Self
 
 import numpy as np
 
+from danlu.text.compiling import compiled
 from danlu.text.overlap import RUN_WORDS
 from danlu.text.word_hashes import Hashes
 
@@ -18,7 +19,7 @@ _PASSAGE_WORDS = 13  # fewer recur by chance in formulaic text
 _TEMPLATE_SHARERS = 20  # a run that more training documents have belongs to a template
 # A long text with next to no unseen word has leaked, however common each of its parts is.
 _LONG_WORDS, _NEXT_TO_NONE = 200, 0.02
-_MOST_SIEVE_BITS = 26
+_LOOK_AHEAD = 1024  # runs
 
 
 @dataclass(frozen=True)
@@ -28,21 +29,18 @@ class RunIndex:
     runs: np.ndarray  # sorted and distinct
 
     def find(self, runs: Hashes) -> tuple[np.ndarray, np.ndarray]:
-        """Each pair of a text and an indexed run that it has, once, as two arrays."""
-        sieve, shift = self._sieve
-        passed = np.flatnonzero(sieve[(runs.values >> shift).view(np.int64)])
-        passed = passed[np.argsort(runs.values[passed])]  # a search in order stays in the cache
-        places = np.searchsorted(self.runs, runs.values[passed])
-        found = self.runs.take(places, mode="clip") == runs.values[passed]
-        texts = np.searchsorted(runs.starts, passed[found], "right") - 1
-        return np.divmod(np.unique(texts << 32 | places[found], return_counts=True)[0], 1 << 32)
+        """How many of the texts have each indexed run, and how many such runs each text has."""
+        sharers, shared = np.zeros(len(self.runs), np.int32), np.zeros(len(runs), np.int64)
+        _look_up(runs.values, runs.starts, self.runs, *self._directory, sharers, shared)
+        return sharers, shared
 
     @cached_property
-    def _sieve(self) -> tuple[np.ndarray, np.uint64]:
-        bits = min(len(self.runs).bit_length() + 4, _MOST_SIEVE_BITS)
-        sieve, shift = np.zeros(1 << bits, bool), np.uint64(64 - bits)
-        sieve[self.runs >> shift] = True
-        return sieve, shift
+    def _directory(self) -> tuple[np.ndarray, np.uint64]:
+        """Where the runs with each value of the top bits begin."""
+        bits = len(self.runs).bit_length() + 1
+        starts, shift = np.zeros((1 << bits) + 1, np.int32), np.uint64(64 - bits)
+        np.add.at(starts[1:], (self.runs >> shift).view(np.int64), np.int32(1))
+        return np.cumsum(starts, out=starts), shift
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,7 @@ class HeldOutText:
         runs = np.concatenate([np.zeros(0, np.uint64), *(part.values for part in parts)])
         lengths = np.concatenate([np.zeros(0, np.int64), *(part.counts for part in parts)])
         distinct, places = np.unique(runs, return_inverse=True)
-        return cls(RunIndex(distinct), places, lengths)
+        return cls(RunIndex(distinct), places.astype(np.int32), lengths)
 
     def leaked(self, sharers: Sharers) -> np.ndarray:
         """A flag for each text."""
@@ -94,7 +92,8 @@ class HeldOutText:
     def as_training(self, chosen: np.ndarray) -> Sharers:
         """What the chosen texts would add to training."""
         texts = np.repeat(np.flatnonzero(chosen), self.lengths[chosen])
-        pairs = np.unique(texts << 32 | self.places[np.repeat(chosen, self.lengths)])
+        pairs = np.sort(texts << 32 | self.places[np.repeat(chosen, self.lengths)])
+        pairs = pairs[np.diff(pairs, prepend=-1) > 0]
         counts = np.bincount(pairs & 0xFFFFFFFF, minlength=len(self.index.runs))
         return Sharers(counts, int(chosen.sum()))
 
@@ -135,3 +134,30 @@ def _covered(firsts: np.ndarray, width: int) -> np.ndarray:
 def _unbroken(flags: np.ndarray, width: int) -> np.ndarray:
     """Flags each place from which the next `width` are all flagged."""
     return ~_covered(~flags[::-1], width)[::-1]
+
+
+@compiled
+def _look_up(
+    runs: np.ndarray,
+    starts: np.ndarray,
+    indexed: np.ndarray,
+    directory: np.ndarray,
+    shift: np.uint64,
+    sharers: np.ndarray,
+    shared: np.ndarray,
+) -> None:
+    last_sharer, text = np.full(len(indexed), -1, np.int32), 0
+    firsts, ends = np.empty(_LOOK_AHEAD, np.int32), np.empty(_LOOK_AHEAD, np.int32)
+    for block in range(0, len(runs), _LOOK_AHEAD):
+        own = runs[block : block + _LOOK_AHEAD]
+        for at in range(len(own)):  # with no branch between them, these reads of memory overlap
+            top = np.int64(own[at] >> shift)
+            firsts[at], ends[at] = directory[top], directory[top + 1]
+        for at in range(len(own)):
+            while block + at >= starts[text + 1]:
+                text += 1
+            for place in range(firsts[at], ends[at]):
+                if indexed[place] == own[at] and last_sharer[place] != text:
+                    last_sharer[place] = text
+                    sharers[place] += 1
+                    shared[text] += 1

@@ -13,9 +13,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from danlu.text.leaks import HeldOutText, Sharers
 from danlu.text.overlap import word_runs
-from danlu.text.word_hashes import Hashes, Texts
+from danlu.text.word_hashes import Texts
 from danlu.workspace import Store
 from tasks.corpus import holdout
 from tasks.corpus.columns import values, with_columns
@@ -26,30 +25,36 @@ from tasks.crew import Crew
 from tasks.leaks import Search, fetch, publish
 
 _TRIES = 3  # at finding a cluster to fill an empty holdout; each reads the corpus
+_HOPELESS = 20  # if so many documents are drawn and all have leaked, one more will have too
 _LEAST_REPEATED = 0.1  # of a newcomer, for it to join: a book does not follow one of its pages
 
 
 @dataclass(frozen=True)
 class _Holdout:
-    text: HeldOutText
-    sharers: Sharers
-    clusters: np.ndarray  # of each document
+    """A few numbers for each of its documents."""
+
+    search: Search
+    clusters: np.ndarray
     inherited: np.ndarray
+    leaked: np.ndarray
 
     @classmethod
     def check(cls, ruling: Ruling, dockets: Sequence[Docket], crew: Crew) -> Self:
-        parts = crew.map("Reading the holdout", partial(_held_out, ruling), dockets)
-        runs, clusters, inherited = zip(*parts, strict=True)
-        text = HeldOutText.of(list(runs))
-        search = Search.run(text, [partial(_training, ruling, each) for each in dockets], crew)
-        return cls(text, search.sharers(), np.concatenate(clusters), np.concatenate(inherited))
+        listed = crew.map("Listing the holdout", partial(_held_out, ruling), dockets)
+        clusters, inherited = map(np.concatenate, zip(*listed, strict=True))
+        holding = [each for each, (own, _) in zip(dockets, listed, strict=True) if len(own)]
+        held = [partial(_texts, ruling, each, held=True) for each in holding]
+        training = [partial(_texts, ruling, each, held=False) for each in dockets]
+        search = Search.run(held, training, crew)
+        return cls(search, clusters, inherited, search.weigh(partial(_leaked, clusters), crew))
 
-    def leaked(self) -> np.ndarray:
-        """Also the documents that would leak once those have gone to training."""
-        gone = np.zeros(len(self.clusters), bool)
-        while (more := self.text.leaked(self.sharers + self.text.as_training(gone)) & ~gone).any():
-            gone |= np.isin(self.clusters, self.clusters[more])
-        return gone
+    def joining(self, ruling: Ruling, dockets: Sequence[Docket], crew: Crew) -> set[int]:
+        """The clusters of newcomers that have made an earlier held-out document leak."""
+        if not (threatened := self.leaked & self.inherited).any():
+            return set()
+        index = self.search.weigh(partial(_publish_copied, threatened), crew)
+        found = crew.map("Finding repeats", partial(_repeating, ruling, index), dockets)
+        return set().union(*found)
 
 
 def settle_sides(ruling: Ruling, dockets: Sequence[Docket], crew: Crew) -> tuple[Ruling, int]:
@@ -61,24 +66,29 @@ def settle_sides(ruling: Ruling, dockets: Sequence[Docket], crew: Crew) -> tuple
             break
         ruling = ruling.moving(holdout.clusters_to_move(tallies))
         held = _Holdout.check(ruling, dockets, crew)
-        if (gone := held.leaked()).any() and (joining := _joining(held, ruling, dockets, crew)):
+        if joining := held.joining(ruling, dockets, crew):
             ruling = ruling.moving(joining)
             held = _Holdout.check(ruling, dockets, crew)
-            gone = held.leaked()
-        clusters = frozenset(held.clusters[gone].tolist())
+        clusters = frozenset(held.clusters[held.leaked].tolist())
         ruling, leaked = ruling.moving(clusters), leaked | clusters
-        documents += int(gone.sum())
-        if not clusters or not gone.all():
+        documents += int(held.leaked.sum())
+        if not held.leaked.all() or not 0 < len(held.leaked) < _HOPELESS:
             break
     return ruling, documents
 
 
-def _joining(held: _Holdout, ruling: Ruling, dockets: Sequence[Docket], crew: Crew) -> set[int]:
-    """The clusters of newcomers that have made an earlier held-out document leak."""
-    if not (threatened := held.text.leaked(held.sharers) & held.inherited).any():
-        return set()
-    index = publish(held.text.copied_runs(held.sharers, threatened), crew)
-    return set().union(*crew.map("Finding repeats", partial(_repeating, ruling, index), dockets))
+def _leaked(clusters: np.ndarray, search: Search) -> np.ndarray:
+    """Also flags the documents that would leak once the others have gone to training."""
+    text, sharers, gone = search.held_out(), search.sharers(), np.zeros(len(clusters), bool)
+    while (more := text.leaked(sharers + text.as_training(gone)) & ~gone).any():
+        gone |= np.isin(clusters, clusters[more])
+    return gone
+
+
+def _publish_copied(documents: np.ndarray, search: Search) -> Store:
+    store = search.store / "copied"
+    publish(store, search.held_out().copied_runs(search.sharers(), documents))
+    return store
 
 
 def _repeating(ruling: Ruling, index: Store, docket: Docket) -> set[int]:
@@ -86,23 +96,24 @@ def _repeating(ruling: Ruling, index: Store, docket: Docket) -> set[int]:
     # A cluster is named after its first member, so it is new only if they all are.
     is_new = np.isin(tier_of(values(documents["cluster"])), [Tier.NEW, Tier.NEW_CAPPED])
     newcomers = documents.filter(is_new & ~values(documents["inherited"]))
-    runs = word_runs(newcomers["text"])
-    repeated = np.bincount(fetch(index).find(runs)[0], minlength=len(runs))
+    if not len(newcomers):
+        return set()
+    runs = word_runs(docket.chunk.read("text")["text"].take(newcomers["row"]))
+    _, repeated = fetch(index).find(runs)
     return set(newcomers["cluster"].filter(repeated > _LEAST_REPEATED * runs.counts).to_pylist())
 
 
-def _held_out(ruling: Ruling, docket: Docket) -> tuple[Hashes, np.ndarray, np.ndarray]:
+def _held_out(ruling: Ruling, docket: Docket) -> tuple[np.ndarray, np.ndarray]:
     documents = _documents(ruling, docket, held=True)
-    clusters, inherited = (values(documents[name]).copy() for name in ("cluster", "inherited"))
-    return word_runs(documents["text"]), clusters, inherited
+    return values(documents["cluster"]), values(documents["inherited"])
 
 
-def _training(ruling: Ruling, docket: Docket) -> Texts:
-    return _documents(ruling, docket, held=False)["text"]
+def _texts(ruling: Ruling, docket: Docket, held: bool) -> Texts:
+    return docket.chunk.read("text")["text"].take(_documents(ruling, docket, held)["row"])
 
 
 def _documents(ruling: Ruling, docket: Docket, held: bool) -> pa.Table:
     fates = ruling.fates(docket)
     chosen = pc.and_(fates["reason"].is_null(), pc.equal(fates["held"], held))
-    texts, clusters = docket.chunk.read("text"), holdout.clusters_of(fates)
-    return with_columns(texts, cluster=clusters, inherited=fates["inherited"]).filter(chosen)
+    placed = with_columns(fates, row=np.arange(len(fates)), cluster=holdout.clusters_of(fates))
+    return placed.filter(chosen)
