@@ -1,6 +1,7 @@
 """What earlier corpora did with each record of a corpus, as it is now or before it was edited."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
@@ -11,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from danlu.formats.corpus import LEDGER, CorpusShard, ledger_paths, read_table
+from danlu.formats.corpus import DOCUMENTS, LEDGER, CorpusShard, ledger_paths, read_table
 from danlu.workspace import Artifact, Store
 from tasks.exchange import Exchange
 from tasks.stage import Job
@@ -21,6 +22,7 @@ COPIES = ("exact_duplicate", "near_duplicate")
 
 _ANSWER = {"row": pa.int64(), "past": pa.int8()}
 _MEMBER = pa.schema(_ANSWER | {"ledger": pa.int64(), "cluster": pa.int64()})
+_SIZE_BITS = 40  # what is traced is a past and, below it, the size of the text that was trained on
 _FATES = {"train": "kept", "holdout": "held_out"}
 
 
@@ -57,11 +59,16 @@ class LedgerPart:
 
 class _Earlier(LedgerPart):
     def texts(self) -> pa.Table:
-        ledger = self.read("reason", "held")
+        ledger = self.read("fate", "reason", "held")
         has_side = pc.or_(ledger["reason"].is_null(), pc.is_in(ledger["reason"], pa.array(COPIES)))
         side = pc.if_else(ledger["held"], Past.HELD_OUT.value, Past.TRAINED.value)
         pasts = pc.if_else(has_side, side, None).fill_null(Past.DROPPED.value)
-        return ledger.append_column("past", pasts)
+        traced = pasts.to_numpy() << _SIZE_BITS
+        shard = f"{DOCUMENTS}/{ledger_number(self.path):06}-train.parquet"
+        with suppress(FileNotFoundError):  # there was none, or `gc` has taken it
+            sizes = pc.binary_length(read_table(self.corpus, shard, ["text"])["text"])
+            traced[pc.equal(ledger["fate"], "kept").to_numpy()] |= sizes.to_numpy()
+        return ledger.append_column("past", [traced])
 
 
 class _Current(LedgerPart):
@@ -98,18 +105,22 @@ class Recall:
         return self
 
     def ledger(self, number: int, *columns: str) -> pa.Table:
-        """Some columns of a part of the ledger, with `fate` and `past`."""
+        """Some columns of a part of the ledger, with `fate`, `past` and `trained_bytes`.
+
+        The last is the size that the text had when it was trained on, or 0 if that is not known.
+        """
         return self._with_pasts(number, columns, self.by_cluster.receive(number))
 
-    def _with_pasts(self, number: int, columns: Sequence[str], *more: pa.Table) -> pa.Table:
+    def _with_pasts(self, number: int, columns: Sequence[str], owed: pa.Table) -> pa.Table:
         ledger = read_table(self.corpus, f"{LEDGER}/{number:06}.parquet", ["fate", *columns])
-        pasts = np.zeros(len(ledger), np.int8)
-        for answers in (self.tracing.found(number), *more):
-            pasts[answers["row"].to_numpy()] = answers["past"].to_numpy()
-        return ledger.append_column("past", pa.array(pasts))
+        traced, found = np.zeros(len(ledger), np.int64), self.tracing.found(number)
+        traced[found["row"].to_numpy()] = found["past"].to_numpy()
+        pasts, sizes = np.divmod(traced, 1 << _SIZE_BITS)
+        pasts[owed["row"].to_numpy()] = owed["past"].to_numpy()
+        return ledger.append_column("past", [pasts]).append_column("trained_bytes", [sizes])
 
     def _list(self, members: Exchange, number: int) -> None:
-        ledger = self._with_pasts(number, ["cluster"])
+        ledger = self._with_pasts(number, ["cluster"], self.by_cluster.schema.empty_table())
         ledger = ledger.append_column("row", [np.arange(len(ledger))])
         linked = ledger.filter(ledger["cluster"].is_valid())
         linked = linked.append_column("ledger", [np.full(len(linked), number)])

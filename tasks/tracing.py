@@ -23,7 +23,7 @@ MARKS = pa.large_list(pa.uint32())
 
 _KEY, _NUMBER = pa.uint64(), pa.int32()
 _PLACE = {"part": _NUMBER, "row": _NUMBER}
-_PAST = {"first": _KEY, "past": pa.int8()}
+_PAST = {"first": _KEY, "past": pa.int64()}
 _ROW = pa.schema({"row": _NUMBER})
 _ANSWER = pa.schema({"row": _NUMBER} | _PAST)
 _ALIAS = -1  # in place of the row of a text that is only known to have been there once

@@ -99,7 +99,7 @@ class Grower:
         corpus = {"sources": listed, "filters": "none"} | corpus
         return make_recipe(self.folder, corpus=corpus, seed=seed, gates={"corpus": gates or {}})
 
-    def build(self, **keys):
+    def build(self, older=(), **keys):
         recipe, number = self.recipe(**keys), len(self.versions) + 1
         workspace = Workspace(recipe.workspace)
         stage, store = CorpusStage(recipe, workspace), workspace.store
@@ -114,7 +114,7 @@ class Grower:
             engines=None,
         )
         crew = Crew(in_process, job.work, self.partition_rows, narrow_partitions=3)
-        built = build_corpus(recipe.corpus, recipe.seed, job, crew)
+        built = build_corpus(recipe.corpus, recipe.seed, job, crew, older=older)
         self.versions.append(Version(_artifact(job, built, number), crew))
         return self.versions[-1]
 

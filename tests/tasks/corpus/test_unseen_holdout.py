@@ -6,7 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from danlu.formats.corpus import DEPARTED, ledger_paths, read_table, write_table
+from danlu.formats.corpus import DEPARTED, corpus_shards, ledger_paths, read_table, write_table
+from tasks.novelty.ages import mark_shard
 from tasks.recall import Past, Recall
 from tests.tasks.corpus.growing import Grower, page
 
@@ -38,9 +39,13 @@ def sides(version):
     return {key.partition("-")[2]: split for key, split in version.splits.items()}
 
 
-def pasts(version, *earlier):
+def recall(version, *earlier):
     job = SimpleNamespace(crew=lambda: replace(version.crew, scratch=version.crew.scratch / "r"))
-    ledger = Recall.of(version.artifact, [each.artifact for each in earlier], job).ledger(0, "id")
+    return Recall.of(version.artifact, [each.artifact for each in earlier], job)
+
+
+def pasts(version, *earlier):
+    ledger = recall(version, *earlier).ledger(0, "id")
     return dict(zip(ledger["id"].to_pylist(), ledger["past"].to_pylist(), strict=True))
 
 
@@ -71,6 +76,17 @@ def test_a_document_that_was_away_comes_back_edited_to_its_side(grower):
     assert sides(grower.build(holdout=HALF, seed=2)) == sides(first)
 
 
+def test_a_file_that_grows_is_new_once_much_has_been_added(grower):
+    found = []
+    for words in (9000, 9400, 9800, 10_200):  # some 5 KB more each time
+        grower.add("log", {"log": page(1, words)})
+        version = grower.build()
+        store = version.artifact.store
+        marked = mark_shard(recall(version, grower.versions[0]), {}, store, *corpus_shards(store))
+        found.append(marked["new_documents"])
+    assert found == [0, 0, 0, 1]
+
+
 def test_text_beats_a_line_number(grower):
     grower.add("a", [{"text": page(n)} for n in range(40)])
     first = grower.build(holdout=HALF)
@@ -82,16 +98,17 @@ def test_text_beats_a_line_number(grower):
     assert before.items() <= after.items()
 
 
-def test_a_ledger_of_the_first_release_tells_of_edits(grower):
+def test_the_ledgers_of_the_first_release_tell_of_edits_and_absences(grower):
     export(grower, "jan")
     first = grower.build(holdout=HALF)
-    store = first.artifact.store
-    for path in ledger_paths(store):
-        write_table(store, path, read_table(store, path).drop_columns("edit_of"))
-    assert not store.names(DEPARTED)
-    export(grower, "feb", edits=2)
-    assert sides(second := grower.build(holdout=HALF)) == sides(first)
-    assert pasts(second, first) == as_first_split(first, "feb")
+    export(grower, "feb", write=lambda seed: page(f"other {seed}"))
+    for store in (first.artifact.store, grower.build(holdout=HALF).artifact.store):
+        store.remove(DEPARTED)
+        for path in ledger_paths(store):
+            write_table(store, path, read_table(store, path).drop_columns("edit_of"))
+    export(grower, "mar", edits=2)
+    assert sides(last := grower.build(older=[first.artifact], holdout=HALF)) == sides(first)
+    assert pasts(last, first) == as_first_split(first, "mar")
 
 
 @pytest.mark.parametrize("keys", [{}, {"dedup": "exact"}, {"supersede": True}])
