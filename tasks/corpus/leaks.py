@@ -67,8 +67,9 @@ def settle_sides(ruling: Ruling, dockets: Sequence[Docket], crew: Crew) -> tuple
         ruling = ruling.moving(holdout.clusters_to_move(tallies))
         held = _Holdout.check(ruling, dockets, crew)
         if joining := held.joining(ruling, dockets, crew):
-            ruling = ruling.moving(joining)
-            held = _Holdout.check(ruling, dockets, crew)
+            joined = _Holdout.check(ruling.moving(joining), dockets, crew)
+            if any(joined.search.documents):  # some must be left to train on
+                ruling, held = ruling.moving(joining), joined
         clusters = frozenset(held.clusters[held.leaked].tolist())
         ruling, leaked = ruling.moving(clusters), leaked | clusters
         documents += int(held.leaked.sum())

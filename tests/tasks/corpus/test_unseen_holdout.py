@@ -188,3 +188,10 @@ def test_a_newcomer_that_repeats_a_held_out_document_joins_it(grower):
     grower.add("b", {f"longer {n}": f"{page(n)} {page(n + 1000)}" for n in range(30)})
     second = grower.build(holdout=HALF)
     assert second.splits == first.splits | {f"longer {n}": s for n, s in first.splits.items()}
+
+
+def test_the_last_training_document_does_not_join(grower):
+    grower.add("a", {n: page(n) for n in range(2)})
+    held = grower.build().first("holdout")
+    grower.add("a", {held["id"]: held["text"], "longer": f"{held['text']} {page(9)}"})
+    assert set(grower.build().splits.values()) == {"train"}
