@@ -55,7 +55,8 @@ class CorpusStage(Stage):
         """Its forebears, if release 0.1 built it, which kept no list of the texts that had left."""
         older = []
         while version and version.manifest.stage_version == 1 and version.manifest.parent:
-            older.append(version := self.workspace.get(version.manifest.parent.ref))
+            version = self.workspace.get(version.manifest.parent.ref)
+            older.append(version)
         return older
 
     def measure(self, job: Job, built: Built) -> Measurements:

@@ -46,7 +46,7 @@ class Ruling:
     moved: frozenset[int] = frozenset()  # the clusters that change sides
 
     def moving(self, clusters: Set[int]) -> Self:
-        return replace(self, moved=self.moved ^ clusters)
+        return replace(self, moved=self.moved.symmetric_difference(clusters))
 
     def fates(self, docket: Docket) -> pa.Table:
         fates = docket.fates(self.verdicts)
