@@ -41,8 +41,13 @@ class Matches:
     def describe(self, record: Sighting, texts: Texts, as_document: bool) -> dict[str, Any]:
         hit = self._hits[record.fields["digest"]]
         if (text := texts.get(hit.digest)) is None:
-            known = {"exact": hit.verbatim, "share": 1.0 if hit.verbatim else None, "context": []}
-            return {"similarity": hit.share, "verbatim": hit.verbatim} | known
+            return {
+                "similarity": hit.share,
+                "verbatim": hit.verbatim,
+                "exact": hit.verbatim,
+                "share": 1.0 if hit.verbatim else None,
+                "context": [],
+            }
         measure = self._passage.similarity if as_document else self._passage.containment
         return {
             "similarity": measure(text),

@@ -65,8 +65,9 @@ def search(
     totals = accumulate(each.bytes for each in stored.holdings)
     affordable = sum(everything or total <= READ_UNASKED for total in totals)
     chosen, rest = stored.holdings[:affordable], stored.holdings[affordable:]
-    found = Search(gaps=stored.missing + Counter[Gap](too_large=sum(each.texts for each in rest)))
-    found.unread_bytes = sum(each.bytes for each in rest)
+    found = Search(gaps=stored.missing, unread_bytes=sum(each.bytes for each in rest))
+    if rest:
+        found.gaps["too_large"] = sum(each.texts for each in rest)
 
     def read(holding: Holding) -> Search:
         try:
@@ -90,8 +91,8 @@ def _search_file(holding: Holding, passage: Passage, most: int) -> Search:
     for texts in _texts_of(holding):
         hits, matches = _best_of(texts, passage, most)
         found.add(Search(hits, matches), most)
-    if holding.is_cached:
-        found.gaps += Counter[Gap](left_out=_cut_short(holding))
+    if holding.is_cached and (cut := _cut_short(holding)):
+        found.gaps["left_out"] = cut
     return found
 
 

@@ -39,7 +39,7 @@ def why(
     corpora = graph.corpora(name)
     answer: dict[str, Any] = {"query": query[:_EXCERPT], "name": name}
     matched_by, named = _by_id_or_url(corpora, query)
-    coverage = {"passages_searched": False, "searched": None, "not_searched": []}
+    coverage: dict[str, Any] = {"passages_searched": False, "searched": None, "not_searched": []}
     if passage or not named:
         from danlu.lineage.matches import Matches  # an id needs no Numba
 
