@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from danlu.formats.model import ARCHITECTURES, CARD, HEADS, HEADS_FILE
+from danlu.formats.model import ARCHITECTURES, CARD, FOLDER, HEADS, HEADS_FILE
+from danlu.formats.pipeline import Pipeline, read_pipeline
 from danlu.workspace import Artifact, Workspace
 from tasks.model.papers import PAPERS
 from tasks.model.settings import ModelSettings
@@ -12,7 +13,6 @@ from tasks.stage import Job
 
 _CARD = """\
 ---
-library_name: transformers
 {front_matter}
 ---
 
@@ -21,14 +21,7 @@ library_name: transformers
 {architecture} model of {outline}, with {parameters:,} parameters and positions for {max_length} \
 tokens. Danlu {verb} it by {method}'s method on {tokens:,} tokens of text, in {steps:,} steps.
 
-```python
-from transformers import {auto_class}, AutoTokenizer
-
-tokenizer = AutoTokenizer.from_pretrained("PATH")
-model = {auto_class}.from_pretrained("PATH")
-```
-
-It has learnt no task yet, and whatever is wrong or biased in its text may be so in it.{notes}
+{usage}, and whatever is wrong or biased in its text may be so in it.{notes}
 
 ## Made from
 
@@ -50,6 +43,24 @@ Under the method's own noise, so these cannot be compared with another method's.
 |---|---|---|
 {losses}
 """
+_AS_LANGUAGE_MODEL = """\
+```python
+from transformers import {auto_class}, AutoTokenizer
+
+tokenizer = AutoTokenizer.from_pretrained("PATH")
+model = {auto_class}.from_pretrained("PATH")
+```
+
+It has learnt no task yet"""
+_AS_EMBEDDER = """\
+```python
+from sentence_transformers import SentenceTransformer
+
+vectors = SentenceTransformer("PATH").encode(["A first sentence.", "And a second."])
+```
+
+It keeps the modules of the model that it started from ({pipeline}). Pretraining did not train \
+those"""
 _NEAREST = 20  # artifacts: a model that is retrained every month has hundreds behind it
 _NOTES = {
     "mpnet": "Transformers runs it as a plain encoder, without the two streams of pretraining.",
@@ -76,7 +87,8 @@ def write_card(name: str, workspace: Workspace, job: Job, metrics: Mapping[str, 
                 lineage[earlier.ref] = workspace.get(earlier.ref)
                 nearest.append(lineage[earlier.ref])
     settings, has_heads = ModelSettings(**job.settings), job.output.exists(HEADS)
-    job.output.write(CARD, _card(name, settings, metrics, lineage, has_heads))
+    pipeline = read_pipeline(job.output / FOLDER)
+    job.output.write(CARD, _card(name, settings, metrics, lineage, has_heads, pipeline))
 
 
 def _card(
@@ -85,11 +97,16 @@ def _card(
     metrics: Mapping[str, Any],
     lineage: Mapping[str, Artifact],
     has_heads_file: bool,
+    pipeline: Pipeline,
 ) -> bytes:
     shape, given = settings.shape, settings.model_dump(include=set(_SETTINGS.split()))
     starts = [each.manifest for each in lineage.values() if each.ref.kind == "pretrained"]
+    auto_class = "AutoModelForSeq2SeqLM" if shape.decoder_layers else "AutoModelForMaskedLM"
+    usage = _AS_EMBEDDER if pipeline else _AS_LANGUAGE_MODEL
+    task = None if shape.decoder_layers else "fill-mask"
     front_matter = {
-        "pipeline_tag": None if shape.decoder_layers else "fill-mask",
+        "library_name": "sentence-transformers" if pipeline else "transformers",
+        "pipeline_tag": "sentence-similarity" if pipeline else task,
         "base_model": next(filter(None, (each.settings.get("hub") for each in starts)), None),
         "tags": ["danlu", settings.method],
     }
@@ -105,7 +122,7 @@ def _card(
         outline=shape.outline,
         max_length=shape.max_length,
         verb="continued" if starts else "pretrained",
-        auto_class="AutoModelForSeq2SeqLM" if shape.decoder_layers else "AutoModelForMaskedLM",
+        usage=usage.format(auto_class=auto_class, pipeline=pipeline),
         notes="".join(f"\n{note}" for note in notes),
         lineage="\n".join(
             f"| `{ref}` | `{each.manifest.content[:12]}` | {', '.join(_facts(each))} |"

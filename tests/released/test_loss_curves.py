@@ -12,12 +12,8 @@ import pytest
 
 from danlu.formats.model import HISTORY
 from danlu.recipe.methods import Method
-from danlu.workspace import Workspace
-from tasks.model.stage import ModelStage
-from tasks.stage import Job
-from tests.ray_train.support import inputs_of
 from tests.support import make_recipe
-from tests.tasks.retraining.support import HERE
+from tests.tasks.model.support import build_model
 
 RELEASED = Path(__file__).with_name("loss_curves.json")
 # Without dropout, whose draws differ between PyTorch's builds. Then only rounding is left.
@@ -27,11 +23,7 @@ TOLERANCE = 2e-4
 
 def loss_curve(folder, method):
     recipe = make_recipe(folder, pretrain=SHORT | {"method": method})
-    workspace = Workspace(recipe.workspace)
-    stage, inputs = ModelStage(recipe, workspace), inputs_of(workspace, train=20, holdout=20)
-    output, work, cache = (workspace.store / name for name in ("output", "work", "cache"))
-    stage.build(Job(inputs, {}, stage.settings(inputs), None, output, work, cache, HERE))
-    rows = map(json.loads, output.read(HISTORY).splitlines())
+    rows = map(json.loads, build_model(recipe).read(HISTORY).splitlines())
     return [round(row["loss"], 6) for row in rows if "loss" in row]
 
 
