@@ -15,6 +15,7 @@ import pytest
 from danlu.export import export
 from danlu.recipe.studies.loading import load_study
 from danlu.workspace import digest_of
+from danlu.workspace.champions import roll_back
 from danlu.workspace.sources import ChecksumMemo
 from tasks.ablation.stage import AblationStage, Trial
 from tasks.line import Line
@@ -101,6 +102,7 @@ def fingerprints(folder):
         own = {"name": "中文" if title == "chinese" else "line", "pretrain": {}, "tokenizer": {}}
         Pass(noting(title)).make_all(Line(Project(folder, **own | keys).recipe()).runners)
 
+    roll_back(workspace, "test")  # to the champion that saw no purged text
     project.add("02", stories(100, 100))
     project.add("03", stories(200, 100))
     with suppress(EndError):
