@@ -47,7 +47,10 @@ KEYS = {
     "doctor": {"": "status checks", "checks.*": "subject status detail fix"},
     "init": {"": "recipe name sources tasks"},
     "evaluate": {"": "status ref reused predictions tasks details"},
-    "embed": {"": "status encoder pooling calibration artifacts", "artifacts.*": _OUTCOMES},
+    "embed": {
+        "": "status path sentences dimensions max_length cut encoder pooling calibration artifacts",
+        "artifacts.*": _OUTCOMES,
+    },
     "ls": {"*": "ref kind status altered champion drifted created size metrics"},
     "show": {
         "": """format_version kind stage_version fingerprint content inputs parent sources settings

@@ -28,8 +28,14 @@ from tests.tasks.retraining.support import Project, run_here, stories
 RELEASED = Path(__file__).with_name("fingerprints.json")
 
 # Stages that differ from the release on purpose, each with a digest of its new fingerprints. Users
-# build these once more. The failing test gives the line to put here.
-CHANGED = {}
+# build these once more. The failing test gives the digests to put here.
+CHANGED = {
+    "corpus": "394a6bdc",
+    "evaluation": "df10ba57",
+    "drift": "aa94c25b",
+    "novelty": "9aeafaa2",
+    "verdict": "71049727",
+}
 
 NEVER_REBUILT = ("tokenizer", "tokens", "mix", "model")
 BUILT = ("pretrained", "corpus", "novelty", "tokenizer", "tokens", "mix")  # the rest need Ray
