@@ -45,14 +45,18 @@ class Hashes:
 
     def as_sets(self) -> "Hashes":
         """Each text's hashes sorted, without repeats."""
+        return self.as_multisets()[0]
+
+    def as_multisets(self) -> tuple["Hashes", np.ndarray]:
+        """The sets, and how often each of their values was in its text."""
         values = self.values.copy()
         for start, stop in pairwise(self.starts.tolist()):
             values[start:stop].sort()
         fresh = np.ones(len(values) + 1, bool)
         fresh[1:-1] = values[1:] != values[:-1]
         fresh[self.starts] = True
-        repeats_before = np.searchsorted(np.flatnonzero(~fresh), self.starts)
-        return Hashes(values[fresh[:-1]], self.starts - repeats_before)
+        firsts = np.flatnonzero(fresh)
+        return Hashes(values[fresh[:-1]], np.searchsorted(firsts, self.starts)), np.diff(firsts)
 
     def to_arrow(self) -> pa.Array:
         return pa.LargeListArray.from_arrays(self.starts, self.values)

@@ -4,13 +4,12 @@ import numpy as np
 import pyarrow as pa
 
 from danlu.text.minhash import has_shingles
-from tasks.corpus.columns import values
-from tasks.corpus.dedup.routes import Block, Routes, distinct, field, numbered
+from tasks.corpus.columns import groups, values
+from tasks.corpus.dedup.routes import Block, Routes, distinct, distinct_pairs, field, send_pairs
 from tasks.corpus.ranks import chunk_of, row_of
 
-# A document is paired with this many at the head of its bucket, and as many just before it. That
-# is every pair in a bucket of up to 9, and keeps the work linear in a bucket of a million.
-REACH = 4
+# A bucket of more documents is crowded: comparing all its pairs would cost the square of its size.
+MAX_BUCKET = 9
 
 
 def send_bands(routes: Routes, block: Block) -> None:
@@ -24,21 +23,18 @@ def send_bands(routes: Routes, block: Block) -> None:
     routes.bands.scatter(block.number, keys, rows)
 
 
-def pair_up(routes: Routes, partition: int) -> None:
-    """Sends each pair to its later document's block, and asks the other block for shingles."""
+def pair_up(routes: Routes, partition: int) -> bool:
+    """Returns whether any bucket is crowded."""
     bands = routes.bands.receive(partition)
-    keys, ranks = values(bands["key"]), values(bands["rank"])
-    crowded = _maybe_repeated(keys)
-    known, documents = numbered(ranks[crowded])
-    earlier, later = pairs_in_buckets(keys[crowded], documents)
-    blocks = chunk_of(known[later])
-    routes.pairs.send(
-        partition, blocks, pa.table({"earlier": known[earlier], "later": known[later]})
-    )
-
-    wanted, askers = np.divmod(distinct(earlier << 32 | blocks), 1 << 32)
-    requests = pa.table({"rank": known[wanted], "block": askers})
-    routes.requests.send(partition, chunk_of(known[wanted]), requests)
+    bands = bands.take(_maybe_repeated(values(bands["key"])))
+    buckets, ranks = groups(bands, "key"), values(bands["rank"])
+    is_crowded = np.bincount(buckets)[buckets] > MAX_BUCKET
+    earlier, later = pairs_in_buckets(buckets, ranks, np.flatnonzero(~is_crowded))
+    pairs = distinct_pairs(ranks[earlier], ranks[later])
+    send_pairs(routes.candidates, partition, pairs, to="earlier")
+    crowded = distinct(ranks[is_crowded])
+    routes.crowded.send(partition, chunk_of(crowded), pa.table({"rank": crowded}))
+    return bool(len(crowded))
 
 
 def _maybe_repeated(keys: np.ndarray) -> np.ndarray:
@@ -49,15 +45,14 @@ def _maybe_repeated(keys: np.ndarray) -> np.ndarray:
     return np.flatnonzero(sieve[(keys & slots).view(np.int64)])
 
 
-def pairs_in_buckets(keys: np.ndarray, documents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each pair once, the lower document first."""
-    buckets, documents = np.divmod(np.sort(numbered(keys)[1] << 32 | documents), 1 << 32)
-    heads = np.searchsorted(buckets, buckets)
-    places = np.arange(len(buckets)) - heads
-    pairs = []
-    for step in range(REACH):
-        behind_head, far_back = np.flatnonzero(places > step), np.flatnonzero(places > step + REACH)
-        pairs.append(distinct(documents[heads[behind_head] + step] << 32 | documents[behind_head]))
-        pairs.append(distinct(documents[far_back - step - 1] << 32 | documents[far_back]))
-    earlier, later = np.divmod(distinct(np.concatenate(pairs)), 1 << 32)
-    return earlier, later
+def pairs_in_buckets(
+    buckets: np.ndarray, ranks: np.ndarray, rows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Every two of these rows that share a bucket, the lower rank first. None is crowded."""
+    rows = rows[np.lexsort([ranks[rows], buckets[rows]])]
+    buckets, earlier, later = buckets[rows], [], []
+    for gap in range(1, MAX_BUCKET):
+        places = np.flatnonzero(buckets[:-gap] == buckets[gap:])
+        earlier.append(rows[places])
+        later.append(rows[places + gap])
+    return np.concatenate(earlier), np.concatenate(later)

@@ -4,80 +4,171 @@ A document goes only for one that stays and is itself similar enough. So of a ch
 which A and C differ too much, both ends stay; they still share a split.
 """
 
+from dataclasses import dataclass, replace
+from functools import cached_property
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from danlu.text.compiling import compiled
 from tasks.corpus import reasons
-from tasks.corpus.columns import Column, group_first, values
+from tasks.corpus.columns import Column, group_any, group_first, values
 from tasks.corpus.dedup.components import lowest_linked
-from tasks.corpus.dedup.routes import field, numbered
-from tasks.corpus.ranks import Tier, chunk_of, tier_of
+from tasks.corpus.dedup.crowds import Crowd
+from tasks.corpus.dedup.routes import PAIR, Graph, field, numbered
+from tasks.corpus.ranks import Tier, chunk_of, tier_of, with_tier
 from tasks.exchange import Exchange
 
 _MAX_HELD_CLUSTER = 16  # distinct texts; a larger cluster could swamp the holdout
 
 
-def settle(links: Exchange, verdicts: Exchange, partition: int) -> None:
-    held_links = links.receive(partition)
-    if len(held_links):
-        judged = _judge(held_links)
-        verdicts.send(partition, chunk_of(values(judged["rank"])), judged)
+def settle(graph: Graph, threshold: float, verdicts: Exchange, partition: int) -> None:
+    links, crowd = graph.links.receive(partition), Crowd.receive(graph.crowds, partition)
+    if not len(links) and not crowd:
+        return
+    members, numbers = _number(
+        [links["earlier"], links["later"], *([crowd.rows["member"]] if crowd else [])]
+    )
+    ends = numbers[: 2 * len(links)].reshape(2, -1)
+    clusters = _Clusters(
+        members,
+        earlier=ends.min(axis=0),
+        later=ends.max(axis=0),
+        exact=values(links["exact"]),
+        similarity=values(links["similarity"]),
+        roots=lowest_linked(ends[0], ends[1], len(members)),
+    )
+    if crowd:
+        clusters = _bind_exact_only(clusters, graph.ties.receive(partition))
+        clusters = _link_crowd(clusters, crowd, numbers[2 * len(links) :], threshold)
+    judged = _judge(clusters).filter(np.bincount(clusters.roots)[clusters.roots] > 1)
+    verdicts.send(partition, chunk_of(values(judged["rank"])), judged)
 
 
-def _judge(links: pa.Table) -> pa.Table:
-    ranks, members, earlier, later = _number_members(links)
-    exact, exact_only = values(links["exact"]), field(members, "exact_only")
-    blocked = tier_of(ranks) == Tier.BLOCKED
-    roots = lowest_linked(earlier, later, len(ranks))
-    held = _sides(members, roots, copies=later[exact])
+@dataclass(frozen=True)
+class _Clusters:
+    """Documents numbered in the order of judging, and the links between those numbers."""
 
-    # Near-copies in an exact-only source both stay, unless they would part across the holdout.
-    tolerated = exact_only[later] & ~exact & ~blocked[earlier] & (held[earlier] == held[later])
-    decisive = np.flatnonzero(~tolerated & ~blocked[later])
-    decisive = decisive[np.argsort(later[decisive] << 32 | earlier[decisive])]
-    causes = np.full(len(ranks), -1)
-    _find_causes(decisive, earlier, later, exact, causes)
+    members: Column
+    roots: np.ndarray  # the first of each one's cluster
+    earlier: np.ndarray
+    later: np.ndarray
+    exact: np.ndarray
+    similarity: np.ndarray
 
-    stays = causes < 0
-    winners = np.where(stays, np.arange(len(ranks)), earlier[causes])
-    why = {
-        reasons.BLOCKED_COPY: blocked[winners],
-        reasons.EXACT_DUPLICATE: exact[causes],
-        reasons.ACROSS_HOLDOUT: exact_only[later[causes]],
-        reasons.NEAR_DUPLICATE: ~stays,
-    }
-    first_that_holds = np.argmax(list(why.values()), axis=0)
-    return pa.table(
-        {
-            "rank": ranks,
-            "cluster": ranks[_cluster_heads(roots, held[winners])],
-            "held": held[winners],
-            "reason": pa.array(why.keys()).take(pa.array(first_that_holds, mask=stays)),
-            "duplicate_of": pc.struct_field(members, "id").take(pa.array(winners, mask=stays)),
-            "similarity": links["similarity"].take(pa.array(causes, mask=stays)),
-        }
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        return field(self.members, "rank")
+
+    @cached_property
+    def blocked(self) -> np.ndarray:
+        return np.asarray(tier_of(self.ranks) == Tier.BLOCKED)
+
+    @cached_property
+    def exact_only(self) -> np.ndarray:
+        return field(self.members, "exact_only")
+
+    @cached_property
+    def held(self) -> np.ndarray:
+        """Whether each is held out: as in the parent version, or else as its leader is."""
+        held, inherited = field(self.members, "held"), field(self.members, "inherited")
+        texts = np.bincount(np.delete(self.roots, self.later[self.exact]), minlength=len(held))
+        leaders = group_first(self.roots, np.argsort(~inherited, stable=True))
+        follows = held[leaders] & (inherited[leaders] | (texts[self.roots] <= _MAX_HELD_CLUSTER))
+        return np.where(inherited, held, follows)
+
+    def decisive_links(self) -> np.ndarray:
+        """Those that can make a document go, by their later and then their earlier end."""
+        earlier, later, blocked = self.earlier, self.later, self.blocked
+        # Near-copies in an exact-only source both stay, unless they would part across the holdout.
+        tolerated = self.exact_only[later] & ~self.exact & ~blocked[earlier]
+        tolerated &= self.held[earlier] == self.held[later]
+        decisive = np.flatnonzero(~tolerated & ~blocked[later])
+        return decisive[np.argsort(later[decisive] << 32 | earlier[decisive])]
+
+    def roots_with(self, ones: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """If these were in one cluster with those, pair by pair."""
+        count = len(self.roots)
+        return lowest_linked(self.roots[ones], self.roots[others], count)[self.roots]
+
+
+def _number(columns: list[pa.ChunkedArray]) -> tuple[Column, np.ndarray]:
+    """The distinct members in the order of judging, and the number of each mention of one.
+
+    The order is that of rank, except that the parent's training documents precede its held-out
+    ones. If it kept twins on both sides, a model has seen their text: the held-out one must go.
+    """
+    mentions = pa.concat_arrays([chunk for column in columns for chunk in column.chunks])
+    ranks = field(mentions, "rank")
+    was_held = (
+        (tier_of(ranks) == Tier.KEPT) & field(mentions, "inherited") & field(mentions, "held")
+    )
+    order, numbers = numbered(with_tier(ranks, 2 * tier_of(ranks) + was_held))
+    mention = np.empty(len(order), np.int64)
+    mention[numbers] = np.arange(len(numbers))
+    return mentions.take(mention), numbers
+
+
+def _bind_exact_only(clusters: _Clusters, ties: pa.Table) -> _Clusters:
+    """Near-copies that both stay are not sought in a crowd, so theirs must be one cluster."""
+    order = np.argsort(clusters.ranks)
+    ones, others = (
+        order[np.searchsorted(clusters.ranks[order], values(ties[end]))] for end in PAIR.names
+    )
+    whole = clusters.roots_with(ones, others)
+    is_bound = group_any(whole, clusters.exact_only)
+    return replace(clusters, roots=np.where(is_bound, whole, clusters.roots))
+
+
+def _link_crowd(
+    clusters: _Clusters, crowd: Crowd, numbers: np.ndarray, threshold: float
+) -> _Clusters:
+    decisive = clusters.decisive_links()
+    known = clusters.earlier[decisive], clusters.later[decisive]
+    earlier, later, similarity = crowd.search(
+        numbers, clusters.held, clusters.blocked, clusters.exact_only, known, threshold
+    )
+    return _Clusters(
+        clusters.members,
+        clusters.roots_with(earlier, later),
+        np.concatenate([clusters.earlier, earlier]),
+        np.concatenate([clusters.later, later]),
+        np.concatenate([clusters.exact, np.zeros(len(later), bool)]),
+        np.concatenate([clusters.similarity, similarity]),
     )
 
 
-def _number_members(links: pa.Table) -> tuple[np.ndarray, Column, np.ndarray, np.ndarray]:
-    """Each document's rank and fields, by rank, and the ends of each link as numbers among them."""
-    ends = pa.concat_arrays([*links["earlier"].chunks, *links["later"].chunks])
-    ranks, numbers = numbered(field(ends, "rank"))
-    mention = np.empty(len(ranks), np.int64)
-    mention[numbers] = np.arange(len(numbers))
-    earlier, later = np.split(numbers, 2)
-    return ranks, ends.take(mention), earlier, later
-
-
-def _sides(members: Column, roots: np.ndarray, copies: np.ndarray) -> np.ndarray:
-    """Whether each is held out: as in the parent version, or else as its cluster's leader is."""
-    held, inherited = field(members, "held"), field(members, "inherited")
-    texts = np.bincount(np.delete(roots, copies), minlength=len(roots))
-    leaders = group_first(roots, np.argsort(~inherited, stable=True))
-    follows = held[leaders] & (inherited[leaders] | (texts[roots] <= _MAX_HELD_CLUSTER))
-    return np.where(inherited, held, follows)
+def _judge(clusters: _Clusters) -> pa.Table:
+    ranks, held, causes = clusters.ranks, clusters.held, np.full(len(clusters.ranks), -1)
+    _find_causes(
+        clusters.decisive_links(), clusters.earlier, clusters.later, clusters.exact, causes
+    )
+    stays = causes < 0
+    # The cause of one that stays is -1, which picks the value appended here.
+    earlier, later, exact, similarity = (
+        np.append(each, np.zeros(1, each.dtype))[causes]
+        for each in (clusters.earlier, clusters.later, clusters.exact, clusters.similarity)
+    )
+    winners = np.where(stays, np.arange(len(ranks)), earlier)
+    why = {
+        reasons.BLOCKED_COPY: clusters.blocked[winners],
+        reasons.EXACT_DUPLICATE: exact,
+        reasons.ACROSS_HOLDOUT: clusters.exact_only[later],
+        reasons.NEAR_DUPLICATE: ~stays,
+    }
+    first_that_holds = np.argmax(list(why.values()), axis=0)
+    ids = pc.struct_field(clusters.members, "id")
+    return pa.table(
+        {
+            "rank": ranks,
+            "cluster": ranks[_cluster_heads(clusters.roots, held[winners])],
+            "held": held[winners],
+            "reason": pa.array(why.keys()).take(pa.array(first_that_holds, mask=stays)),
+            "duplicate_of": ids.take(pa.array(winners, mask=stays)),
+            "similarity": pa.array(similarity, mask=stays),
+        }
+    )
 
 
 def _cluster_heads(roots: np.ndarray, held: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Connected components of the links, found across partitions.
+"""Connected components of the links and ties, found across partitions.
 
 Each round, a partition joins the edges that it holds into stars, and sends every spoke to the
 partitions of both its ends. Chains shorten by half or more a round, until every document points
@@ -13,26 +13,28 @@ import pyarrow as pa
 
 from danlu.text.compiling import compiled
 from tasks.corpus.columns import values
-from tasks.corpus.dedup.routes import field, numbered
+from tasks.corpus.dedup.routes import PAIR, Graph, field, numbered
 from tasks.crew import Crew
 from tasks.exchange import Exchange
 
-_EDGE = pa.schema({"earlier": pa.int64(), "later": pa.int64()})
 
-
-def bring_together(links: Exchange, crew: Crew) -> Exchange:
-    """The same links, with all those of a component in one partition."""
-    if links.partitions == 1:
-        return links
-    edges = crew.exchange("dedup/edges-0", _EDGE, links.partitions)
-    crew.map("Joining clusters", partial(_start, links, edges), links.numbers)
+def bring_together(graph: Graph, crew: Crew) -> Graph:
+    """The same graph, with all of a component in one partition."""
+    partitions, numbers = graph.links.partitions, graph.links.numbers
+    if partitions == 1:
+        return graph
+    edges = crew.exchange("dedup/edges-0", PAIR, partitions)
+    crew.map("Joining clusters", partial(_start, graph, edges), numbers)
     for round_number in count(1):
-        stars = crew.exchange(f"dedup/edges-{round_number}", _EDGE, links.partitions)
-        if all(crew.map("Joining clusters", partial(_contract, edges, stars), links.numbers)):
+        stars = crew.exchange(f"dedup/edges-{round_number}", PAIR, partitions)
+        if all(crew.map("Joining clusters", partial(_contract, edges, stars), numbers)):
             break
         edges = stars
-    together = crew.exchange("dedup/components", links.schema, links.partitions)
-    crew.map("Joining clusters", partial(_forward, links, edges, together), links.numbers)
+    together = Graph._make(
+        crew.exchange(f"dedup/components/{name}", part.schema, partitions)
+        for name, part in graph._asdict().items()
+    )
+    crew.map("Joining clusters", partial(_forward, graph, edges, together), numbers)
     return together
 
 
@@ -43,9 +45,20 @@ def lowest_linked(earlier: np.ndarray, later: np.ndarray, documents: int) -> np.
     return roots
 
 
-def _start(links: Exchange, edges: Exchange, partition: int) -> None:
-    held = links.receive(partition)
-    _send_stars(field(held["earlier"], "rank"), field(held["later"], "rank"), edges, partition)
+def stars_of(earlier: np.ndarray, later: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same components as spokes: from the lowest rank of each, its hub, to every other."""
+    ranks, ends = numbered(np.concatenate([earlier, later]))
+    lower, upper = np.split(ends, 2)
+    roots = ranks[lowest_linked(lower, upper, len(ranks))]
+    return roots[roots != ranks], ranks[roots != ranks]
+
+
+def _start(graph: Graph, edges: Exchange, partition: int) -> None:
+    links, ties = graph.links.receive(partition), graph.ties.receive(partition)
+    earlier, later = (
+        np.concatenate([field(links[end], "rank"), values(ties[end])]) for end in PAIR.names
+    )
+    _send_stars(earlier, later, edges, partition)
 
 
 def _contract(edges: Exchange, stars: Exchange, partition: int) -> bool:
@@ -55,20 +68,28 @@ def _contract(edges: Exchange, stars: Exchange, partition: int) -> bool:
 
 def _send_stars(earlier: np.ndarray, later: np.ndarray, stars: Exchange, sender: int) -> bool:
     """Returns whether the edges were stars already."""
-    ranks, ends = numbered(np.concatenate([earlier, later]))
-    lower, upper = np.split(ends, 2)
-    roots = ranks[lowest_linked(lower, upper, len(ranks))]
-    hubs, tips = roots[roots != ranks], ranks[roots != ranks]
+    hubs, tips = stars_of(earlier, later)
     spokes = pa.table({"earlier": np.tile(hubs, 2), "later": np.tile(tips, 2)})
     stars.scatter(sender, np.concatenate([hubs, tips]), spokes)
-    return bool((roots[upper] == earlier).all())
+    return bool((hubs[np.searchsorted(tips, later)] == earlier).all())
 
 
-def _forward(links: Exchange, stars: Exchange, together: Exchange, partition: int) -> None:
-    # A link and the spoke of its later document were both scattered by that document's rank.
-    held, spokes = links.receive(partition), stars.receive(partition).sort_by("later")
-    found = np.searchsorted(values(spokes["later"]), field(held["later"], "rank"))
-    together.scatter(partition, values(spokes["earlier"])[found], held)
+def _forward(graph: Graph, stars: Exchange, together: Graph, partition: int) -> None:
+    # A row and the spokes of its document were all scattered by that document's rank.
+    spokes = stars.receive(partition)
+    hubs, tips = values(spokes["earlier"]), values(spokes["later"])
+    documents, roots = np.concatenate([hubs, tips]), np.tile(hubs, 2)
+    order = np.argsort(documents)
+
+    def roots_of(ranks: np.ndarray) -> np.ndarray:
+        return np.asarray(roots[order[np.searchsorted(documents, ranks, sorter=order)]])
+
+    links, ties = graph.links.receive(partition), graph.ties.receive(partition)
+    together.links.scatter(partition, roots_of(field(links["later"], "rank")), links)
+    together.ties.scatter(partition, roots_of(values(ties["later"])), ties)
+    for number, parcel in enumerate(graph.crowds.parcels(partition)):
+        ranks = field(parcel["member"], "rank")
+        together.crowds.scatter(f"{partition}-{number}", roots_of(ranks), parcel)
 
 
 @compiled

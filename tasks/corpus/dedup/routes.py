@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from danlu.text.minhash import Banding
 from danlu.text.word_hashes import Hashes
 from tasks.corpus.columns import DIGEST, Column, values
+from tasks.corpus.ranks import chunk_of
 from tasks.crew import Crew
 from tasks.exchange import Exchange
 
@@ -33,11 +34,22 @@ VERDICT = pa.schema(
         "similarity": pa.float64(),
     }
 )
+PAIR = pa.schema({"earlier": pa.int64(), "later": pa.int64()})  # of ranks
 _ENTRANT = pa.schema({"member": MEMBER, "digest": DIGEST})
 _LINK = pa.schema(
     {"earlier": MEMBER, "later": MEMBER, "similarity": pa.float64(), "exact": pa.bool_()}
 )
 _SHINGLES = pa.schema({"member": MEMBER, "shingles": pa.large_list(pa.uint64())})
+_CROWD_MEMBER = pa.schema(
+    {
+        "member": MEMBER,
+        "size": pa.int64(),  # in shingles
+        "tokens": pa.large_list(pa.uint64()),  # as `prefixes` defines them, the rarest first
+        "weights": pa.large_list(pa.int32()),
+        "prefix": pa.int64(),  # in tokens
+        "short_prefix": pa.int64(),
+    }
+)
 _BAND_ROWS_A_DOCUMENT = 8  # a band's row is this much lighter than a document's
 
 
@@ -58,6 +70,14 @@ class Block(Protocol):
     def shingles(self, rows: np.ndarray) -> Hashes: ...
 
 
+class Graph(NamedTuple):
+    """Links and ties are scattered by their later end, and crowd members by their rank."""
+
+    links: Exchange  # between documents that are similar enough
+    ties: Exchange  # which hold each crowd together
+    crowds: Exchange
+
+
 @dataclass(frozen=True)
 class Routes:
     threshold: float
@@ -65,12 +85,13 @@ class Routes:
     # By hash:
     texts: Exchange
     bands: Exchange
-    links: Exchange
+    graph: Graph
     # By block:
     members: Exchange
     copies: Exchange
-    pairs: Exchange
-    requests: Exchange
+    candidates: Exchange  # pairs, at the earlier document
+    crowded: Exchange
+    pairs: Exchange  # at the later document
     shingles: Exchange
     verdicts: Exchange
 
@@ -90,11 +111,14 @@ class Routes:
             banding,
             texts=by_hash("texts", _ENTRANT),
             bands=by_hash("bands", band, banding.bands / _BAND_ROWS_A_DOCUMENT),
-            links=by_hash("links", _LINK),
+            graph=Graph(
+                by_hash("links", _LINK), by_hash("ties", PAIR), by_hash("crowds", _CROWD_MEMBER)
+            ),
             members=by_block("members", pa.schema({"member": MEMBER})),
             copies=by_block("copies", pa.schema({"rank": rank})),
-            pairs=by_block("pairs", pa.schema({"earlier": rank, "later": rank})),
-            requests=by_block("requests", pa.schema({"rank": rank, "block": pa.int64()})),
+            candidates=by_block("candidates", PAIR),
+            crowded=by_block("crowded", pa.schema({"rank": rank})),
+            pairs=by_block("pairs", PAIR),
             shingles=by_block("shingles", _SHINGLES),
             verdicts=by_block("verdicts", VERDICT),
         )
@@ -107,7 +131,18 @@ class Routes:
         self, sender: str, earlier: Column, later: Column, similarity: np.ndarray, exact: bool
     ) -> None:
         columns = [earlier, later, similarity, np.full(len(similarity), exact)]
-        self.links.scatter(sender, field(later, "rank"), pa.table(columns, schema=_LINK))
+        self.graph.links.scatter(sender, field(later, "rank"), pa.table(columns, schema=_LINK))
+
+
+def send_pairs(exchange: Exchange, sender: int | str, pairs: pa.Table, to: str) -> None:
+    """To the block of each pair's `earlier` or `later` document."""
+    exchange.send(sender, chunk_of(values(pairs[to])), pairs)
+
+
+def distinct_pairs(earlier: np.ndarray, later: np.ndarray) -> pa.Table:
+    (firsts, first), (seconds, second) = numbered(earlier), numbered(later)
+    first, second = np.divmod(distinct(first << 32 | second), 1 << 32)
+    return pa.table([firsts[first], seconds[second]], schema=PAIR)
 
 
 def field(members: Column, name: str) -> np.ndarray:

@@ -7,20 +7,32 @@ import pyarrow.compute as pc
 from danlu.text.minhash import jaccard
 from danlu.text.word_hashes import Hashes
 from tasks.corpus.columns import values
-from tasks.corpus.dedup.routes import Block, Routes, distinct, field, numbered
-from tasks.corpus.ranks import row_of
+from tasks.corpus.dedup.routes import (
+    Block,
+    Routes,
+    distinct,
+    distinct_pairs,
+    field,
+    numbered,
+    send_pairs,
+)
+from tasks.corpus.ranks import chunk_of, row_of
+from tasks.exchange import Exchange
 
 _SHINGLES_A_PART = 4_000_000
 
 
-def supply_shingles(routes: Routes, block: Block) -> None:
-    requests = routes.requests.receive(block.number)
-    if not len(requests):
+def supply_shingles(routes: Routes, candidates: Exchange, block: Block) -> None:
+    """Passes each pair on to its later document's block, with the earlier one's shingles."""
+    pairs = candidates.receive(block.number)
+    if not len(pairs):
         return
-    ranks, wanted = numbered(values(requests["rank"]))
+    pairs = distinct_pairs(values(pairs["earlier"]), values(pairs["later"]))
+    send_pairs(routes.pairs, block.number, pairs, to="later")
+    ranks, wanted = numbered(values(pairs["earlier"]))
     shingles = block.shingles(row_of(ranks)).as_sets().to_arrow()
     rows = pa.table({"member": routes.members_of(block, ranks), "shingles": shingles})
-    askers, wanted = np.divmod(distinct(values(requests["block"]) << 32 | wanted), 1 << 32)
+    askers, wanted = np.divmod(distinct(chunk_of(values(pairs["later"])) << 32 | wanted), 1 << 32)
     # In parts, since many blocks may want the same document.
     sent = np.cumsum(values(pc.list_value_length(rows["shingles"]))[wanted]) // _SHINGLES_A_PART
     for part in distinct(sent).tolist():
@@ -36,7 +48,6 @@ def link_near_copies(routes: Routes, block: Block) -> None:
         return
     own_ranks, later = numbered(values(pairs["later"]))
     their_ranks, earlier = numbered(values(pairs["earlier"]))
-    earlier, later = np.divmod(distinct(earlier << 32 | later), 1 << 32)
     own = block.shingles(row_of(own_ranks)).as_sets()
 
     found = []

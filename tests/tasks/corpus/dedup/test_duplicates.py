@@ -19,7 +19,9 @@ def test_the_threshold_is_exact_and_inclusive(grower):
     assert similarity(texts["a"], texts["at"]) == 0.8
     grower.add("a", texts)
     assert grower.build().drops == {"at": ("near_duplicate", "a")}
-    assert grower.build(dedup={"threshold": 0.79}).drops.keys() == {"at", "below"}
+    lower = Grower(grower.folder / "lower")
+    lower.add("a", texts)
+    assert lower.build(dedup={"threshold": 0.79}).drops.keys() == {"at", "below"}
     assert grower.build(dedup={"threshold": 1}).drops == {}
 
 
@@ -68,13 +70,24 @@ def test_many_copies_of_one_page_cause_linear_work(grower, monkeypatch, extra_wo
     monkeypatch.setattr(verify, "jaccard", lambda *a: compared.append(len(a[1])) or jaccard(*a))
     grower.add("a", {n: f"{page(-1, 60)} {page(n + 2, extra_words)}" for n in range(3000)})
     assert len(grower.build().documents) == kept
-    assert sum(compared) <= 3000 * 100 * bool(extra_words)
+    assert sum(compared) <= 3000 * bool(extra_words)
 
 
 def test_a_small_bucket_gives_every_pair():
-    earlier, later = candidates.pairs_in_buckets(np.zeros(9, np.uint64), np.arange(9))
-    assert len(earlier) == 36
-    assert (earlier < later).all()
+    ranks = np.arange(9)[::-1]
+    earlier, later = candidates.pairs_in_buckets(np.zeros(9, np.int64), ranks, np.arange(9))
+    assert len(set(zip(earlier, later, strict=True))) == 36
+    assert (ranks[earlier] < ranks[later]).all()
+
+
+def test_of_twins_that_the_parent_kept_on_both_sides_the_held_out_one_goes(grower):
+    grower.add("a", {f"{seed}{end}": page(seed) + end for seed in range(30) for end in ("", " x")})
+    before = grower.build(dedup={"threshold": 1}, holdout={"share": 0.5}).splits
+    parted = [seed for seed in range(30) if before[f"{seed}"] != before[f"{seed} x"]]
+    assert {before[f"{seed}"] for seed in parted} == {"train", "holdout"}
+    after = grower.build(holdout={"share": 0.5}).splits
+    assert len(after) == 30 and after.items() <= before.items()
+    assert {after.get(f"{seed}") or after[f"{seed} x"] for seed in parted} == {"train"}
 
 
 def test_the_result_depends_on_neither_partitions_nor_chunks(tmp_path, monkeypatch):
