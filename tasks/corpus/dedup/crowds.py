@@ -2,6 +2,9 @@
 
 Each is compared, in order, only with those that stayed, and only until the first that is similar.
 An index lists the survivors by the tokens of their prefixes, as `prefixes` defines both.
+
+A common token's list would hold much of the crowd, so all such tokens share one, which is sifted
+by sketches: a bit for each common token. A bit that a survivor lacks is a token that it lacks.
 """
 
 from dataclasses import dataclass
@@ -18,15 +21,19 @@ from tasks.exchange import Exchange
 
 _BLOCKED, _SIDES = 2, 3  # the others are training, 0, and the holdout, 1
 _LISTS_A_TOKEN = 2 * _SIDES  # by side, and by whether it is in the short prefix
-_SKETCH_WORDS = 4
+_COMMON = 1 / 256  # of the documents. Comparing two costs about as much as sifting 256
+_SKETCH_BITS_A_TOKEN = 8
+_TILE = 512  # sketches sifted at once
 
 
 class _Documents(NamedTuple):
     """By their number in the order of judging. One that is in no crowd has no tokens."""
 
-    starts: np.ndarray  # in the crowd's tokens, as are the three ends
+    tokens: np.ndarray
+    starts: np.ndarray  # in `tokens`, as are the next four
     short_prefix_ends: np.ndarray
-    prefix_ends: np.ndarray
+    prefix_ends: np.ndarray  # after the first common token, at the latest
+    common_starts: np.ndarray
     ends: np.ndarray
     sizes: np.ndarray
     sides: np.ndarray
@@ -34,10 +41,19 @@ class _Documents(NamedTuple):
 
 
 class _Index(NamedTuple):
+    first_common: int  # this token's lists serve it and all after it
     survivors: np.ndarray  # list after list, each in the order of judging
     starts: np.ndarray
     ends: np.ndarray
-    sketches: np.ndarray  # of each document: a bit for each token, shared by many
+    smallest: np.ndarray  # size in each list
+    sketches: np.ndarray  # a column for each place in the common lists
+
+
+class _Query(NamedTuple):
+    size: int
+    threshold: float
+    weights: np.ndarray  # of every token, and 0 for one that it lacks
+    sketch: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -54,15 +70,15 @@ class Crowd:
         known = [distinct(_flat(parcel["tokens"])) for parcel in crowds.parcels(partition)]
         if not known:
             return None
-        vocabulary = distinct(np.concatenate(known))
-        rows, tokens, weights = [], [], np.zeros(len(vocabulary), np.int64)
+        vocabulary = pa.array(distinct(np.concatenate(known)))
+        rows, tokens, weights = [], [], np.zeros(len(vocabulary), np.int32)
         for parcel in crowds.parcels(partition):
-            tokens.append(np.searchsorted(vocabulary, _flat(parcel["tokens"])).astype(np.int32))
+            tokens.append(values(pc.index_in(_flat(parcel["tokens"]), vocabulary)))
             weights[tokens[-1]] = _flat(parcel["weights"])
             own = parcel.append_column("length", pc.list_value_length(parcel["tokens"]))
             # A copy, which lets go of the parcel.
             rows.append(own.drop_columns(["tokens", "weights"]).take(np.arange(len(own))))
-        return cls(pa.concat_tables(rows), np.concatenate(tokens), weights)
+        return cls(pa.concat_tables(rows), np.concatenate(tokens).view(np.uint32), weights)
 
     def search(
         self,
@@ -78,30 +94,29 @@ class Crowd:
         `numbers` places the rows among all the documents. `links` are those that can already make
         a document go, in order of their later and then their earlier end.
         """
-
-        def spread(column: np.ndarray) -> np.ndarray:
-            everyone = np.zeros(len(held), np.int64)
-            everyone[numbers] = column
-            return everyone
-
         short, prefix, length, size = (
             values(self.rows[name]) for name in ("short_prefix", "prefix", "length", "size")
         )
-        starts = length.cumsum() - length
-        documents = _Documents._make(
-            [
-                *(spread(starts + offset) for offset in (0, short, prefix, length)),
-                spread(size),
-                np.where(blocked, _BLOCKED, held),
-                np.array(exact_only),
-            ]
+        starts, counts = length.cumsum() - length, np.bincount(self.tokens)
+        first_common = int(np.argmax(np.append(counts >= _COMMON * len(starts), True)))
+        rare = np.add.reduceat(self.tokens < first_common, starts, dtype=np.int64)
+        places = np.zeros((6, len(held)), np.int64)
+        places[:5, numbers] = starts + np.stack(
+            [0 * rare, short, np.minimum(prefix, rare + 1), rare, length]
         )
+        places[5, numbers] = size
+        sides = np.where(blocked, _BLOCKED, held)
+        documents = _Documents._make([self.tokens, *places, sides, np.array(exact_only)])
+
+        common = length - rare
+        usual = (common**2).sum() / max(common.sum(), 1)  # long documents count for more
+        bits = min(len(counts) - first_common, _SKETCH_BITS_A_TOKEN * usual)
+        index = _empty_index(documents, first_common, words=int(bits // 64) + 1)
+
         winners, similarities = np.arange(len(held)), np.zeros(len(held))
         earlier, later = links
         firsts = np.searchsorted(later, np.arange(len(held) + 1))
-        _search(
-            documents, self.tokens, self.weights, earlier, firsts, threshold, winners, similarities
-        )
+        _search(documents, self.weights, index, earlier, firsts, threshold, winners, similarities)
         beaten = np.flatnonzero(similarities)
         return winners[beaten], beaten, similarities[beaten]
 
@@ -110,11 +125,39 @@ def _flat(lists: pa.ChunkedArray) -> np.ndarray:
     return values(pc.list_flatten(lists))
 
 
+def _empty_index(documents: _Documents, first_common: int, words: int) -> _Index:
+    """With room for every document to survive."""
+    room = np.zeros((first_common + 1) * _LISTS_A_TOKEN, np.int64)
+    _count_room(documents, first_common, room)
+    starts = room.cumsum() - room
+    return _Index(
+        first_common,
+        survivors=np.empty(room.sum(), np.uint32),
+        starts=starts,
+        ends=starts.copy(),
+        smallest=np.full(len(room), documents.sizes.max()),
+        sketches=np.empty((words, room[-_LISTS_A_TOKEN:].sum()), np.uint64),
+    )
+
+
+@compiled
+def _count_room(documents: _Documents, first_common: int, room: np.ndarray) -> None:
+    for own in range(len(documents.starts)):
+        for at in range(documents.starts[own], documents.prefix_ends[own]):
+            room[_list_of(documents, first_common, own, at)] += 1
+
+
+@compiled
+def _list_of(documents: _Documents, first_common: int, own: int, at: int) -> int:
+    kind = documents.sides[own] + _SIDES * (at >= documents.short_prefix_ends[own])
+    return int(min(documents.tokens[at], first_common) * _LISTS_A_TOKEN + kind)
+
+
 @compiled
 def _search(
     documents: _Documents,
-    tokens: np.ndarray,
     weights: np.ndarray,
+    index: _Index,
     linked: np.ndarray,
     first_links: np.ndarray,
     threshold: float,
@@ -122,92 +165,129 @@ def _search(
     similarities: np.ndarray,
 ) -> None:
     """One that stays is its own winner. Only a winner found in the index has a similarity."""
-    index, marked = _empty_index(documents, tokens, len(weights)), np.zeros_like(weights)
+    own_weights, words = np.zeros_like(weights), len(index.sketches)
     for own in range(len(winners)):
         for rival in linked[first_links[own] : first_links[own + 1]]:
             if winners[rival] == rival:
                 winners[own] = rival
                 break
-        own_tokens = tokens[documents.starts[own] : documents.ends[own]]
-        if len(own_tokens) and documents.sides[own] != _BLOCKED:
-            for token in own_tokens:
-                marked[token] = weights[token]
+        tokens = documents.tokens[documents.starts[own] : documents.ends[own]]
+        sketch = np.zeros(words, np.uint64)
+        for token in tokens:
+            own_weights[token] = weights[token]
+            if token >= index.first_common:
+                sketch[token // 64 % words] |= np.uint64(1) << np.uint64(token % 64)
+        if documents.sides[own] != _BLOCKED:
+            query = _Query(documents.sizes[own], threshold, own_weights, sketch)
             winners[own], similarities[own] = _first_similar(
-                documents, tokens, marked, index, threshold, own, winners[own]
+                documents, index, query, own, winners[own]
             )
-            for token in own_tokens:
-                marked[token] = 0
+        for token in tokens:
+            own_weights[token] = 0
         if winners[own] == own:
-            for at in range(documents.starts[own], documents.prefix_ends[own]):
-                listed = _list_of(documents, tokens, own, at)
-                index.survivors[index.ends[listed]] = own
-                index.ends[listed] += 1
+            _add(documents, index, own, sketch)
 
 
 @compiled
-def _empty_index(documents: _Documents, tokens: np.ndarray, vocabulary: int) -> _Index:
-    """With room for every document to survive."""
-    room = np.zeros(vocabulary * _LISTS_A_TOKEN + 1, np.int64)
-    sketches = np.zeros((len(documents.starts), _SKETCH_WORDS), np.uint64)
-    for own in range(len(documents.starts)):
-        for at in range(documents.starts[own], documents.prefix_ends[own]):
-            room[_list_of(documents, tokens, own, at) + 1] += 1
-        for token in tokens[documents.starts[own] : documents.ends[own]]:
-            sketches[own, token // 64 % _SKETCH_WORDS] |= np.uint64(1) << np.uint64(token % 64)
-    starts = room.cumsum()
-    return _Index(np.empty(starts[-1], np.uint32), starts, starts.copy(), sketches)
-
-
-@compiled
-def _list_of(documents: _Documents, tokens: np.ndarray, own: int, at: int) -> int:
-    is_past_short = at >= documents.short_prefix_ends[own]
-    return int(tokens[at] * _LISTS_A_TOKEN + is_past_short * _SIDES + documents.sides[own])
+def _add(documents: _Documents, index: _Index, own: int, sketch: np.ndarray) -> None:
+    for at in range(documents.starts[own], documents.prefix_ends[own]):
+        listed = _list_of(documents, index.first_common, own, at)
+        index.survivors[index.ends[listed]] = own
+        index.smallest[listed] = min(index.smallest[listed], documents.sizes[own])
+        if at == documents.common_starts[own]:
+            for word in range(len(sketch)):
+                index.sketches[word, index.ends[listed] - index.starts[-_LISTS_A_TOKEN]] = sketch[
+                    word
+                ]
+        index.ends[listed] += 1
 
 
 @compiled
 def _first_similar(
-    documents: _Documents,
-    tokens: np.ndarray,
-    marked: np.ndarray,
-    index: _Index,
-    threshold: float,
-    own: int,
-    winner: int,
+    documents: _Documents, index: _Index, query: _Query, own: int, winner: int
 ) -> tuple[int, float]:
-    """The first survivor before `winner` that beats this document, whose weights are marked."""
-    sizes, sketches, found = documents.sizes, index.sketches, 0.0
-    lightest = np.sort(marked[tokens[documents.starts[own] : documents.ends[own]]])
-    # The largest document that can be similar though it lacks 0, 1, 2... of these tokens.
-    largest, rest = np.empty(len(lightest) + 1, np.int64), lightest.sum()
-    for lacking in range(len(largest)):
-        largest[lacking] = rest + rest / threshold - sizes[own] + 1
-        rest -= lightest[lacking % len(lightest)]
+    """The first survivor before `winner` that beats this document, and their similarity."""
+    found = 0.0
     for at in range(documents.starts[own], documents.prefix_ends[own]):
+        first_list = min(documents.tokens[at], index.first_common) * _LISTS_A_TOKEN
         for kind in range(_LISTS_A_TOKEN if at < documents.short_prefix_ends[own] else _SIDES):
-            if documents.exact_only[own] and kind % _SIDES == documents.sides[own]:
-                continue  # such near-copies both stay
-            listed = tokens[at] * _LISTS_A_TOKEN + kind
-            for rival in index.survivors[index.starts[listed] : index.ends[listed]]:
-                if rival >= winner:
-                    break
-                lacking = 0
-                for word in range(_SKETCH_WORDS):
-                    lacking += _count_ones(sketches[own, word] & ~sketches[rival, word])
-                if sizes[rival] > largest[lacking]:
-                    continue
-                shared = 0
-                for place in range(documents.starts[rival], documents.ends[rival]):
-                    shared += marked[tokens[place]]
-                similarity = shared / (sizes[own] + sizes[rival] - shared)
-                if similarity >= threshold:
-                    winner, found = rival, similarity
+            listed = first_list + kind
+            both_stay = documents.exact_only[own] and kind % _SIDES == documents.sides[own]
+            if both_stay or index.starts[listed] == index.ends[listed]:
+                continue
+            if at < documents.common_starts[own]:
+                rivals = index.survivors[index.starts[listed] : index.ends[listed]]
+                winner, found = _compare(documents, query, rivals, winner, found)
+            else:
+                common = documents.tokens[at : documents.ends[own]]
+                winner, found = _sift(documents, index, query, common, listed, winner, found)
     return winner, found
 
 
 @compiled
-def _count_ones(word: np.uint64) -> int:
-    count = 0
-    while word:  # the compiler makes this one instruction
-        word &= word - np.uint64(1)
-        count += 1
-    return count
+def _compare(
+    documents: _Documents, query: _Query, rivals: np.ndarray, winner: int, found: float
+) -> tuple[int, float]:
+    """The first rival before `winner` that is similar enough, or else what was given."""
+    for rival in rivals:
+        if rival >= winner:
+            break
+        shared = 0
+        for token in documents.tokens[documents.starts[rival] : documents.ends[rival]]:
+            shared += query.weights[token]
+        similarity = shared / (query.size + documents.sizes[rival] - shared)
+        if similarity >= query.threshold:
+            return int(rival), similarity
+    return winner, found
+
+
+@compiled
+def _sift(
+    documents: _Documents,
+    index: _Index,
+    query: _Query,
+    common: np.ndarray,
+    listed: int,
+    winner: int,
+    found: float,
+) -> tuple[int, float]:
+    """`_compare` for a common list. Those that share a rare token too are in that one's list."""
+    # The largest document that can be similar though it lacks 0, 1, 2... of the common tokens.
+    lightest = np.sort(query.weights[common])
+    largest, rest, most = np.zeros(len(common) + 1, np.int64), lightest.sum(), -1
+    for count in range(len(common)):
+        largest[count] = rest + rest / query.threshold - query.size + 1
+        most += largest[count] >= index.smallest[listed]
+        rest -= lightest[count]
+    lacking, passed = np.empty(_TILE, np.int64), np.empty(_TILE, np.uint32)
+    for start in range(index.starts[listed], index.ends[listed], _TILE):
+        rivals = index.survivors[start : min(start + _TILE, index.ends[listed])]
+        if rivals[0] >= winner or most < 0:
+            break
+        column = start - index.starts[-_LISTS_A_TOKEN]
+        if _count_lacking(query.sketch, index.sketches, column, lacking[: len(rivals)]) <= most:
+            count = 0
+            for at, rival in enumerate(rivals):
+                if lacking[at] <= most and documents.sizes[rival] <= largest[lacking[at]]:
+                    passed[count] = rival
+                    count += 1
+            winner, found = _compare(documents, query, passed[:count], winner, found)
+    return winner, found
+
+
+@compiled
+def _count_lacking(sketch: np.ndarray, others: np.ndarray, first: int, lacking: np.ndarray) -> int:
+    """How many of the sketch's bits each column lacks, from `first` on. Returns the fewest."""
+    lacking[:] = 0
+    for word in range(len(sketch)):
+        own, theirs = sketch[word], others[word, first : first + len(lacking)]
+        for at in range(len(lacking)):
+            bits, count = own & ~theirs[at], 0
+            while bits:  # the compiler makes this one instruction, for several columns at once
+                bits &= bits - np.uint64(1)
+                count += 1
+            lacking[at] += count
+    fewest = lacking[0]
+    for at in range(len(lacking)):
+        fewest = min(fewest, lacking[at])
+    return int(fewest)
