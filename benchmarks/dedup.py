@@ -1,8 +1,7 @@
-"""Near-duplicate removal beside rensa and datasketch: speed, exactness, and the worst cases."""
+"""Near-duplicate removal beside rensa and datasketch: speed and exactness."""
 
 import argparse
 import csv
-import random
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -24,7 +23,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     text.add_data_flag(parser)
     parser.add_argument("--megabytes", type=float, default=200, help="of recombined text")
-    parser.add_argument("--copies", type=int, default=100_000, help="of one page")
     arguments = parser.parse_args()
     stories, english = text.news(arguments.data), text.english(arguments.data)
     permutations = draw_permutations()
@@ -40,7 +38,6 @@ def main() -> None:
         _exactness(dropped, list(stories), arguments.data / "reuters-monthly" / "pairs.tsv")
         _race("Reuters and books", english, contenders)
         _race("Recombined", list(text.recombined(english, arguments.megabytes)), contenders)
-        _worst_cases(contenders[_ON_DASK], max(stories.values(), key=len), arguments.copies)
 
 
 def _start_up(contenders: Contenders, documents: list[str]) -> None:
@@ -87,26 +84,6 @@ def _exactness(dropped: dict[str, set[int]], ids: list[str], truth: Path) -> Non
         rows.append((name, f"{caught / len(pairs):.1%}", len(gone.difference(*pairs))))
     header = ["", "Pairs caught", "Dropped with no partner"]
     print_table(f"Reuters: the {len(pairs)} pairs at {THRESHOLD} or more", header, rows)
-
-
-def _worst_cases(danlu: Callable[[Sequence[str]], set[int]], story: str, copies: int) -> None:
-    page, dice = " ".join(story.split()[:150]), random.Random(1)
-    kinds: dict[str, Callable[[], str]] = {
-        "Identical": lambda: page,
-        "Near-copies": lambda: f"{page} {dice.getrandbits(64)}",
-        "One template, below the threshold": lambda: f"{page} {dice.randbytes(300).hex(' ', 4)}",
-    }
-    rows = []
-    for kind, make in kinds.items():
-        texts = [make() for _ in range(copies)]
-        with measured() as tenth:
-            danlu(texts[: copies // 10])
-        with measured() as whole:
-            kept = copies - len(danlu(texts))
-        growth = whole.cpu_seconds / tenth.cpu_seconds
-        rows.append((kind, tenth.cpu_seconds, whole.cpu_seconds, growth, kept))
-    header = ["", f"CPU s for {copies // 10:,}", f"CPU s for {copies:,}", "Growth", "Kept"]
-    print_table("Copies of one page", header, rows)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import argparse
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -25,28 +25,30 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     text.add_data_flag(parser)
     parser.add_argument("--pages", type=int, default=100_000, help="of each template")
-    parser.add_argument("--checked", type=int, default=4000, help="pages, by brute force")
     arguments = parser.parse_args()
     stories = list(text.news(arguments.data).values())
-    english = words(max(stories, key=len))
+    english = words(max(text.english(arguments.data), key=len))
     chinese = words(max(text.chinese(arguments.data), key=len))
     danlu = partial(with_danlu, in_process, draw_permutations())
-    templates = _templates(english, chinese)
     danlu(_pages(_form(english, 200, 12, 4), 1000))  # loads the kernels
+    header = ["", "CPU s for a tenth", "Kept", "CPU s for all", "Kept", "Growth"]
     print_table(
-        "Pages of one template",
-        ["", f"CPU s for {arguments.pages // 10:,}", "Kept", f"CPU s for {arguments.pages:,}",
-         "Kept", "Growth", f"Twins left of {arguments.checked:,}"],
+        f"{arguments.pages:,} pages of one template",
+        [*header, "Twins left in the tenth"],
         (
-            (name, *_growth(danlu, pages), _twins_left(danlu, pages[: arguments.checked]))
-            for name, make in templates.items()
+            (name, *_growth(danlu, pages), _twins_left(danlu, pages[: len(pages) // 10]))
+            for name, make in _templates(english, chinese).items()
             for pages in [_pages(make, arguments.pages)]
         ),
-    )  # fmt: skip
+    )
     print_table(
-        "Reuters with a shared footer",
-        ["Words of footer", "CPU s", "Kept", "Twins left"],
-        _footers(danlu, stories, words(text.english(arguments.data)[-30] * 10)),
+        f"The {len(stories):,} Reuters stories with one footer",
+        [*header, "Twins left in all"],
+        (
+            (f"{length:,} words", *_growth(danlu, pages), _twins_left(danlu, pages))
+            for length in _FOOTER_WORDS
+            for pages in [[" ".join([story, *english[:length]]) for story in stories]]
+        ),
     )
 
 
@@ -61,8 +63,8 @@ def _templates(english: list[str], chinese: list[str]) -> dict[str, Maker]:
         "The same in Chinese": _form(chinese, 200, 12, 4),
         "8 fields × 1,000 values": _form(english, 200, 8, 1000),
         "8 fields × 100 values": _form(english, 200, 8, 100),
-        "10 fields × 10 values": _form(english, 200, 10, 10),
-        "20 fields × 4 values, in 400 words": _form(english, 400, 20, 4),
+        "10 fields × 20 values": _form(english, 200, 10, 20),
+        "20 fields × 10 values, in 400 words": _form(english, 400, 20, 10),
     }
 
 
@@ -113,16 +115,6 @@ def _growth(danlu: Deduplicator, pages: list[str]) -> tuple[float, int, float, i
         kept = len(pages) - len(danlu(pages))
     tenth = tenths.cpu_seconds / rounds
     return tenth, kept_of_few, whole.cpu_seconds, kept, whole.cpu_seconds / tenth
-
-
-def _footers(
-    danlu: Deduplicator, stories: list[str], source: list[str]
-) -> Iterator[tuple[int, float, int, int]]:
-    for length in _FOOTER_WORDS:
-        pages = [f"{story}\n\n{' '.join(source[:length])}" for story in stories]
-        with measured() as usage:
-            kept = len(pages) - len(danlu(pages))
-        yield length, usage.cpu_seconds, kept, _twins_left(danlu, pages)
 
 
 def _twins_left(danlu: Deduplicator, pages: list[str]) -> int:

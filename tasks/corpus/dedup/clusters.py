@@ -27,9 +27,9 @@ def settle(graph: Graph, threshold: float, verdicts: Exchange, partition: int) -
     links, crowd = graph.links.receive(partition), Crowd.receive(graph.crowds, partition)
     if not len(links) and not crowd:
         return
-    members, numbers = _number(
-        [links["earlier"], links["later"], *([crowd.rows["member"]] if crowd else [])]
-    )
+    in_crowd = crowd.rows["member"].chunks if crowd else []
+    mentions = pa.concat_arrays([*links["earlier"].chunks, *links["later"].chunks, *in_crowd])
+    members, numbers = _number(mentions)
     ends = numbers[: 2 * len(links)].reshape(2, -1)
     clusters = _Clusters(
         members,
@@ -93,13 +93,12 @@ class _Clusters:
         return lowest_linked(self.roots[ones], self.roots[others], count)[self.roots]
 
 
-def _number(columns: list[pa.ChunkedArray]) -> tuple[Column, np.ndarray]:
+def _number(mentions: Column) -> tuple[Column, np.ndarray]:
     """The distinct members in the order of judging, and the number of each mention of one.
 
     The order is that of rank, except that the parent's training documents precede its held-out
     ones. If it kept twins on both sides, a model has seen their text: the held-out one must go.
     """
-    mentions = pa.concat_arrays([chunk for column in columns for chunk in column.chunks])
     ranks = field(mentions, "rank")
     was_held = (
         (tier_of(ranks) == Tier.KEPT) & field(mentions, "inherited") & field(mentions, "held")
@@ -111,7 +110,7 @@ def _number(columns: list[pa.ChunkedArray]) -> tuple[Column, np.ndarray]:
 
 
 def _bind_exact_only(clusters: _Clusters, ties: pa.Table) -> _Clusters:
-    """Near-copies that both stay are not sought in a crowd, so theirs must be one cluster."""
+    """A crowd is not searched for near-copies that both stay, so one with any is one cluster."""
     order = np.argsort(clusters.ranks)
     ones, others = (
         order[np.searchsorted(clusters.ranks[order], values(ties[end]))] for end in PAIR.names

@@ -8,6 +8,7 @@ import pytest
 
 from danlu.text.words import words
 from tasks.corpus import chunks
+from tasks.corpus.dedup import crowds
 from tasks.corpus.dedup.crowds import Crowd
 from tests.tasks.corpus.growing import Grower, page
 
@@ -76,6 +77,7 @@ def winners_of(version):
     return {key: winner for key, (_, winner) in version.drops.items()}
 
 
+@pytest.mark.parametrize("common", [0, 0.08], ids=["sifted", "also listed"])
 @pytest.mark.parametrize(
     ("make", "threshold"),
     [
@@ -87,7 +89,10 @@ def winners_of(version):
         (any_of_them, 0.9),
     ],
 )
-def test_every_page_has_the_fate_that_brute_force_gives(tmp_path, make, threshold):
+def test_every_page_has_the_fate_that_brute_force_gives(
+    tmp_path, monkeypatch, make, threshold, common
+):
+    monkeypatch.setattr(crowds, "_COMMON", common)
     grower, texts = Grower(tmp_path), pages(make)
     grower.add("a", texts)
     version = grower.build(dedup={"threshold": threshold})
@@ -97,6 +102,15 @@ def test_every_page_has_the_fate_that_brute_force_gives(tmp_path, make, threshol
         assert row["similarity"] == pytest.approx(
             jaccard(texts[row["id"]], texts[row["duplicate_of"]]), abs=1e-3
         )
+
+
+def test_twins_are_found_among_thousands_of_survivors(tmp_path):
+    grower, texts = Grower(tmp_path), pages(lambda dice: form(dice, 20), 4500)
+    originals = list(texts)[::-150]
+    grower.add("a", texts | {f"{key} again": f"{texts[key]} too" for key in originals})
+    winners = winners_of(grower.build())
+    assert {f"{key} again": key for key in originals}.items() <= winners.items()
+    assert len(winners) < 50
 
 
 def test_the_threshold_is_inclusive_in_a_crowd(tmp_path):
