@@ -1,11 +1,13 @@
 """Decides, within whole clusters, who stays and on which side of the holdout.
 
 A document goes only for one that stays and is itself similar enough. So of a chain A ~ B ~ C, in
-which A and C differ too much, both ends stay; they still share a split.
+which A and C differ too much, both ends stay; they still share a split, unless they are in a crowd,
+where C is never compared with B.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -40,9 +42,13 @@ def settle(graph: Graph, threshold: float, verdicts: Exchange, partition: int) -
         roots=lowest_linked(ends[0], ends[1], len(members)),
     )
     if crowd:
-        clusters = _bind_exact_only(clusters, graph.ties.receive(partition))
-        clusters = _link_crowd(clusters, crowd, numbers[2 * len(links) :], threshold)
-    judged = _judge(clusters).filter(np.bincount(clusters.roots)[clusters.roots] > 1)
+        whole = _tied_roots(clusters, graph.ties.receive(partition))
+        # The search passes over near-copies that both stay, so they must share a side beforehand.
+        clusters = clusters.joining(group_any(whole, clusters.exact_only), whole)
+        clusters = _search(clusters, crowd, numbers[2 * len(links) :], threshold)
+        # It stops at a document's first link, which would leave one template in many clusters.
+        clusters = clusters.joining(clusters.linked, whole)
+    judged = _judge(clusters).filter(clusters.linked)
     verdicts.send(partition, chunk_of(values(judged["rank"])), judged)
 
 
@@ -70,6 +76,10 @@ class _Clusters:
         return field(self.members, "exact_only")
 
     @cached_property
+    def linked(self) -> np.ndarray:
+        return np.asarray(np.bincount(self.roots)[self.roots] > 1)
+
+    @cached_property
     def held(self) -> np.ndarray:
         """Whether each is held out: as in the parent version, or else as its leader is."""
         held, inherited = field(self.members, "held"), field(self.members, "inherited")
@@ -92,6 +102,11 @@ class _Clusters:
         count = len(self.roots)
         return lowest_linked(self.roots[ones], self.roots[others], count)[self.roots]
 
+    def joining(self, chosen: np.ndarray, group: np.ndarray) -> Self:
+        """With the chosen documents of each group, which are whole clusters, as one cluster."""
+        firsts = group_first(group, np.argsort(~chosen, stable=True))
+        return replace(self, roots=np.where(chosen, firsts, self.roots))
+
 
 def _number(mentions: Column) -> tuple[Column, np.ndarray]:
     """The distinct members in the order of judging, and the number of each mention of one.
@@ -109,20 +124,15 @@ def _number(mentions: Column) -> tuple[Column, np.ndarray]:
     return mentions.take(mention), numbers
 
 
-def _bind_exact_only(clusters: _Clusters, ties: pa.Table) -> _Clusters:
-    """A crowd is not searched for near-copies that both stay, so one with any is one cluster."""
+def _tied_roots(clusters: _Clusters, ties: pa.Table) -> np.ndarray:
     order = np.argsort(clusters.ranks)
     ones, others = (
         order[np.searchsorted(clusters.ranks[order], values(ties[end]))] for end in PAIR.names
     )
-    whole = clusters.roots_with(ones, others)
-    is_bound = group_any(whole, clusters.exact_only)
-    return replace(clusters, roots=np.where(is_bound, whole, clusters.roots))
+    return clusters.roots_with(ones, others)
 
 
-def _link_crowd(
-    clusters: _Clusters, crowd: Crowd, numbers: np.ndarray, threshold: float
-) -> _Clusters:
+def _search(clusters: _Clusters, crowd: Crowd, numbers: np.ndarray, threshold: float) -> _Clusters:
     decisive = clusters.decisive_links()
     known = clusters.earlier[decisive], clusters.later[decisive]
     earlier, later, similarity = crowd.search(

@@ -4,7 +4,7 @@ import random
 import numpy as np
 import pytest
 
-from tasks.corpus import chunks
+from tasks.corpus import building, chunks
 from tasks.corpus.dedup import candidates, verify
 from tests.tasks.corpus.growing import Grower, page, similarity, window
 
@@ -80,9 +80,11 @@ def test_a_small_bucket_gives_every_pair():
     assert (ranks[earlier] < ranks[later]).all()
 
 
-def test_of_twins_that_the_parent_kept_on_both_sides_the_held_out_one_goes(grower):
+def test_of_twins_that_the_parent_kept_on_both_sides_the_held_out_one_goes(grower, monkeypatch):
     grower.add("a", {f"{seed}{end}": page(seed) + end for seed in range(30) for end in ("", " x")})
-    before = grower.build(dedup={"threshold": 1}, holdout={"share": 0.5}).splits
+    with monkeypatch.context() as patch:  # as release 0.1.0 could, with no check for leaks
+        patch.setattr(building, "settle_sides", lambda ruling, *_: (ruling, 0))
+        before = grower.build(dedup={"threshold": 1}, holdout={"share": 0.5}).splits
     parted = [seed for seed in range(30) if before[f"{seed}"] != before[f"{seed} x"]]
     assert {before[f"{seed}"] for seed in parted} == {"train", "holdout"}
     after = grower.build(holdout={"share": 0.5}).splits

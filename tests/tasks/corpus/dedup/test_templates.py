@@ -113,6 +113,15 @@ def test_twins_are_found_among_thousands_of_survivors(tmp_path):
     assert len(winners) < 50
 
 
+def test_the_duplicates_of_one_template_are_one_cluster_to_the_gate(tmp_path):
+    grower = Grower(tmp_path)
+    grower.add("a", pages(form, 600))
+    version = grower.build()
+    [corpus] = version.measure().tables["corpus"]
+    assert len(version.dropped) > 400
+    assert corpus["duplicate_share"] < 150 / (150 + len(version.documents))
+
+
 def test_the_threshold_is_inclusive_in_a_crowd(tmp_path):
     texts = {"whole": page(-1, 104), "at": page(-1, 84), "below": page(-1, 83)}
     texts |= {f"longer {n}": f"{page(-1, 104)} {page(n + 2, 25 + n % 2)}" for n in range(40)}
