@@ -9,6 +9,9 @@ from danlu.recipe.embeddings import Flow
 
 BATCH_SIZE = 64  # the paper's 32 pairs
 _LOG_SCALE_FACTOR = 3  # Glow's: it makes scales learn faster than shifts
+# A dimension with less than this share of the usual spread is constant, as three of MiniLM's are.
+# Standardising it would magnify each update of its shift until the flow overflowed.
+_DEAD_SHARE = 1e-2
 
 
 class ActNorm(nn.Module):
@@ -27,9 +30,10 @@ class ActNorm(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if self.training and not self._initialised:
             self.shift.data = -x.detach().mean(0)
-            self.log_scale.data = (
-                -(x.detach().std(0, correction=0) + 1e-6).log() / _LOG_SCALE_FACTOR
-            )
+            spread = x.detach().std(0, correction=0)
+            usual = spread.median()
+            spread = spread.where(spread > _DEAD_SHARE * usual, usual)
+            self.log_scale.data = -(spread + 1e-6).log() / _LOG_SCALE_FACTOR
             self._initialised = True
         return (x + self.shift) * self.scale
 

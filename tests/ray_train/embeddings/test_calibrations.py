@@ -60,6 +60,12 @@ def test_fitting_makes_unseen_vectors_likelier_than_standardising_does(flow):
     assert flow.bits_per_dimension(x) < new.bits_per_dimension(x) - 0.3
 
 
+@pytest.mark.parametrize("spread", [0, 1e-9, 1e-3])
+def test_a_constant_dimension_does_not_swamp_the_others(spread):
+    x = cone(6400) * torch.tensor([spread] + [1] * 11) / 20
+    assert anisotropy(fit_flow(x, Flow(), seed=1)(x[:300]))["effective_dimensions"] > 8
+
+
 def test_a_fit_depends_on_its_seed_alone():
     x, state = cone(), torch.get_rng_state()
     first, again, other = (fit_flow(x, Flow(epochs=1), seed)(x) for seed in (1, 1, 2))
