@@ -31,7 +31,6 @@ class Challenge:
         # A published model has had none of the text, so from one the line is run as it is written.
         is_own = start and start.ref.kind == "model"
         self.continued = start if is_own and recipe.retrain.start == "champion" else None
-        self.continues = bool(self.continued)
         if self.continued:
             recipe = _continuing(recipe, str(self.continued.ref))
         else:

@@ -101,8 +101,11 @@ def _intention(retraining: Retraining) -> str:
             return f"Then the line is run, and its model is judged against {start}."
         return "Then the line is run, and its model becomes the first champion."
     challenge = retraining.challenge
-    how = "continued from" if challenge.continues else "trained as `pretrain` says, to challenge"
+    champion, start = challenge.champion.ref, challenge.line.recipe.pretrain.init_from
+    how = f"continued from {start}" if start else "trained afresh"
+    if challenge.take_down:
+        return f"{champion} saw purged text, so a model is {how}, and replaces it unless worse."
     return (
-        f"If enough is new and passes the drift gate, a model is {how} {challenge.champion.ref}, "
-        "and a verdict decides between them."
+        f"If enough is new and passes the drift gate, a model is {how}, "
+        f"and a verdict decides between it and {champion}."
     )

@@ -4,6 +4,7 @@ from danlu.formats.corpus import documents
 from danlu.lineage.exposure import saw_purged_text
 from danlu.workspace import champions
 from tasks.champion import forebears
+from tasks.retraining.entry import plan_retrain
 from tests.tasks.retraining.support import made_by, stories
 
 
@@ -27,12 +28,17 @@ def line_of_champion(project):
     return [str(each.ref) for each in forebears(workspace, champion)]
 
 
+def plan_of(project):
+    return plan_retrain(project.recipe())[1]
+
+
 def steps_of(project, *numbers):
     return sum(project.workspace.get(f"model/test@{n}").metrics["steps"] for n in numbers)
 
 
 def test_with_no_new_file_the_newest_clean_model_is_continued(project):
     purge(project, "02")
+    assert "saw purged text, so a model is continued from model/test@1" in plan_of(project)
     report = project.retrain()
     assert report.result == "promote" and "never saw the purged text" in report.message
     assert line_of_champion(project) == ["model/test@3", "model/test@1"]
