@@ -32,7 +32,7 @@ from tests.small_encoders import (
     sentences,
     write_pairs,
 )
-from tests.support import make_recipe, runner_for
+from tests.support import accepted_artifact, make_recipe, runner_for
 from tests.tasks.evaluation.support import evaluate, imported, save_model
 from tests.tasks.model.test_model_stage import run_here
 
@@ -223,8 +223,10 @@ def test_an_embedder_stays_one_through_two_rounds_of_training(embedder, tmp_path
         runner = runner_for(PretrainedStage, make_recipe(tmp_path, pretrain=keys))
         given = {"pretrained": runner.materialise(runner.inputs_among({}), None).artifact}
         model = run_here(tmp_path, engines, lambda to, g=given: inputs_of(to) | g, pretrain=keys)
-        start = str(model.ref)
         export(model, folder := tmp_path / f"export-{number}")
+        # The next round starts from a ref, as a retrain does. These made-up tokens have no corpus.
+        copy = accepted_artifact(runner.workspace, "model", model.store.copy_to)
+        start = str(copy.ref)
         loaded = SentenceTransformer(str(folder), device="cpu")
         ours = Encoder(folder, None, torch.device("cpu")).encode(TEXTS, ["own"])["own"]
         np.testing.assert_allclose(ours, loaded.encode(TEXTS), atol=2e-5)
