@@ -12,7 +12,7 @@ from danlu.text.compiling import compiled
 
 BLOCKED, _SIDES = 2, 3  # the other sides are training, 0, and the holdout, 1
 _LISTS_A_TOKEN = 2 * _SIDES  # by side, and by whether it is in the short prefix
-_TILE = 4096  # survivors sifted at once
+_FIRST_TILE, _LARGEST_TILE = 1024, 32768  # survivors sifted at once; most duplicates match early
 
 
 class Documents(NamedTuple):
@@ -173,13 +173,13 @@ def _sift(
 ) -> tuple[int, float]:
     """`_compare` for a common list. Those that share a rare token too are in that one's list."""
     most = _most_lacking(query, common, index.smallest[listed])
-    for start in range(index.starts[listed], index.ends[listed], _TILE):
-        rivals = index.survivors[start : min(start + _TILE, index.ends[listed])]
-        if rivals[0] >= winner or most < 0:
-            break
+    start, tile = index.starts[listed], _FIRST_TILE
+    while most >= 0 and start < index.ends[listed] and index.survivors[start] < winner:
+        rivals = index.survivors[start : min(start + tile, index.ends[listed])]
         word = (start - index.starts[-_LISTS_A_TOKEN]) // 64
         places = _lacking_at_most(most, common, index.bitmaps, word, len(rivals))
         winner, found = _compare(documents, query, rivals[places], winner, found)
+        start, tile = start + tile, min(4 * tile, _LARGEST_TILE)
     return winner, found
 
 
@@ -218,9 +218,9 @@ def _lacking_at_most(
         for word in range(words):
             carry[word] = ~has[word]
         for digit in range(width):
+            row = digits[digit]
             for word in range(words):
-                before, added = digits[digit, word], carry[word]
-                digits[digit, word], carry[word] = before ^ added, before & added
+                row[word], carry[word] = row[word] ^ carry[word], row[word] & carry[word]
         for word in range(words):
             overflow[word] |= carry[word]
     places, found = np.empty(count, np.int64), 0
@@ -228,5 +228,5 @@ def _lacking_at_most(
         if ~overflow[word]:
             for bit in range(min(64, count - 64 * word)):
                 places[found] = 64 * word + bit
-                found += np.int64(~overflow[word] >> np.uint64(bit) & np.uint64(1))
+                found += not overflow[word] & np.uint64(1 << bit)
     return places[:found]

@@ -105,8 +105,8 @@ def test_every_page_has_the_fate_that_brute_force_gives(
 
 
 def test_twins_are_found_among_thousands_of_survivors(tmp_path):
-    grower, texts = Grower(tmp_path), pages(lambda dice: form(dice, 20), 4500)
-    originals = list(texts)[::-150]
+    grower, texts = Grower(tmp_path), pages(lambda dice: form(dice, 20), 2500)
+    originals = list(texts)[::-80]
     grower.add("a", texts | {f"{key} again": f"{texts[key]} too" for key in originals})
     winners = winners_of(grower.build())
     assert {f"{key} again": key for key in originals}.items() <= winners.items()
