@@ -20,6 +20,7 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from danlu.text.word_hashes import Hashes
+from danlu.workspace import digest_of
 from tasks.corpus.columns import Column, group_max, groups, values
 from tasks.corpus.dedup.candidates import MAX_BUCKET, pairs_in_buckets
 from tasks.corpus.dedup.components import stars_of
@@ -63,6 +64,8 @@ def pair_crowded(routes: Routes, blocks: Sequence[Block], crew: Crew) -> Exchang
         documents=exchange("documents", routes.graph.crowds.schema),
         half_crowded=exchange("half-crowded", PAIR),
         ties=exchange("ties", PAIR),
+        candidates=exchange("candidates", PAIR),
+        half_tied=exchange("half-tied", PAIR),
         pairs=exchange("pairs", PAIR),
     )
     crew.map("Counting shingles", join.count_shingles, blocks)
@@ -70,6 +73,7 @@ def pair_crowded(routes: Routes, blocks: Sequence[Block], crew: Crew) -> Exchang
     crew.map("Listing rare shingles", join.post_prefixes, blocks)
     crew.map("Finding candidates in templates", join.pair_up, join.postings.numbers)
     crew.map("Gathering crowds", join.send_crowds, blocks)
+    crew.map("Joining crowds", join.tie_pairs, blocks)
     return join.pairs
 
 
@@ -84,15 +88,15 @@ class _Join:
     documents: Exchange
     half_crowded: Exchange
     ties: Exchange
+    candidates: Exchange
+    half_tied: Exchange
     pairs: Exchange
 
     def count_shingles(self, block: Block) -> None:
         ranks = self._crowded(block)
         # MinHash's pairs of two crowded documents are needless. Each end's block has its say.
-        pairs = self.routes.candidates.receive(block.number)
-        is_crowded = np.isin(values(pairs["earlier"]), ranks)
-        send_pairs(self.pairs, f"earlier-{block.number}", pairs.filter(~is_crowded), to="earlier")
-        send_pairs(self.half_crowded, block.number, pairs.filter(is_crowded), to="later")
+        pairs = self._keep(self.routes.candidates, "earlier", ranks, block)
+        send_pairs(self.half_crowded, block.number, pairs, to="later")
         if not len(ranks):
             return
         sets = block.shingles(row_of(ranks)).as_sets()
@@ -117,9 +121,8 @@ class _Join:
         self.tokens.send(partition, values(shared["block"]), shared)
 
     def post_prefixes(self, block: Block) -> None:
-        ranks, pairs = self._crowded(block), self.half_crowded.receive(block.number)
-        pairs = pairs.filter(~np.isin(values(pairs["later"]), ranks))
-        send_pairs(self.pairs, f"later-{block.number}", pairs, to="earlier")
+        ranks = self._crowded(block)
+        self._keep(self.half_crowded, "later", ranks, block)
         if not len(ranks):
             return
         sets, known = block.shingles(row_of(ranks)).as_sets(), self.tokens.receive(block.number)
@@ -143,7 +146,7 @@ class _Join:
         earlier, later = pairs_in_buckets(buckets, ranks, np.flatnonzero(may_match & ~is_crowded))
         fit = (sizes[earlier] <= largest[later]) & (sizes[later] <= largest[earlier])
         pairs = distinct_pairs(ranks[earlier[fit]], ranks[later[fit]])
-        send_pairs(self.pairs, f"token-{partition}", pairs, to="earlier")
+        send_pairs(self.candidates, partition, pairs, to="earlier")
 
         tied = may_match & is_crowded
         heads = -group_max(buckets, -np.where(tied, ranks, np.iinfo(np.int64).max))
@@ -153,6 +156,8 @@ class _Join:
 
     def send_crowds(self, block: Block) -> None:
         ties, graph = self.ties.receive(block.number), self.routes.graph
+        pairs = self._keep(self.candidates, "earlier", values(ties["later"]), block)
+        send_pairs(self.half_tied, block.number, pairs, to="later")
         if not len(ties):
             return
         hubs, tips = stars_of(values(ties["earlier"]), values(ties["later"]))
@@ -161,6 +166,20 @@ class _Join:
         ranks = field(documents["member"], "rank")
         tied = np.isin(ranks, values(ties["later"]))
         graph.crowds.scatter(block.number, ranks[tied], documents.filter(tied))
+
+    def tie_pairs(self, block: Block) -> None:
+        """A pair of two crowd members is left to the search, which needs no shingles sent."""
+        tied = values(self.ties.receive(block.number)["later"])
+        pairs = self._keep(self.half_tied, "later", tied, block)
+        self.routes.graph.ties.scatter(f"pairs-{block.number}", values(pairs["later"]), pairs)
+
+    def _keep(self, source: Exchange, end: str, ranks: np.ndarray, block: Block) -> pa.Table:
+        """The block's pairs whose `end` is among the ranks. The others are sent to be verified."""
+        pairs = source.receive(block.number)
+        is_among = np.isin(values(pairs[end]), ranks)
+        sender = f"{digest_of(source.store.url)}-{block.number}"
+        send_pairs(self.pairs, sender, pairs.filter(~is_among), to="earlier")
+        return pairs.filter(is_among)
 
     def _crowded(self, block: Block) -> np.ndarray:
         return distinct(values(self.routes.crowded.receive(block.number)["rank"]))
