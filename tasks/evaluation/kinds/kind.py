@@ -70,7 +70,7 @@ class Kind(ABC, Generic[TaskKeys]):
 
     # `module:name` of what runs a job: it takes a `ray_train.downstream.assignment.Assignment`.
     function: ClassVar[str]
-    version: ClassVar[int] = 1  # raise it when the same job would give another result
+    version: ClassVar[int] = 2  # raise it when the same job would give another result
 
     def __init__(
         self, task: TaskKeys, files: Locations, other_files: Mapping[str, Locations]

@@ -30,7 +30,6 @@ class Sts(Kind[StsTask]):
     """A prediction is a pair's similarity as the model would ship, and under each variant."""
 
     function = "ray_train.embeddings.scoring:score_pairs"
-    version = 2
     dataset: Pairs
 
     @staticmethod
