@@ -23,6 +23,7 @@ COPIES = ("exact_duplicate", "near_duplicate")
 _ANSWER = {"row": pa.int64(), "past": pa.int8()}
 _MEMBER = pa.schema(_ANSWER | {"ledger": pa.int64(), "cluster": pa.int64()})
 _SIZE_BITS = 40  # what is traced is a past and, below it, the size of the text that was trained on
+_MOST_ADDED = 10_000  # bytes, by an edit: a file that is appended to each month brings new text
 _FATES = {"train": "kept", "holdout": "held_out"}
 
 
@@ -132,6 +133,12 @@ class Recall:
         new = linked.filter(pc.equal(linked["past"], Past.UNKNOWN.value)).drop_columns("past")
         found = new.join(pasts, "cluster").rename_columns({"past_max": "past"})
         self.by_cluster.send(partition, found["ledger"].to_numpy(), found)
+
+
+def has_grown(ledger: pa.Table, sizes: np.ndarray) -> np.ndarray:
+    """Whether each of these documents has gained much since it was trained on."""
+    before = ledger["trained_bytes"].to_numpy()
+    return np.asarray((before > 0) & (sizes > before + _MOST_ADDED))
 
 
 def ledger_number(path: str) -> int:

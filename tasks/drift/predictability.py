@@ -21,6 +21,7 @@ _RUN = re.compile(rf"([{UNSPACED_CLASS}]+)|[^\s{UNSPACED_CLASS}]+")
 _DIGIT, _MARKS = re.compile(r"\d"), re.compile(r"\W")
 _FORMULAIC = 0.6  # of a passage's trigrams. In news, abstracts and novels about a tenth recur
 _FAMILIAR = 1 / 3  # of those that recur. Adverts share a tenth with the news by chance
+_MOST_SPREAD = 30  # times as common as it was: a few stray adverts make no flood of them familiar
 _WORDS_A_MATCH = 60  # shorter passages, such as titles, play together, or most would tie
 
 Ngram = tuple[str, ...]
@@ -36,7 +37,8 @@ class Rise:
 
 def formulaic_rise(earlier: Sequence[Passage], new: Sequence[Passage]) -> Rise:
     """Spun or generated text. More of a form that the source has always had is no fault."""
-    known = {trigram for own in _trigrams(earlier) for trigram in own}
+    was, now = _prevalence(earlier), _prevalence(new)
+    known = {trigram for trigram in was if now.get(trigram, 0) <= _MOST_SPREAD * was[trigram]}
     earlier, new = _of_one_size(earlier, new)
     before, after = _formulaic(earlier, set()), _formulaic(new, set())
     novel = _formulaic(new, known)
@@ -77,6 +79,12 @@ def _shuffles_won(sample: Sequence[Passage]) -> list[float]:
         )
         leads.append(shuffled - written)
     return list((1 + np.sign(np.bincount(matches, leads)[matches])) / 2)
+
+
+def _prevalence(sample: Sequence[Passage]) -> dict[Ngram, float]:
+    """The share of the passages that have each trigram."""
+    holders = Counter(trigram for own in _trigrams(sample) for trigram in set(own))
+    return {trigram: count / len(sample) for trigram, count in holders.items()}
 
 
 def _trigrams(sample: Sequence[Passage]) -> list[list[Ngram]]:

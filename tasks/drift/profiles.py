@@ -18,7 +18,7 @@ from danlu.workspace.records import Example
 from data_quality.measurements import MAX_EXAMPLES, example
 from tasks.crew import Mapper
 from tasks.drift.arrivals import File
-from tasks.recall import COPIES, Past, Recall, rows_behind
+from tasks.recall import COPIES, Past, Recall, has_grown, rows_behind
 
 EARLIER = -1  # in place of an arrival's number
 DROPPED = "dropped"  # the key of the examples that are not by language
@@ -80,8 +80,9 @@ class Profiler:
         found: dict[Group, list[Profile]] = defaultdict(list)
         for group, records in _by_group(ledger, ledger):
             found[group].append(_of_drops(records))
-        for group, documents in self._documents(chunk, ledger):
-            found[group].append(_of_documents(documents, self.champion))
+        for group, texts, are_documents in self._texts(chunk, ledger):
+            size = Profile(Counter(bytes=pc.sum(pc.binary_length(texts["text"])).as_py()))
+            found[group].append(_of_documents(texts, self.champion) if are_documents else size)
         return {group: Profile.joined(each) for group, each in found.items()}
 
     def _draw(
@@ -89,15 +90,20 @@ class Profiler:
     ) -> list[tuple[Group, list[Passage]]]:
         wanted = shares[chunk[0]]
         return [
-            (group, draw_passages(documents, _PASSAGE_BYTES, wanted[group]))
-            for group, documents in self._documents(chunk, self._ledger(chunk))
+            (group, draw_passages(texts, _PASSAGE_BYTES, wanted[group]))
+            for group, texts, _ in self._texts(chunk, self._ledger(chunk))
             if group in wanted
         ]
 
-    def _documents(self, chunk: Chunk, ledger: pa.Table) -> Iterator[tuple[Group, pa.Table]]:
+    def _texts(self, chunk: Chunk, ledger: pa.Table) -> Iterator[tuple[Group, pa.Table, bool]]:
+        """Documents, with true; and with false, the ends that earlier ones have gained."""
         for shard in chunk[1]:
             documents = read_table(self.recall.corpus, shard.path, ["id", "text", "language"])
-            yield from _by_group(documents, rows_behind(ledger, shard))
+            rows = rows_behind(ledger, shard)
+            documents, ends = _cut_off_growth(documents, rows)
+            for file, end in ends:
+                yield (file[0], self.arrivals.get(file, self.latest)), end, False
+            yield from ((group, own, True) for group, own in _by_group(documents, rows))
 
     def _ledger(self, chunk: Chunk) -> pa.Table:
         ledger = self.recall.ledger(chunk[0], "id", "source", "file", "reason", "filtered")
@@ -118,6 +124,21 @@ def _by_group(table: pa.Table, ledger: pa.Table) -> Iterator[tuple[Group, pa.Tab
     for arrival in ledger["arrival"].unique().to_pylist():
         own = table.filter(pc.equal(ledger["arrival"], arrival))
         yield (ledger["source"][0].as_py(), arrival), own
+
+
+def _cut_off_growth(
+    documents: pa.Table, ledger: pa.Table
+) -> tuple[pa.Table, list[tuple[File, pa.Table]]]:
+    """The documents at the size that they were trained on, and the ends that they have gained."""
+    grown = np.flatnonzero(has_grown(ledger, pc.binary_length(documents["text"]).to_numpy()))
+    if not len(grown):
+        return documents, []
+    texts, ends = documents["text"].to_pylist(), []
+    for number, row in zip(grown, ledger.take(grown).to_pylist(), strict=True):
+        whole, size = texts[number].encode(), row["trained_bytes"]
+        texts[number], end = (part.decode(errors="ignore") for part in (whole[:size], whole[size:]))
+        ends.append(((row["source"], row["file"]), pa.table({"id": [row["id"]], "text": [end]})))
+    return documents.drop_columns("text").append_column("text", [texts]), ends
 
 
 def _sampling_shares(sizes: Mapping[Group, Mapping[int, int]]) -> dict[int, dict[Group, float]]:

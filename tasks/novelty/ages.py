@@ -7,10 +7,8 @@ from danlu.formats.corpus import CorpusShard, read_table
 from danlu.formats.novelty import Age, ages_path, read_ages
 from danlu.workspace import Store
 from data_quality.measurements import Row
-from tasks.recall import Past, Recall, ledger_number, rows_behind
+from tasks.recall import Past, Recall, has_grown, ledger_number, rows_behind
 from tasks.unseen import Spoilt
-
-_MOST_ADDED = 10_000  # bytes, by an edit: a file that is appended to each month brings new text
 
 # What the metrics call each part of a corpus.
 _PARTS = {
@@ -25,12 +23,11 @@ _PARTS = {
 def mark_shard(recall: Recall, spoilt: Spoilt, output: Store, shard: CorpusShard) -> dict[str, int]:
     """Returns the documents and bytes of each part."""
     ledger = rows_behind(recall.ledger(ledger_number(shard.path)), shard)
-    pasts, before = ledger["past"].to_numpy(), ledger["trained_bytes"].to_numpy()
+    pasts = ledger["past"].to_numpy()
     sizes = pc.binary_length(read_table(recall.corpus, shard.path, ["text"])["text"]).to_numpy()
     ages = np.full(len(pasts), Age.NEW, np.uint8)
     if shard.split == "train":
-        has_grown = (before > 0) & (sizes > before + _MOST_ADDED)
-        ages[(pasts == Past.TRAINED) & ~has_grown] = Age.OLD
+        ages[(pasts == Past.TRAINED) & ~has_grown(ledger, sizes)] = Age.OLD
     else:
         ages[pasts == Past.HELD_OUT] = Age.OLD
         ages[spoilt.get(shard.path, [])] = Age.SPOILT

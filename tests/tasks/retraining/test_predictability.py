@@ -44,6 +44,7 @@ def test_templates_are_a_fault_only_where_they_are_new(chinese):
     adverts = months.adverts(200, chinese)
     varied = [text.translate(str.maketrans("0123456789", "ghijklmnop")) for text in garbage(400)]
     assert fault_of(varied, adverts) == "formulaic"
+    assert fault_of([*varied[:250], *adverts[:2]], adverts[2:]) == "formulaic"
     assert fault_of(stories(0, 200), adverts[:100]) is None  # these are no less formulaic
     assert fault_of([*varied, *adverts[100:]], adverts[:100]) is None
 
