@@ -43,6 +43,12 @@ class Order:
         parts = (self.kind, self.version, self.settings, self.inputs, files, self.parent)
         return digest_of(*parts, *filter(None, [self.replaces]))
 
+    def only_upgrades(self, manifest: Manifest) -> bool:
+        """Whether an earlier version of the stage built that artifact from all the same."""
+        same = replace(self, version=manifest.stage_version, parent=None, replaces=None)
+        is_older = manifest.stage_version < self.version
+        return is_older and same.fingerprint == Order.behind(manifest).fingerprint
+
 
 @dataclass(frozen=True)
 class Decision:

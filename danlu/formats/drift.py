@@ -3,11 +3,11 @@
 from danlu.workspace import Workspace
 
 
-def drift_passed(workspace: Workspace, name: str) -> dict[str, bool]:
+def drift_passed(workspace: Workspace, name: str, least_version: int = 1) -> dict[str, bool]:
     """The drift gate's latest word on each corpus that it has judged, by fingerprint."""
     words = sorted(
         (each.judgement.created, each.manifest.inputs["corpus"].fingerprint, each.judgement.passed)
         for each in workspace.history("drift", name)
-        if each.judgement
+        if each.judgement and each.manifest.stage_version >= least_version
     )
     return {corpus: passed for _, corpus, passed in words}

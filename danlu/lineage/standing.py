@@ -181,11 +181,13 @@ class Standings:
     def _reigns(self) -> dict[str, Standing]:
         found: list[tuple[str, Standing]] = []
         for name, moves in self._moves.items():
-            line = {}
+            line: dict[str, Standing] = {}
             for move in moves:
+                back = Standing("rolled back", f"`{name}` went back from it to {move.model}")
                 if move.previous and move.how == "rollback":
-                    reason = f"`{name}` went back from it to {move.model}"
-                    line[move.previous] = Standing("rolled back", reason)
+                    line[move.previous] = back
+                elif move.how == "verdict" and move.model in line:  # as after a take-down
+                    line |= dict.fromkeys(list(line)[list(line).index(move.model) :], back)
                 elif move.previous:
                     line[move.previous] = Standing("former champion", f"{move.model} succeeded it")
                 line[move.model] = Standing("champion", f"it is model/{name}@champion")

@@ -2,20 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from danlu.formats.drift import drift_passed
 from danlu.workspace import Artifact, SourceFile, Workspace
 
 File = tuple[str, str]  # a source, and a name within it
 
 
 def find_baseline(
-    workspace: Workspace, corpus: Artifact, seen: Iterable[Artifact]
+    workspace: Workspace, corpus: Artifact, seen: Iterable[Artifact], passed: dict[str, bool]
 ) -> Artifact | None:
     """The nearest forebear that has passed the drift gate or that the champion has had.
 
     One that no retrain has judged, as after a crash, serves only if there is no such forebear.
     """
-    passed = drift_passed(workspace, corpus.ref.name)
     trusted = {each.manifest.fingerprint: True for each in seen} | passed
     forebears = list(_forebears(workspace, corpus))
     found = (each for each in forebears if trusted.get(each.manifest.fingerprint))

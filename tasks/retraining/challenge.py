@@ -18,6 +18,7 @@ from tasks.runner import Runner
 from tasks.stage import Stage
 
 _CONTINUED_RATE = 0.25
+_SCRAPS = 0.1  # of `min_new_bytes`. A month's budget would learn so little text by heart
 
 
 class Challenge:
@@ -60,7 +61,7 @@ class Challenge:
         novelty = made.artifacts["novelty"]
         if self.continued and self.take_down:
             novelty = made.make_aside(self.novelty, champion=self.continued)
-            if novelty.metrics["new_bytes"] < max(1, self.line.recipe.retrain.min_new_bytes):
+            if novelty.metrics["new_bytes"] <= _SCRAPS * self.line.recipe.retrain.min_new_bytes:
                 return made.make(self.verdict, model=self.continued)  # it has nothing to learn
         for runner in self.runners:
             on_mix = isinstance(runner.stage, ContinuedModelStage)

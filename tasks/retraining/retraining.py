@@ -3,6 +3,7 @@
 from contextlib import suppress
 from functools import cached_property
 
+from danlu import progress
 from danlu.formats.drift import drift_passed
 from danlu.formats.model import WEIGHTS
 from danlu.formats.verdict import read_verdict
@@ -11,6 +12,7 @@ from danlu.recipe import Recipe
 from danlu.workspace import Artifact, Workspace, champions
 from danlu.workspace.champions import Move
 from tasks.champion import corpora_behind, first_move, starting_from, starts_from_champion
+from tasks.decision import Order
 from tasks.drift.arrivals import find_baseline
 from tasks.drift.stage import DriftStage
 from tasks.evaluation.model_facts import ModelFacts
@@ -54,6 +56,8 @@ class Retraining:
         if "pretrained" in runners:
             if not self._move(first_move(self.made.make(runners["pretrained"]))):
                 return self._report("void", "A champion was named meanwhile: retrain again.")
+            if self.challenge.take_down:
+                del self.made.artifacts["pretrained"]  # the challenger has another start
             return self._challenge(runners["corpus"])
         self.made.make_all(line.runners)
         model = self.made.artifacts["model"]
@@ -78,14 +82,17 @@ class Retraining:
         challenge = self.challenge
         seen = corpora_behind(self.workspace, challenge.champion)
         if challenge.take_down:  # which does not wait for new text
+            progress.say(f"{challenge.champion.ref} saw purged text, so it is due to be replaced")
             self._weigh_arrivals(challenge, self.made.make(corpus_runner), seen)
             return self._act_on(challenge.judge(self.made))
         decision = corpus_runner.decide({})
+        if settled := self._settled_before_upgrade(decision.order, seen):
+            return self._nothing_new(settled)
         is_unbuilt = seen and decision.action == "build"
         if is_unbuilt and (few := too_few_bytes(self.recipe, decision.order, seen[0])):
             return self._too_little(few)
         corpus = self.made.make(corpus_runner)
-        if corpus.manifest.fingerprint in [each.manifest.fingerprint for each in seen]:
+        if corpus.manifest.content in [each.manifest.content for each in seen]:
             return self._nothing_new(f"{challenge.champion.ref} has had all of {corpus.ref}")
         challenge = self._earlier_challenge(corpus) or challenge
         if not (new_bytes := self._weigh_arrivals(challenge, corpus, seen)):
@@ -93,6 +100,17 @@ class Retraining:
         if new_bytes < self.recipe.retrain.min_new_bytes:
             return self._too_little(f"{corpus.ref} has {new_bytes:,} bytes of new training text")
         return self._act_on(challenge.judge(self.made))
+
+    def _settled_before_upgrade(self, order: Order, seen: list[Artifact]) -> str | None:
+        """The same files are no new text, though this release may split them otherwise."""
+        if seen and order.only_upgrades(seen[0].manifest):
+            return f"{self.moves[-1].model} has had all of {seen[0].ref}"
+        undone = _rolled_back(self.moves)
+        for verdict in self.workspace.history("verdict", self.recipe.name) if undone else ():
+            corpus, model = (verdict.manifest.inputs[kind].ref for kind in ("corpus", "model"))
+            if model in undone and order.only_upgrades(self.workspace.get(corpus).manifest):
+                return f"this text has given {model}, which was rolled back"
+        return None
 
     def _weigh_arrivals(self, challenge: Challenge, corpus: Artifact, seen: list[Artifact]) -> int:
         """The bytes of training text that are new to the champion, once past the drift gate."""
@@ -125,9 +143,11 @@ class Retraining:
 
     def _check_drift(self, corpus: Artifact, seen: list[Artifact]) -> None:
         # A pass stands, so that thresholds loosened for one run need not stay loose.
-        if drift_passed(self.workspace, self.recipe.name).get(corpus.manifest.fingerprint):
+        # Not so one from a release that had fewer checks.
+        passed = drift_passed(self.workspace, self.recipe.name, DriftStage.version)
+        if passed.get(corpus.manifest.fingerprint):
             return
-        if baseline := find_baseline(self.workspace, corpus, seen):
+        if baseline := find_baseline(self.workspace, corpus, seen, passed):
             stage = DriftStage(self.recipe, self.workspace, corpus, baseline)
             self.made.make(self.challenge.runner(stage))
 

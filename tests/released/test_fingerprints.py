@@ -31,8 +31,8 @@ RELEASED = Path(__file__).with_name("fingerprints.json")
 # build these once more. The failing test gives the digests to put here.
 CHANGED = {
     "corpus": "394a6bdc",
-    "evaluation": "df10ba57",
-    "drift": "aa94c25b",
+    "evaluation": "cbebe99c",
+    "drift": "e59df8a2",
     "novelty": "9aeafaa2",
     "verdict": "71049727",
 }

@@ -48,11 +48,9 @@ class Rules:
         """With the reasons of the comparisons that decided it."""
         if worse := [each.reason for each in comparisons if each.result == "worse"]:
             return "refuse", worse
-        unclear = [each for each in comparisons if each.result == "unclear"]
-        if self.take_down and any(each.interval for each in comparisons):
-            unclear = [each for each in unclear if each.gain is None]
-        if unclear:
-            return "cannot tell", [each.reason for each in unclear]
+        doubts = [each.reason for each in comparisons if each.result == "unclear"]
+        if doubts and not (self.take_down and any(each.interval for each in comparisons)):
+            return "cannot tell", doubts
         reasons = [each.reason for each in comparisons]
         if self.take_down:
             return "promote", [

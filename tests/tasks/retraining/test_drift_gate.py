@@ -1,9 +1,10 @@
 import pytest
 
 from benchmarks.months import shuffled
+from tasks.drift.stage import DriftStage
 from tasks.outcomes import GateRefusedError
 from tests.support import prose
-from tests.tasks.retraining.support import garbage, made_by, run_here, stories
+from tests.tasks.retraining.support import Project, garbage, made_by, run_here, stories
 
 
 class PassedError(Exception):
@@ -98,3 +99,20 @@ def test_scrambled_words_are_refused_and_quoted(project):
     refusal = refusal_of(project)
     assert list(refusal) == ["max_scrambled_rise"]
     assert refusal["max_scrambled_rise"].examples[0].id.startswith("02-")
+
+
+def test_junk_that_is_appended_to_earlier_documents_is_judged_as_new(tmp_path):
+    project, logs = Project(tmp_path), [prose(n, sentences=3000) for n in range(2)]
+    project.add("01", [*logs, *stories(2, 30)])
+    project.run(pretrain={"steps": 5})
+    ends = [shuffled(prose(n, sentences=300).split(), " ") for n in (50, 51)]
+    project.add("01", [*map(" ".join, zip(logs, ends, strict=True)), *stories(2, 30)])
+    assert list(refusal_of(project)) == ["max_scrambled_rise"]
+
+
+def test_a_pass_from_a_release_with_fewer_checks_does_not_stand(project, monkeypatch):
+    project.add("02", garbage(40))
+    with monkeypatch.context() as earlier:
+        earlier.setattr(DriftStage, "version", 1)
+        assert not refusal_of(project, gates={"drift": {"enabled": False}})
+    assert "min_tokenizer_fit" in refusal_of(project)

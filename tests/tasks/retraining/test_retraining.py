@@ -9,6 +9,7 @@ from danlu.formats.corpus import documents
 from danlu.formats.verdict import read_verdict
 from danlu.workspace import champions
 from danlu_cli.main import main
+from tasks.corpus.stage import CorpusStage
 from tasks.line import Line
 from tasks.retraining.entry import plan_retrain
 from tests.small_encoders import save_embedder, save_encoder, scored_pairs, write_pairs
@@ -53,6 +54,14 @@ def test_a_new_verdict_does_not_undo_a_rollback(promoted, tmp_path):
     report = project.retrain(retrain={"verdict": {"seeds": 1, "max_forgetting": 5}})
     assert read_verdict(report.verdict).answer == "promote"
     assert (report.result, report.champion) == ("nothing new", "model/test@1")
+
+
+def test_an_upgrade_alone_starts_no_work(promoted, tmp_path, monkeypatch):
+    project = promoted[0].copy(tmp_path)
+    monkeypatch.setattr(CorpusStage, "version", CorpusStage.version + 1)
+    assert project.retrain_at_once().result == "nothing new"
+    champions.roll_back(project.workspace, "test")
+    assert "model/test@2, which was rolled back" in project.retrain_at_once().message
 
 
 def test_a_plan_gives_the_length_of_a_continued_run(promoted, tmp_path):

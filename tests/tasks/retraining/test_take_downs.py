@@ -5,7 +5,7 @@ from danlu.lineage.exposure import saw_purged_text
 from danlu.workspace import champions
 from tasks.champion import forebears
 from tasks.retraining.entry import plan_retrain
-from tests.tasks.retraining.support import made_by, stories
+from tests.tasks.retraining.support import Project, made_by, stories
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def steps_of(project, *numbers):
 def test_with_no_new_file_the_newest_clean_model_is_continued(project):
     purge(project, "02")
     assert "saw purged text, so a model is continued from model/test@1" in plan_of(project)
-    report = project.retrain()
+    report = project.retrain(retrain={"min_new_bytes": 30_000})  # more than is left of month 02
     assert report.result == "promote" and "never saw the purged text" in report.message
     assert line_of_champion(project) == ["model/test@3", "model/test@1"]
     assert steps_of(project, 3) == steps_of(project, 2)
@@ -72,6 +72,18 @@ def test_a_clean_model_with_nothing_to_learn_is_itself_the_challenger(project):
     assert report.verdict.metrics["models"]["challenger"] == "model/test@1"
     assert (report.result, report.champion) == ("refuse", "model/test@2")
     assert "model/test@2 saw purged text" in report.message
+
+    assert (
+        project.retrain(retrain={"verdict": {"seeds": 1, "max_forgetting": 50}}).result == "promote"
+    )
+    assert str(project.workspace.get("model/test").ref) == "model/test@1"
+
+
+def test_a_new_line_does_not_start_from_weights_that_saw_the_text(project):
+    purge(project, "02")
+    heir = Project(project.folder, name="heir")
+    model = made_by(heir.retrain(pretrain={"init_from": "model/test@2"}))["model"]
+    assert [str(each.ref) for each in forebears(heir.workspace, model)][1:] == ["model/test@1"]
 
 
 def test_text_that_was_only_held_out_costs_no_model(project):

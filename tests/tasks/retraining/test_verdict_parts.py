@@ -101,7 +101,8 @@ def test_the_answer_follows_the_rules(evidence, answer):
         ([("old text", -3, (-5, -1))], "refuse"),
         ([("old text", 1, (0, 2)), ("task", -2, (-3, -1))], "refuse"),
         ([("old text", -9, None)], "cannot tell"),
-        ([("task", 1, (0, 2)), ("task", None, None)], "cannot tell"),
+        ([("old text", 1, (0, 2)), ("task", None, None)], "promote"),
+        ([("task", None, None)], "cannot tell"),
     ],
 )
 def test_after_a_take_down_it_is_enough_not_to_be_measurably_worse(evidence, answer):
