@@ -14,8 +14,9 @@ def starting_from(recipe: Recipe, model: str | None) -> Recipe:
     if model == recipe.pretrain.init_from:
         return recipe
     pretrain = recipe.pretrain.model_copy(update={"init_from": model})
-    unused = {"level": "byte", "vocab_size": None} if model else {"add_words": []}
-    tokenizer = recipe.tokenizer.model_copy(update=unused)
+    tokenizer = recipe.tokenizer.model_copy(
+        update={"level": "byte", "vocab_size": None} if model else {"add_words": []}
+    )
     return recipe.model_copy(update={"pretrain": pretrain, "tokenizer": tokenizer})
 
 

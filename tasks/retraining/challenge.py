@@ -79,10 +79,10 @@ def _init_from(recipe: Recipe, workspace: Workspace, clean: Artifact | None) -> 
     """As the recipe says, unless that saw purged text. `clean` stands for the champion."""
     given = recipe.pretrain.init_from
     if starts_from_champion(recipe) or (recipe.retrain.start == "champion" and not given):
-        return clean and str(clean.ref)
+        return str(clean.ref) if clean else None
     if given and is_ref(given) and saw_purged_text(workspace, named := workspace.get(given)):
         earlier = _newest_clean(workspace, forebears(workspace, named))
-        return earlier and str(earlier.ref)
+        return str(earlier.ref) if earlier else None
     return given
 
 
