@@ -2,14 +2,9 @@
 
 from huggingface_hub import snapshot_download
 
+MODELS = ("FacebookAI/roberta-base", "google-bert/bert-base-uncased", "facebook/bart-base")
 EMBEDDERS = ("sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2")
-MODELS = (
-    "FacebookAI/roberta-base",
-    "google-bert/bert-base-uncased",
-    "facebook/bart-base",
-    *EMBEDDERS,
-)
 
 if __name__ == "__main__":
-    for model in MODELS:
+    for model in (*MODELS, *EMBEDDERS):
         snapshot_download(model, allow_patterns=["*.json", "*.txt", "model.safetensors"])
