@@ -126,7 +126,8 @@ def try_case(case: Case, scratch: Path, engines: Engines) -> tuple[str, str]:
         found = (f"`{each.expected.split()[0]}` {each.observed}" for each in refusal.failures)
         return f"{refusal.outcomes[-1].artifact.ref.kind} gate", ", ".join(found)
     comparisons = read_verdict(report.verdict).comparisons if report.verdict else []
-    gains = (f"{each.name} {each.gain:+.2f}" for each in comparisons if each.gain is not None)
+    measured = (each for each in comparisons if each.gain is not None)
+    gains = (f"{each.name} {each.gain:+.2f} ({each.result})" for each in measured)
     return report.result, ", ".join(gains)
 
 
