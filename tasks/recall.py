@@ -13,10 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from danlu.formats.corpus import DOCUMENTS, LEDGER, CorpusShard, ledger_paths, read_table
+from danlu.lineage.ledgers import keys_of
 from danlu.workspace import Artifact, Store
 from tasks.exchange import Exchange
 from tasks.stage import Job
-from tasks.tracing import Tracing, keys_of, marks_of
+from tasks.tracing import Tracing, marks_of
 
 COPIES = ("exact_duplicate", "near_duplicate")
 

@@ -45,10 +45,6 @@ class Part(Protocol):
         """As `marks_of` gives them."""
 
 
-def keys_of(digests: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    return np.frombuffer(b"".join(digests.to_pylist()), np.uint64)[::2].copy()
-
-
 def marks_of(ids: pa.Array | pa.ChunkedArray, bands: pa.Array | pa.ChunkedArray) -> pa.Array:
     """What may outlast an edit: a hash of each record's id, then the ledger's `bands`."""
     pairs = zip(ids.cast(pa.binary()).to_pylist(), bands.to_pylist(), strict=True)

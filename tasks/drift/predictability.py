@@ -37,11 +37,13 @@ class Rise:
 
 def formulaic_rise(earlier: Sequence[Passage], new: Sequence[Passage]) -> Rise:
     """Spun or generated text. More of a form that the source has always had is no fault."""
-    was, now = _prevalence(earlier), _prevalence(new)
+    old_trigrams, new_trigrams = _trigrams(earlier), _trigrams(new)
+    was, now = _prevalence(old_trigrams), _prevalence(new_trigrams)
     known = {trigram for trigram in was if now.get(trigram, 0) <= _MOST_SPREAD * was[trigram]}
     earlier, new = _of_one_size(earlier, new)
-    before, after = _formulaic(earlier, set()), _formulaic(new, set())
-    novel = _formulaic(new, known)
+    old_trigrams, new_trigrams = old_trigrams[: len(earlier)], new_trigrams[: len(new)]
+    before, after = _formulaic(old_trigrams, set()), _formulaic(new_trigrams, set())
+    novel = _formulaic(new_trigrams, known)
     rise = _by_size(new, after) - _by_size(earlier, before)
     return Rise(min(rise, _by_size(new, novel)), _ranked(new, novel))
 
@@ -53,10 +55,9 @@ def scrambled_rise(earlier: Sequence[Passage], new: Sequence[Passage]) -> Rise:
     return Rise(2 * (_by_size(new, after) - _by_size(earlier, before)), _ranked(new, after))
 
 
-def _formulaic(sample: Sequence[Passage], known: set[Ngram]) -> list[bool]:
+def _formulaic(trigrams: list[list[Ngram]], known: set[Ngram]) -> list[bool]:
     """Whether each passage is mostly of trigrams that others have too, and that are not known."""
-    trigrams = _trigrams(sample)
-    holders = Counter(trigram for own in trigrams for trigram in set(own))
+    holders = _holders(trigrams)
     recurring = [[each for each in own if holders[each] > 1] for own in trigrams]
     return [
         len(shared) > _FORMULAIC * len(own)
@@ -68,7 +69,7 @@ def _formulaic(sample: Sequence[Passage], known: set[Ngram]) -> list[bool]:
 def _shuffles_won(sample: Sequence[Passage]) -> list[float]:
     """For each passage, 1 if more bigrams of a shuffled copy recur than of its own; 0.5 a tie."""
     passages, dice = [_words(each.text) for each in sample], random.Random(0)
-    holders = Counter(bigram for words in passages for bigram in set(_ngrams(words, 2)))
+    holders = _holders([_ngrams(words, 2) for words in passages])
     matches = np.cumsum([len(words) for words in passages], dtype=int) // _WORDS_A_MATCH
     leads = []
     for words in passages:
@@ -81,10 +82,13 @@ def _shuffles_won(sample: Sequence[Passage]) -> list[float]:
     return list((1 + np.sign(np.bincount(matches, leads)[matches])) / 2)
 
 
-def _prevalence(sample: Sequence[Passage]) -> dict[Ngram, float]:
-    """The share of the passages that have each trigram."""
-    holders = Counter(trigram for own in _trigrams(sample) for trigram in set(own))
-    return {trigram: count / len(sample) for trigram, count in holders.items()}
+def _holders(ngrams: list[list[Ngram]]) -> Counter[Ngram]:
+    """How many of the passages have each."""
+    return Counter(ngram for own in ngrams for ngram in set(own))
+
+
+def _prevalence(ngrams: list[list[Ngram]]) -> dict[Ngram, float]:
+    return {ngram: count / len(ngrams) for ngram, count in _holders(ngrams).items()}
 
 
 def _trigrams(sample: Sequence[Passage]) -> list[list[Ngram]]:

@@ -156,10 +156,8 @@ class Retraining:
         challenger, reasons = verdict.models["challenger"], "; ".join(verdict.reasons)
         # A new verdict, as after an upgrade, does not overrule whoever rolled this model back.
         is_rolled_back = challenger in _rolled_back(self.moves)
-        if (verdict.answer, verdict.champion_move) == (
-            "promote",
-            reign.number,
-        ) and not is_rolled_back:
+        is_current = verdict.champion_move == reign.number
+        if verdict.answer == "promote" and is_current and not is_rolled_back:
             move = Move.after(reign, challenger, "verdict", reasons, str(artifact.ref))
             if self._move(move):
                 told = f"{challenger} is now the champion, in place of {reign.model}: {reasons}."
