@@ -64,7 +64,7 @@ def decide(stage: Stage, inputs: Inputs, sources: Sources, suite_key: str) -> De
     contents = {kind: artifact.manifest.content for kind, artifact in inputs.items()}
     settings = _without_old_values(stage.settings(inputs), stage.added_settings)
     order = Order(stage.kind, stage.version, settings, contents, sources)
-    parent = _latest_accepted(stage) if stage.grows else None
+    parent = latest_accepted(stage) if stage.grows else None
     altered = None
     if parent and Order.behind(parent.manifest).fingerprint == order.fingerprint:
         if not parent.altered:
@@ -92,7 +92,7 @@ def _without_old_values(settings: Settings, added: Settings, prefix: str = "") -
     }
 
 
-def _latest_accepted(stage: Stage) -> Artifact | None:
+def latest_accepted(stage: Stage) -> Artifact | None:
     """By its own gate, and by the drift gate if that has judged it."""
     passed = drift_passed(stage.workspace, stage.name)
     for artifact in stage.workspace.history(stage.kind, stage.name):

@@ -12,12 +12,12 @@ from typing import Any
 import yaml
 
 from danlu.datasets.files import split_of
-from danlu.errors import InputError
-from danlu.workspace.sources import FoundFile, find_files
+from danlu.recipe.sources import Source
+from danlu.workspace.sources import find_files
 from danlu.workspace.store import is_remote
-from tasks.corpus.readers import NotDataError, survey
+from tasks.corpus.readers.detection import RedditDumpError
+from tasks.corpus.readers.surveys import REDDIT, decisions, sample_of, survey_source
 
-_SURVEYED_FILES = 20
 _GLOB = re.compile(r"[*?\[]")
 
 
@@ -71,29 +71,21 @@ def _name_for(path: str) -> str:
 
 def _draft(name: str, path: str) -> DraftSource:
     files = find_files(path, "PATH")
-    surveys, refusal = [], None
-    for file in _spread(files):
-        try:
-            surveys.append(survey(file, path))
-        except NotDataError as error:
-            refusal = error
-    if not surveys:
-        assert refusal is not None
-        raise InputError(f"no text was found: {refusal.cause}", refusal.place, refusal.fix)
-    agreed = {k: v for k, v in surveys[0].keys.items() if all(s.keys.get(k) == v for s in surveys)}
+    source, size = Source(name="survey", path=path), sum(file.size for file in files)
+    try:
+        surveys = survey_source(source, sample_of(files), files)
+    except RedditDumpError:
+        return DraftSource(name, path, len(files), size, [REDDIT], {"reddit"}, {"format": "reddit"})
+    keys: dict[str, Any] = {each.key: each.values[0] for each in decisions(source, surveys, path)}
     return DraftSource(
         name,
         path,
-        files=len(files),
-        size=sum(file.size for file in files),
+        len(files),
+        size,
         descriptions=[text for text, _ in Counter(s.description for s in surveys).most_common(3)],
         formats={each.format for each in surveys},
-        keys=agreed if len(files) <= _SURVEYED_FILES or "format" in agreed else {},
+        keys=keys,
     )
-
-
-def _spread(files: list[FoundFile]) -> list[FoundFile]:
-    return files[:: -(-len(files) // _SURVEYED_FILES)]
 
 
 def recipe_text(

@@ -118,6 +118,9 @@ class _Identity(Section):
 class Source(RedditKeys, ReadingKeys, _Identity):
     """A set of files that hold documents."""
 
+    guessed: list[str] = []
+    """The keys whose values `danlu init` guessed. A file that does not look as they say is
+    refused. A key that is not listed is obeyed."""
     weight: float | None = Field(None, gt=0)
     """This source's share of the training tokens, relative to the others. Once any source has a
     weight, those without count as 1. With none, each counts by its size."""
@@ -132,6 +135,15 @@ class Source(RedditKeys, ReadingKeys, _Identity):
     supersede: bool = False
     """A later record replaces the earlier one with its id, as an amended law or an edited page
     does."""
+
+    @field_validator("guessed", mode="before")
+    @classmethod
+    def _list_of_reading_keys(cls, given: Any) -> Any:
+        keys = [given] if isinstance(given, str) else given
+        for key in keys if isinstance(keys, list) else ():
+            if str(key) not in ReadingKeys.model_fields:
+                raise ValueError(f"`{key}` is not a key that is guessed, such as `layout`")
+        return keys
 
     @model_validator(mode="after")
     def _reddit_keys_need_the_format(self) -> Self:

@@ -1,6 +1,9 @@
+from typing import ClassVar
+
 from danlu.formats.corpus import DOCUMENTS, INDEX
+from danlu.recipe import Recipe
 from danlu.recipe.sources import Source
-from danlu.workspace import Artifact
+from danlu.workspace import Artifact, Workspace
 from danlu.workspace.purges import purges
 from danlu.workspace.sources import ChecksumMemo
 from data_quality.checks import Check
@@ -8,6 +11,7 @@ from data_quality.measurements import Measurements
 from data_quality.suites.corpus import corpus_checks
 from tasks.corpus import readers
 from tasks.corpus.filters import filter_settings
+from tasks.decision import latest_accepted
 from tasks.stage import Built, Inputs, Job, Settings, Sources, Stage
 
 
@@ -16,11 +20,21 @@ class CorpusStage(Stage):
     version = 2
     payload = (DOCUMENTS, INDEX)
     grows = True
+    added_settings: ClassVar[Settings] = {"sources.*.guessed": None}
+
+    def __init__(self, recipe: Recipe, workspace: Workspace) -> None:
+        super().__init__(recipe, workspace)
+        self._guessed: dict[str, dict[str, str]] = {}  # by source: the keys that it left open
 
     def prepare(self, memo: ChecksumMemo) -> Sources:
         corpus, sources = self.recipe.corpus, Sources()
+        parent = latest_accepted(self)
         for number, source in enumerate(corpus.sources):
-            sources |= readers.source_files(source, memo, f"corpus.sources.{number}.path")
+            place = f"corpus.sources.{number}"
+            sources |= readers.source_files(source, memo, f"{place}.path")
+            earlier = readers.Earlier.of(parent, source.name)
+            files = sources[source.name]
+            self._guessed[source.name] = readers.guess_keys(source, files, earlier, place)
         for number, path in enumerate(corpus.decontaminate):
             files = memo.source_files(path, f"corpus.decontaminate.{number}")
             sources[f"evaluation set {number + 1}"] = files
@@ -40,6 +54,7 @@ class CorpusStage(Stage):
     def _source_settings(self, source: Source) -> Settings:
         return {
             "reading": readers.reading_settings(source),
+            "guessed": self._guessed.get(source.name) or None,
             "filters": filter_settings(self.recipe.corpus.filters_of(source)),
             **source.model_dump(include={"dedup", "supersede", "max_documents", "max_bytes"}),
         }
@@ -49,7 +64,9 @@ class CorpusStage(Stage):
 
         recipe, taken_down = self.recipe, purges(self.workspace)
         older = self._unlisted_before(job.parent)
-        return build_corpus(recipe.corpus, recipe.seed, job, job.crew(), taken_down, older)
+        sources = [readers.with_guesses(s, self._guessed[s.name]) for s in recipe.corpus.sources]
+        corpus = recipe.corpus.model_copy(update={"sources": sources})
+        return build_corpus(corpus, recipe.seed, job, job.crew(), taken_down, older)
 
     def _unlisted_before(self, version: Artifact | None) -> list[Artifact]:
         """Its forebears, if release 0.1 built it, which kept no list of the texts that had left."""

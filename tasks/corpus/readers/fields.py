@@ -9,6 +9,7 @@ from danlu.errors import InputError, suggest
 from danlu.recipe.sources import Source
 from danlu.text.tables import find_column
 from tasks.corpus.readers.entries import Entry
+from tasks.corpus.readers.guesses import Guess
 from tasks.corpus.readers.phrases import phrases_of
 from tasks.corpus.readers.reader import NotDataError, Reader, bad_record
 from tasks.corpus.records import Record
@@ -124,8 +125,9 @@ class FieldReader(Reader):
         name = self.schema.text
         return [f"text in column {name}" if name.isdecimal() else f"text in `{name}`"]
 
-    def keys(self) -> dict[str, Any]:
-        return {} if self.schema.text == "text" else {"text_field": self.schema.text}
+    def guesses(self) -> list[Guess]:
+        name = self.schema.text
+        return [Guess("text_field", (name,), evidence=f"`{name}` holds the writing", named=True)]
 
 
 def all_names(source: Source) -> list[str]:

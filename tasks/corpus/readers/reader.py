@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from danlu.errors import InputError
 from danlu.text.charsets import display_name
 from tasks.corpus.readers.entries import Entry
+from tasks.corpus.readers.guesses import Guess
 from tasks.corpus.records import BAD_RECORD, Record
 
 NOT_TEXT = "not_text"  # a picture, a table of numbers, a PDF in a crawl
@@ -62,9 +63,9 @@ class Reader(ABC):
         """For people: what it had to decide, such as where the text is."""
         return []
 
-    def keys(self) -> dict[str, Any]:
-        """The recipe keys that would settle those choices."""
-        return {}
+    def guesses(self) -> list[Guess]:
+        """What the entry looks like, for each recipe key that would settle such a choice."""
+        return []
 
     def oversized(self, position: str, fix: str = _RAISE_THE_LIMIT) -> Record:
         return bad_record(position, oversized_note(self.source.max_record_bytes, fix))

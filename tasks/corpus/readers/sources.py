@@ -6,16 +6,15 @@ from itertools import chain
 from types import ModuleType
 from typing import Any
 
-from danlu.errors import InputError
 from danlu.recipe.sources import ReadingKeys, Source
 from danlu.workspace import SourceFile, digest_of
 from danlu.workspace.sources import ChecksumMemo, require_unchanged
 from tasks.corpus.readers.detection import reader_for
 from tasks.corpus.readers.entries import Entry, entries_of
 from tasks.corpus.readers.finishing import Finisher
+from tasks.corpus.readers.guesses import require_sensible
 from tasks.corpus.readers.naming import asks_for_paperwork, names_one_text_file
 from tasks.corpus.readers.reader import NOT_TEXT, NotDataError
-from tasks.corpus.readers.surveys import survey_file
 from tasks.corpus.records import Part, Record
 from tasks.stage import Job
 
@@ -29,21 +28,9 @@ def _reddit() -> ModuleType:
 
 
 def source_files(source: Source, memo: ChecksumMemo, place: str) -> dict[str, list[SourceFile]]:
-    """Finds the files, and refuses a source of which none is data, before any engine starts."""
     if source.format == "reddit":
         return _reddit().source_files(source, memo, place)
-    files = memo.source_files(source.path, place)
-    refusals = []
-    for file in files:
-        try:
-            survey_file(file.location, source)
-        except NotDataError as refusal:
-            refusals.append(refusal)
-        else:
-            return {source.name: files}
-    first = min(refusals, key=lambda refusal: refusal.reason != NOT_TEXT)
-    cause = f"the source `{source.name}` has no file to read: {first.cause}"
-    raise InputError(cause, first.place, first.fix)
+    return {source.name: memo.source_files(source.path, place)}
 
 
 def reading_settings(source: Source) -> dict[str, Any]:
@@ -94,7 +81,9 @@ def records_in(entries: Iterator[Entry], source: Source) -> Iterator[Record]:
 def _records_of(entry: Entry) -> Iterator[Record]:
     """At least one, so that no file is missing from the ledger."""
     try:
-        records = reader_for(entry).records()
+        reader = reader_for(entry)
+        require_sensible(reader.guesses(), entry.source, entry.place)
+        records = reader.records()
     except NotDataError as refusal:
         return iter([Record("", reason=refusal.reason, note=refusal.cause)])
     first = next(records, None) or Record("", reason=NOT_TEXT, note="it holds no records")

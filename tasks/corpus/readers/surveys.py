@@ -1,58 +1,153 @@
-"""A quick look at the head of a file: what it is, and how it would be read."""
+"""A quick look at the heads of a source's files: what they are, and how they would be read."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import Self
 
+from danlu.errors import InputError
 from danlu.recipe.sources import Source
-from danlu.workspace import SourceFile
+from danlu.workspace import Artifact, SourceFile
 from danlu.workspace.sources import FoundFile
-from tasks.corpus.readers.detection import RedditDumpError, reader_for
+from tasks.corpus.readers.detection import reader_for
 from tasks.corpus.readers.entries import entries_of
-from tasks.corpus.readers.reader import NotDataError
+from tasks.corpus.readers.guesses import (
+    Ballot,
+    Decision,
+    decide,
+    doubt,
+    is_open,
+    require_sensible,
+)
+from tasks.corpus.readers.reader import NOT_TEXT, NotDataError
 
-_REDDIT = "Reddit submissions"
+REDDIT = "Reddit submissions"
+_SPREAD, _LARGEST, _MEMBERS = 24, 4, 24  # of a source's files; likewise; of an archive's members
+
+File = FoundFile | SourceFile
 
 
 @dataclass(frozen=True)
 class Survey:
+    """One file, or one member of an archive."""
+
+    place: str
     format: str  # a value of the recipe's `format`
     description: str
-    keys: dict[str, Any]  # worth writing into the recipe
+    ballots: list[Ballot]
 
 
-def survey(found: FoundFile, path: str | None = None) -> Survey:
-    """For writing a recipe whose source has this `path`, by default the file's folder.
+@dataclass(frozen=True)
+class Earlier:
+    """What the last version of a corpus knew of a source."""
 
-    A file that cannot be read raises InputError, and one that is not data NotDataError.
-    """
-    path = path or found.location.rpartition("/")[0] or "/"
-    try:
-        return survey_file(found.location, Source(name="survey", path=path))
-    except RedditDumpError:
-        return Survey("reddit", _REDDIT, {"format": "reddit"})
+    contents: frozenset[str] = frozenset()  # its files' checksums
+    guessed: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, corpus: Artifact | None, source: str) -> Self:
+        if corpus is None or source not in corpus.manifest.settings["sources"]:
+            return cls()
+        guessed = corpus.manifest.settings["sources"][source].get("guessed", {})
+        return cls(frozenset(file.sha256 for file in corpus.manifest.sources[source]), guessed)
+
+
+def guess_keys(
+    source: Source, files: Sequence[SourceFile], earlier: Earlier, place: str
+) -> dict[str, str]:
+    """What the recipe leaves open. It is guessed once: new files can only be refused."""
+    if source.format == "reddit":
+        return {}
+    new = [file for file in files if file.sha256 not in earlier.contents]
+    kept = earlier.guessed if len(new) < len(files) else {}
+    guessed = {key: value for key, value in kept.items() if is_open(source, key)}
+    source = with_guesses(source, guessed)
+    surveys = survey_source(source, [*sample_of(new), *sample_of(files)], files)
+    for survey in surveys:
+        closed = [each.guess for each in survey.ballots if not is_open(source, each.guess.key)]
+        require_sensible(closed, source, survey.place)
+    for decision in decisions(source, surveys, place):
+        if len(decision.values) > 1:
+            raise doubt(decision, f"{place} (`{source.name}`)")
+        if _must_be_shared(decision.key, surveys):
+            guessed[decision.key] = decision.values[0]
+    return guessed
+
+
+def with_guesses(source: Source, guessed: Mapping[str, str]) -> Source:
+    return source.model_copy(update={**guessed, "guessed": [*source.guessed, *guessed]})
+
+
+def decisions(source: Source, surveys: Sequence[Survey], place: str) -> list[Decision]:
+    ballots = defaultdict(list)
+    for ballot in chain.from_iterable(survey.ballots for survey in surveys):
+        if is_open(source, ballot.guess.key):
+            ballots[ballot.guess.key].append(ballot)
+    return [found for each in ballots.values() if (found := decide(each, place))]
+
+
+def _must_be_shared(key: str, surveys: Sequence[Survey]) -> bool:
+    guesses = (ballot.guess for survey in surveys for ballot in survey.ballots)
+    return any(not each.named or len(each.allowed) > 1 for each in guesses if each.key == key)
+
+
+def sample_of(files: Sequence[File]) -> list[File]:
+    """Evenly spread, and the largest, which may be most of the source."""
+    largest = sorted(files, key=lambda file: file.size)[-_LARGEST:]
+    return [*files[:: len(files) // _SPREAD + 1], *largest]
+
+
+def survey_source(source: Source, chosen: Sequence[File], files: Sequence[File]) -> list[Survey]:
+    """Of the chosen files or, if none of those is data, of the first of the others that is."""
+    surveys: list[Survey] = []
+    refusals, wanted = [], {file.location: file for file in chosen}
+    for file in chain(wanted.values(), (each for each in files if each.location not in wanted)):
+        if surveys and file.location not in wanted:
+            break
+        try:
+            surveys += survey_file(file, source)
+        except NotDataError as refusal:
+            refusals.append(refusal)
+    if not surveys:
+        first = min(refusals, key=lambda refusal: refusal.reason != NOT_TEXT)
+        cause = f"the source `{source.name}` has no file to read: {first.cause}"
+        raise InputError(cause, first.place, first.fix)
+    return surveys
 
 
 def describe(file: SourceFile, source: Source) -> str:
     """What was detected, for people."""
     if source.format == "reddit":
-        return _REDDIT
+        return REDDIT
     try:
-        return survey_file(file.location, source).description
+        return survey_file(file, source, 1)[0].description
     except NotDataError as refusal:
         return f"not read: {refusal.cause}"
 
 
-def survey_file(location: str, source: Source) -> Survey:
-    """An archive is known by the first of its members that is data."""
-    refusal = NotDataError("the archive is empty", location)
-    with closing(entries_of(location, source)) as entries:
+def survey_file(file: File, source: Source, members: int = _MEMBERS) -> list[Survey]:
+    """An archive is known by its first members that are data."""
+    return list(islice(_surveys(file, source), members))
+
+
+def _surveys(file: File, source: Source) -> Iterator[Survey]:
+    refusal: NotDataError | None = NotDataError("the archive is empty", file.location)
+    with closing(entries_of(file.location, source)) as entries:
         for entry in entries:
             try:
                 reader = reader_for(entry)
             except NotDataError as error:
-                refusal = error
+                if not entry.member:
+                    raise
+                refusal = refusal and error
                 continue
             words = [reader.kind(), *reader.wrapping(), *reader.choices()]
-            return Survey(reader.format(), ", ".join(words), {} if entry.member else reader.keys())
-    raise refusal
+            name, refusal = entry.member or file.name, None
+            ballots = [Ballot(guess, name, len(entry.head)) for guess in reader.guesses()]
+            yield Survey(entry.place, reader.format(), ", ".join(words), ballots)
+            if not entry.member or not entry.fits_in_head:  # going on would unpack all of it
+                return
+    if refusal:
+        raise refusal

@@ -4,17 +4,18 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from statistics import median
-from typing import Any
 
 from danlu.text.decoding import is_longer
 from tasks.corpus.readers.entries import Entry
+from tasks.corpus.readers.guesses import Guess
 from tasks.corpus.readers.naming import names_one_text_file
 from tasks.corpus.readers.reader import Reader
 from tasks.corpus.records import Record
 
 _LAYOUTS = {"file": "one document", "line": "a document a line", "block": "a document a block"}
-# How paragraphs of a story begin, and documents do not: with speech, or a Chinese indent.
-_STORY_PARAGRAPH = re.compile(r"\u3000|\s*[\"“‘「『—]")
+_FEW, _MANY = 20, 100  # paragraphs: most articles have fewer, and hardly any has more
+_HEADING = 100  # characters at most
+_SPEECH, _INDENT = re.compile(r"\s*[\"“‘「『—]"), re.compile("\u3000")
 _SENTENCE_END = re.compile(r"[.!?。！？…\"”’」)）]\s*$")
 
 
@@ -27,17 +28,21 @@ class TextReader(Reader):
         return not entry.is_binary
 
     @cached_property
+    def _guess(self) -> Guess:
+        alone = names_one_text_file(self.source) and not self.entry.member
+        return guess_layout(self.entry.sample_lines, alone, self.entry.fits_in_head)
+
+    @property
     def layout(self) -> str:
         if self.source.layout != "auto":
             return self.source.layout
-        alone = names_one_text_file(self.source) and not self.entry.member
-        return guess_layout(self.entry.sample_lines, alone, self.entry.fits_in_head)
+        return next(iter(self._guess.likely), "file")
 
     def choices(self) -> list[str]:
         return [_LAYOUTS[self.layout]]
 
-    def keys(self) -> dict[str, Any]:
-        return {"layout": self.layout}
+    def guesses(self) -> list[Guess]:
+        return [self._guess]
 
     def records(self) -> Iterator[Record]:
         if self.layout == "file":
@@ -83,24 +88,70 @@ def _then_a_blank(lines: Iterable[tuple[int, str | None]]) -> Iterator[tuple[int
     yield 0, ""
 
 
-def guess_layout(lines: list[str], alone: bool, complete: bool) -> str:
-    """A file is split when it looks like a collection, which is soon if it is a whole source."""
-    filled = [line for line in lines if line.strip()]
+def guess_layout(lines: list[str], alone: bool, complete: bool) -> Guess:
+    """From a file's first lines. `alone` is for a file that is the whole of its source."""
+    filled = [line.rstrip() for line in lines if line.strip()]
     blocks = [text or "" for _, text in _blocks(enumerate(lines, 1), 10**9)]
-    if not filled:  # the first line is longer than the head
-        return "file" if complete else "line"
+    if len(filled) < 2:
+        if complete:
+            return Guess("layout", (), tuple(_LAYOUTS), "one line")
+        return Guess("layout", ("line",), ("file", "block"), "very long lines")
     # A few blank lines among many full ones are slips, not separators.
     stray_blanks = len(blocks) < 5 and len(filled) > 2 * len(blocks)
     long_lines = median(map(len, filled)) > 200 and len(filled) > 10 * len(blocks)
     by_line = len(blocks) == 1 or long_lines or (stray_blanks and not _are_even(blocks))
-    units = filled if by_line else blocks
-    size = sum(len(unit.encode("utf-8", "replace")) for unit in units)
-    enough = 2 if alone or not complete else 20 if size > 32_000 else 100
-    if len(units) < enough or (by_line and _is_wrapped(filled)):
-        return "file"
-    if sum(bool(_STORY_PARAGRAPH.match(unit)) for unit in units) > len(units) / 5:
-        return "file"
-    return "line" if by_line else "block"
+    split, units = ("line", filled) if by_line else ("block", blocks)
+    counted = f"{'' if complete else 'over '}{len(units):,} {split}s"
+    is_wrapped = _is_wrapped(filled)
+    if by_line and is_wrapped:
+        return Guess("layout", ("file",), ("block",), f"{counted}, wrapped at a margin")
+
+    # Some layouts give the same documents, or nearly.
+    alike: tuple[str, ...] = ()
+    if not by_line and not is_wrapped and (len(filled) < 1.1 * len(blocks) or len(filled) < _FEW):
+        alike = ("line",)
+    elif by_line and complete and len(units) < _FEW:
+        alike = ("block",)
+    likely, sign = _likely_layouts(units, split, alone, complete)
+    is_long = len(units) >= 2 * _MANY or not complete
+    possible = [
+        *([] if is_long else ["file", split]),
+        *(alike if split in likely or not is_long else ()),
+    ]
+    others = tuple(layout for layout in possible if layout not in likely)
+    return Guess("layout", likely, others, f"{counted}, {sign}")
+
+
+def _likely_layouts(
+    units: list[str], split: str, alone: bool, complete: bool
+) -> tuple[tuple[str, ...], str]:
+    """Whether these are the paragraphs of one work or a collection, and what shows it."""
+
+    def share(pattern: re.Pattern[str]) -> float:
+        return sum(bool(pattern.match(unit)) for unit in units) / len(units)
+
+    speech, is_indented = share(_SPEECH), share(_INDENT) > 0.2
+    # Where all are in quotation marks, an export put them there.
+    if (0.05 if is_indented else 0.2) < speech < 0.9:
+        return ("file",), "many of which begin with speech, as in a story"
+    if is_indented:
+        return ("file",) if complete else ("file", split), "indented as paragraphs are"
+    if alone:
+        return (split,), "in the source's only file"
+    unfinished = [unit for unit in units if not _SENTENCE_END.search(unit[-8:])]
+    headings = [unit for unit in unfinished if len(unit) <= _HEADING and "\n" not in unit]
+    is_prose = len(unfinished) - len(headings) < len(units) / 3 and len(headings) < len(units) / 2
+    if is_prose and (units[0] in headings or len(headings) > max(2, len(units) / 20)):
+        if complete and (len(units) < _MANY or len(headings) > 2):
+            return ("file",), "with a title or headings"
+        if len(headings) > len(units) / 50:
+            return ("file", split), "with headings"
+    if not complete or len(units) >= _MANY:
+        return (split,), "with no sign of being one work"
+    if len(units) < (_FEW if split == "line" else 2 * _FEW):
+        return ("file",), "as many as an article has"
+    both = ("line", "file") if split == "line" else ("file", "block")
+    return both, "which may be documents or the paragraphs of one"
 
 
 def _are_even(blocks: list[str]) -> bool:
@@ -114,7 +165,7 @@ def _is_wrapped(lines: list[str]) -> bool:
     margin = lengths[int(0.9 * (len(lines) - 1))]
     at_margin = [line for line in lines if 0.8 * margin <= len(line) <= margin]
     unfinished = sum(not _SENTENCE_END.search(line) for line in at_margin)
-    return 25 <= margin <= 100 and unfinished > 0.4 * len(lines) and _some_end_midline(lines)
+    return 25 <= margin <= 200 and unfinished > 0.4 * len(lines) and _some_end_midline(lines)
 
 
 def _some_end_midline(lines: list[str]) -> bool:

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from danlu.errors import InputError
 from danlu.recipe.sources import Format, Source
 from danlu.workspace import Workspace
-from danlu.workspace.sources import ChecksumMemo, find_files
-from tasks.corpus.readers import parts_of, source_files, survey
+from danlu.workspace.sources import ChecksumMemo
+from tasks.corpus.readers import Earlier, guess_keys, parts_of, source_files, with_guesses
 from tasks.corpus.readers.detection import READERS
 from tests.support import write_jsonl
 
@@ -25,7 +25,9 @@ POST = {"id": "a", "score": 3, "url": "http://a.org/", "subreddit": "news", "tit
 def parts(path, **keys):
     source = Source(name="test", path=str(path), **keys)
     memo = ChecksumMemo(Workspace("/nonexistent"), "test")
-    return parts_of(source, SimpleNamespace(sources=source_files(source, memo, "path")))
+    files = source_files(source, memo, "path")
+    guessed = guess_keys(source, files["test"], Earlier(), "source")
+    return parts_of(with_guesses(source, guessed), SimpleNamespace(sources=files))
 
 
 def fates(path, **keys):
@@ -105,15 +107,8 @@ def test_selecting_by_a_field_that_is_not_there_is_refused(tmp_path):
 def test_a_reddit_dump_is_recognised_and_needs_its_format(tmp_path, content):
     path = tmp_path / ("RS_2005-06" if content.startswith("{") else "top.csv")
     path.write_text(content)
-    assert survey(find_files(str(path), "")[0]).keys == {"format": "reddit"}
     with pytest.raises(InputError, match="format: reddit"):
         parts(path)
-
-
-def test_a_survey_gives_the_keys_that_settle_its_guesses(tmp_path):
-    write_jsonl(tmp_path / "a", [{"body": "a"}, {"body": "b"}])
-    found = survey(find_files(str(tmp_path), "")[0])
-    assert (found.format, found.keys) == ("jsonl", {"text_field": "body"})
 
 
 STARTS = [b"", b"{", b'[{"text":', b"text,id\n", b"WARC/1.0\r\n", b"<mediawiki><page>", b"PAR1\x15"]
