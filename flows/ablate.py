@@ -36,7 +36,7 @@ def ablate(
     experiment = Experiment(recipe, study, overrides or (), scale, seeds)
     get_run_logger().info("%s", describe_study(estimate_study(experiment)))
     experiment.line.open()
-    with Engines(experiment.recipe.compute) as engines:
+    with Engines.of(experiment.recipe) as engines:
         common = run_stages(experiment.line.runners, engines)
         built = {each.artifact.ref.kind: each.artifact for each in common}
         inputs = {

@@ -10,5 +10,5 @@ def embed_file(request: Request) -> Embedded:
     """Writes a vector for each sentence of a file, first importing or calibrating the model."""
     embedding = Embedding(request)
     embedding.open()
-    with Engines(embedding.recipe.compute) as engines:
+    with Engines.of(embedding.recipe) as engines:
         return embedding.embed(run_stages(embedding.runners, engines), engines)

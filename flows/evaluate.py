@@ -17,7 +17,7 @@ def score_model(request: Request) -> list[Outcome]:
     """Scores a ref, a folder or a hub model on tasks, repeating no job that has finished."""
     scoring = Scoring(request)
     scoring.open()
-    with Engines(scoring.recipe.compute) as engines:
+    with Engines.of(scoring.recipe) as engines:
         return run_stages(scoring.runners, engines)
 
 
@@ -30,5 +30,5 @@ def score_on_tasks_of(recipe: Recipe, ref: str) -> list[Outcome]:
     workspace = Workspace(recipe.workspace)
     stage = NamedModelEvaluation(apart, workspace, ref)
     runner = Runner(stage, ChecksumMemo(workspace, recipe.name))
-    with Engines(recipe.compute) as engines:
+    with Engines.of(recipe) as engines:
         return run_stages([runner], engines)

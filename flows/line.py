@@ -20,7 +20,7 @@ def run_line(
     """
     line = Line(load_recipe(recipe, overrides or ()), until)
     line.open()
-    with Engines(line.recipe.compute) as engines:
+    with Engines.of(line.recipe) as engines:
         if line.needs_gpus():  # a pool that cannot train should not first cost a day of Dask
             engines.ray.check(line.workspace.store)
         outcomes = run_stages(line.runners, engines)

@@ -22,7 +22,7 @@ def retrain(recipe: str, overrides: list[str] | None = None) -> Report:
         overrides: Changes to it, each as a.b=value.
     """
     loaded = load_unattended(recipe, overrides or ())
-    with Engines(loaded.compute) as engines:
+    with Engines.of(loaded) as engines:
         return retrain_once(
             loaded, lambda runner: run_stages([runner], engines)[-1], _is_called_off
         )

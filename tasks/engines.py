@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Self, TypeVar
 from danlu import progress
 from danlu.errors import PassingError
 from danlu.processes import Child
+from danlu.recipe import Recipe
 from danlu.recipe.compute import Compute
 from danlu.workspace import Store
+from tasks.devices import choose_devices
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -24,10 +26,15 @@ _MAX_LOCAL_WORKERS = 16
 
 
 class Engines:
-    def __init__(self, compute: Compute) -> None:
-        self.compute = compute
+    def __init__(self, compute: Compute, remark: str = "") -> None:
+        self.compute, self._remark = compute, remark
         self.workspace: Store | None = None  # which remote workers are first checked to reach
         self._running = ExitStack()
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> Self:
+        devices = choose_devices(recipe)
+        return cls(devices.compute, devices.remark)
 
     @cached_property
     def dask(self) -> "Client":
@@ -45,6 +52,8 @@ class Engines:
     def ray(self) -> "Launcher":
         from ray_train.launcher import Launcher
 
+        if self._remark:
+            progress.say(self._remark)
         return self._running.enter_context(Launcher(self.compute))
 
     def map(

@@ -12,6 +12,7 @@ from danlu.workspace.sources import ChecksumMemo
 from tasks.champion import first_move, starting_from, starts_from_champion
 from tasks.corpus.stage import CorpusStage
 from tasks.decision import Action
+from tasks.devices import choose_devices
 from tasks.embeddings.stage import EmbeddingsStage
 from tasks.evaluation.stage import EvaluationStage
 from tasks.model.stage import ModelStage
@@ -101,7 +102,7 @@ class Line:
         return list(steps.values())
 
     def needs_gpus(self) -> bool:
-        return self.recipe.compute.accelerator is not None and any(
+        return choose_devices(self.recipe).compute.accelerator is not None and any(
             step.kind == "model" and step.action == "build" for step in self.plan()
         )
 

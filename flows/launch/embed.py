@@ -12,7 +12,7 @@ def launch_embedding(request: Request) -> Embedded:
     embedding.open()
     # An embedded server forgets its runs, so a run that builds nothing is not worth one.
     if reused is not None and not has_own_server():
-        with Engines(embedding.recipe.compute) as engines:
+        with Engines.of(embedding.recipe) as engines:
             return embedding.embed(reused, engines)
     with prefect_server():
         from flows.embed import embed_file

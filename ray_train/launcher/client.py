@@ -32,7 +32,7 @@ class Launcher:
         self.compute, self._lanes = compute, 1
         self._cluster: Cluster
         if compute.ray == "local":
-            self._cluster = LocalRay()
+            self._cluster = LocalRay(gpus=compute.accelerator is not None)
         else:
             from ray_train.launcher.remote import RayJobs
 

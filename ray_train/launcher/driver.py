@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ import ray
 
 from ray_train.launcher import calls
 from ray_train.launcher.answering import start_answering
+from ray_train.launcher.pool import ACCELERATOR_TYPE
 from ray_train.launcher.protocol import (
     replies_name,
     request_name,
@@ -19,10 +21,12 @@ _OBJECT_STORE_BYTES = 100_000_000  # only small JSON values pass through it
 _LONGEST_TEMP_FOLDER = 40  # Ray adds 65 characters, and a socket's path may have 107
 
 
-def serve(folder: Path) -> None:
+def serve(folder: Path, accelerator: str = "", gpus: str = "0") -> None:
     _use_private_home(folder / "home")
     ray.init(
         address="local",
+        num_gpus=int(gpus) or None,
+        resources={ACCELERATOR_TYPE + accelerator: 1} if int(gpus) else None,
         include_dashboard=False,
         log_to_driver=False,
         object_store_memory=_OBJECT_STORE_BYTES,
@@ -58,4 +62,4 @@ def _temp_folder(folder: Path) -> str:
 
 
 if __name__ == "__main__":
-    serve(Path.cwd())
+    serve(Path.cwd(), *sys.argv[1:])

@@ -9,6 +9,7 @@ from collections.abc import Generator
 from danlu.errors import DanluError
 from danlu.processes import Child
 from danlu.workspace import Store
+from ray_train.cards import local_cards
 from ray_train.launcher.environment import local_environment
 from ray_train.launcher.protocol import Json, is_last, replies_name, request_name
 
@@ -16,13 +17,16 @@ from ray_train.launcher.protocol import Json, is_last, replies_name, request_nam
 class LocalRay:
     """Making one starts the driver, without waiting for it."""
 
-    def __init__(self) -> None:
+    def __init__(self, gpus: bool) -> None:
+        # Told to Ray, which would count unlike cards too, and name all by the machine's first.
+        cards = local_cards() if gpus else None
+        self._cards = [cards.accelerator, str(cards.count)] if cards else []
         self._lock, self._closed = threading.Lock(), False
         self._start()
 
     def _start(self) -> None:
         self._driver: Child | None = Child(
-            "Ray", "ray_train.launcher.driver", (), local_environment(), 0
+            "Ray", "ray_train.launcher.driver", self._cards, local_environment(), 0
         )
         self._numbers = itertools.count(1)
 

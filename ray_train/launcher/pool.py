@@ -12,7 +12,7 @@ from danlu.recipe.compute import Compute
 
 Resources = dict[str, float]
 
-_TYPE = "accelerator_type:"
+ACCELERATOR_TYPE = "accelerator_type:"
 _UNLIMITED_NODES = 10_000
 
 
@@ -53,7 +53,9 @@ class Pool:
 
     def _suits(self, node: Resources) -> bool:
         return bool(
-            node.get(_TYPE + self.compute.accelerator if self.compute.accelerator else "CPU")
+            node.get(
+                ACCELERATOR_TYPE + self.compute.accelerator if self.compute.accelerator else "CPU"
+            )
         )
 
     def _counts(self, resource: str) -> list[int]:
@@ -102,7 +104,11 @@ class Pool:
                 f"lower compute.workers to {places}",
             )
         resources = {name for has in [*self.nodes.values(), *self.at_most] for name in has}
-        others = sorted(name.removeprefix(_TYPE) for name in resources if name.startswith(_TYPE))
+        others = sorted(
+            name.removeprefix(ACCELERATOR_TYPE)
+            for name in resources
+            if name.startswith(ACCELERATOR_TYPE)
+        )
         raise InputError(
             f"the pool has no {accelerator} GPU",
             "compute.accelerator",

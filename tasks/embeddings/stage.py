@@ -63,7 +63,7 @@ class EmbeddingsStage(Stage):
         order = BuildOrder(
             model=ModelFolder.of(model),
             description=self._material.description(model),
-            gpu=self.recipe.compute.accelerator is not None,
+            gpu=job.engines.compute.accelerator is not None,
             scratch=job.work.url,
             output=job.output.url,
             seed=self.recipe.seed,

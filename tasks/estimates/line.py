@@ -3,6 +3,7 @@
 from typing import Any
 
 from danlu.recipe import Recipe
+from tasks.devices import choose_devices
 from tasks.estimates.forecast import Forecast
 from tasks.model.cost import card_of, training_cost
 
@@ -17,7 +18,8 @@ def estimate_line(recipe: Recipe, expected: Forecast) -> dict[str, Any]:
     cost, text = training_cost(settings, steps, recipe), expected.text
     trained = steps * settings.batch_size * settings.sequence_length
     parameters, hours = settings.shape.parameters, cost.seconds / 3600
-    on_gpus = recipe.compute.accelerator is not None
+    compute = choose_devices(recipe).compute
+    on_gpus = compute.accelerator is not None
     storage = {
         "corpus": _PACKED * text.bytes + _LEDGER_BYTES * text.documents,
         "cache": _PACKED * text.bytes + _SIGNATURE_BYTES * text.documents,
@@ -43,9 +45,9 @@ def estimate_line(recipe: Recipe, expected: Forecast) -> dict[str, Any]:
         "compute_seconds_a_step": cost.compute_seconds,
         "all_reduce_seconds_a_step": cost.all_reduce_seconds,
         "hours": hours,
-        "gpu_hours": hours * recipe.compute.workers if on_gpus else 0,
+        "gpu_hours": hours * compute.workers if on_gpus else 0,
         "gpu_memory_bytes": cost.gpu_bytes and round(cost.gpu_bytes),
-        "card_memory_bytes": round(card_of(recipe.compute).gigabytes * 1e9) if on_gpus else None,
+        "card_memory_bytes": round(card_of(compute).gigabytes * 1e9) if on_gpus else None,
         "micro_batch_size": cost.micro_batch_size,
         "assumptions": expected.assumptions,
     }

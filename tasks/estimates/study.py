@@ -3,6 +3,7 @@
 from typing import Any
 
 from danlu.recipe import Recipe
+from tasks.devices import choose_devices
 from tasks.estimates.forecast import forecast
 from tasks.evaluation.kinds.kind import Plan
 from tasks.experiment import Experiment
@@ -24,7 +25,8 @@ def estimate_study(experiment: Experiment) -> dict[str, Any]:
         plans = experiment.evaluations[name].plans({}).values()
         tuning = sum(_fine_tuning_seconds(plan, settings, recipe) for plan in plans)
         seconds[name] = START_SECONDS + training_cost(settings, count, recipe).seconds + tuning
-    hours, compute = len(experiment.seeds) * sum(seconds.values()) / 3600, experiment.recipe.compute
+    hours = len(experiment.seeds) * sum(seconds.values()) / 3600
+    compute = choose_devices(experiment.recipe).compute
     return {
         "study": experiment.study.name,
         "variants": list(seconds),
@@ -46,9 +48,8 @@ def _fine_tuning_seconds(plan: Plan, settings: ModelSettings, recipe: Recipe) ->
         * tokens
         * settings.shape.flops_per_token(length)
     )
-    return float(
-        flops / _FINE_TUNING_SPEED / worker_speed(settings.shape.hidden_size, recipe.compute)
-    )
+    speed = worker_speed(settings.shape.hidden_size, choose_devices(recipe).compute)
+    return float(flops / _FINE_TUNING_SPEED / speed)
 
 
 def describe_study(estimate: dict[str, Any]) -> str:

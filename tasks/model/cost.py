@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from danlu.recipe import Recipe
 from danlu.recipe.compute import Compute
+from tasks.devices import choose_devices
 from tasks.engines import usable_cores
 from tasks.model.settings import ModelSettings
 
@@ -48,7 +49,7 @@ class TrainingCost:
 
 
 def training_cost(settings: ModelSettings, steps: int, recipe: Recipe) -> TrainingCost:
-    compute, length = recipe.compute, settings.sequence_length
+    compute, length = choose_devices(recipe).compute, settings.sequence_length
     sequences = math.ceil(settings.batch_size / compute.workers)  # the slowest worker's
     flops = sequences * length * settings.flops_per_token()
     if recipe.pretrain.activation_checkpointing:

@@ -55,7 +55,7 @@ def describe_training(recipe: Recipe, job: Job) -> TrainingJob:
         shape=settings.shape,
         dropout=settings.dropout,
         optimisation=_optimisation(settings, text, full),
-        execution=_execution(recipe),
+        execution=_execution(recipe, gpu=job.engines.compute.accelerator is not None),
         text=text,
         validation=_sample(unseen.tokens, settings, unseen.split),
         training_sample=_sample(tokens, settings, "train") if scarce else None,
@@ -130,10 +130,10 @@ def _sample(tokens: Artifact, settings: ModelSettings, split: str) -> Sample:
     return describe_validation(tokens, length, settings.seed, size, settings.packing, split)
 
 
-def _execution(recipe: Recipe) -> Execution:
+def _execution(recipe: Recipe, gpu: bool) -> Execution:
     names = Execution.model_fields.keys() - {"gpu"}
     given = {name: getattr(recipe.pretrain, name) for name in names}
-    return Execution(gpu=recipe.compute.accelerator is not None, **given)
+    return Execution(gpu=gpu, **given)
 
 
 def _folder(artifact: Artifact) -> Folder:

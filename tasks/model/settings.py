@@ -1,6 +1,7 @@
 """The settings that decide a model, with defaults that suit the data and the kind of hardware.
 
-They never depend on the number of cores or workers, so every machine gives one fingerprint.
+That is the hardware which the recipe names, never the cores or cards that a machine has, so every
+machine gives one fingerprint.
 """
 
 import math
