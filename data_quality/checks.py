@@ -16,10 +16,15 @@ class Check:
     where: dict[str, Any] = field(default_factory=dict)  # only the rows with these values
     setting: str | None = None
     advice: str = ""
+    optional: bool = False
 
     def fix(self, advice: str, setting: str | None = None) -> Self:
         """What to do on a refusal, and the recipe key to change."""
         return replace(self, advice=advice, setting=setting)
+
+    def if_measured(self) -> Self:
+        """For a column that came after a release, whose artifacts are judged without it."""
+        return replace(self, optional=True)
 
     def only(self, **where: Any) -> Self:
         return replace(self, where=where)

@@ -36,7 +36,8 @@ def examine(
     measurements: Measurements, suite: Suite, site: Path | None = None, title: str = "gate"
 ) -> list[Finding]:
     """One finding for each check, in the suite's order."""
-    trials = [_Trial.of(check, measurements, guarded=True) for check in suite.checks]
+    checks = [check for check in suite.checks if _applies(check, measurements)]
+    trials = [_Trial.of(check, measurements, guarded=True) for check in checks]
     trials += [_Trial.of(check, measurements, guarded=False) for check in suite.own_checks]
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
@@ -53,6 +54,11 @@ def examine(
         finding_for(trial.check, trial.rows, trial.results, trial.error, measurements)
         for trial in trials
     ]
+
+
+def _applies(check: Check, measurements: Measurements) -> bool:
+    rows = measurements.tables.get(check.table, [])
+    return not check.optional or any(check.arguments["column"] in row for row in rows)
 
 
 @dataclass

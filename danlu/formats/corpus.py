@@ -48,6 +48,32 @@ class CorpusShard:
     bytes: int  # of text, as UTF-8
 
 
+@dataclass(slots=True)
+class Account:
+    """What became of the bytes of one file, or one member of an archive, once unpacked.
+
+    A file with no writing in it, such as a picture, is neither read nor unread.
+    """
+
+    member: str
+    records: int
+    text_bytes: int  # that its records gave
+    read_bytes: int  # of the file, with the markup and the other columns around that text
+    unread_bytes: int
+    reason: str | None = None  # with its note: why they were not read
+    note: str | None = None
+
+
+ACCOUNT = pa.struct(
+    [
+        ("member", pa.string()),
+        *((name, pa.int64()) for name in ("records", "text_bytes", "read_bytes", "unread_bytes")),
+        ("reason", pa.string()),
+        ("note", pa.string()),
+    ]
+)
+
+
 def corpus_shards(corpus: Store) -> list[CorpusShard]:
     return [CorpusShard(**entry) for entry in corpus.read_json(INDEX)]
 
@@ -72,7 +98,8 @@ def encode_table(table: pa.Table) -> bytes:
     """Equal tables give equal bytes, however they were put together."""
     sink = pa.BufferOutputStream()
     repetitive = [name for name in table.column_names if name in _REPETITIVE]
-    compression = {name: "none" if name in _HASHES else "zstd" for name in table.column_names}
+    leaves = table.flatten().column_names
+    compression = {name: "none" if name in _HASHES else "zstd" for name in leaves}
     pq.write_table(
         table.combine_chunks(),
         sink,

@@ -83,6 +83,9 @@ class CorpusGate(Gate):
     """The shortest that documents may be on average."""
     max_bad_share: Share = 0.1
     """The largest share of a source's records that may be unreadable."""
+    max_unread_share: Share = 0.1
+    """The largest share of a source's bytes that may go unread, as in scans, slides and records
+    over the limit. Pictures, and files that the source's `exclude` names, do not count."""
     max_filtered_share: Share = 0.8
     """The largest share of a source's documents that the quality filters may drop."""
     max_duplicate_share: Share = 0.95

@@ -64,6 +64,9 @@ class ReadingKeys(Section):
     """Keep only records from these domains and their subdomains."""
     exclude_domains: list[str] = []
     """Drop records from these domains and their subdomains."""
+    exclude: list[str] = []
+    """Files, folders and members of archives that are not meant to be read, such as `*.pptx` or
+    `scans`. The gate does not count them as unread."""
     max_record_bytes: Amount = 32_000_000
     """A larger record is a bad record, and is never held in memory whole."""
     max_expansion: int = Field(250, ge=1)
@@ -90,6 +93,11 @@ class ReadingKeys(Section):
             return date(year, int(period[2] or 1), 1)
         month = int(period[2] or 12)
         return date(year, month, calendar.monthrange(year, month)[1])
+
+    @field_validator("exclude", mode="before")
+    @classmethod
+    def _list_of_patterns(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given
 
     @field_validator("domains", "exclude_domains", mode="before")
     @classmethod

@@ -13,6 +13,7 @@ from markupsafe import Markup
 from danlu import wording
 from danlu.errors import InputError
 from danlu.formats import ablation
+from danlu.formats.losses import drops, losses
 from danlu.lineage.graph import Graph
 from danlu.report.charts import FONTS, loss_chart
 from danlu.report.drawing import anchor
@@ -78,6 +79,9 @@ def _templates() -> Environment:
     )
     templates.filters |= {
         **{name: getattr(wording, name) for name in ("number", "counted", "size", "duration")},
+        "percent": wording.percent,
+        "drops": drops,
+        "losses": losses,
         "anchor": anchor,
         "image": _image,
         "language": _language,

@@ -5,21 +5,28 @@ from typing import Any
 
 from rich.console import RenderableType
 
+from danlu.formats.losses import drops, losses
+from danlu.wording import percent
 from danlu_cli.views.text import heading, number, size, table
 
 
 def funnel_view(metrics: dict[str, Any]) -> RenderableType:
     def row(count: int, label: str) -> tuple[str, str, str]:
-        return number(count), f"{count / max(metrics['records'], 1):.1%}", label
+        return number(count), percent(count / max(metrics["records"], 1)), label
 
-    drops = sorted(metrics["dropped_by_reason"].items(), key=lambda item: -item[1])
     rows = [
         (number(metrics["records"]), "", "records read"),
-        *(row(count, f"dropped: {reason.replace('_', ' ')}") for reason, count in drops),
+        *(row(count, f"dropped: {reason}") for reason, count in drops(metrics)),
         row(metrics["held_out"], "held out"),
         row(metrics["kept"], f"kept for training ({size(metrics['bytes'])})"),
     ]
     return table(rows, right=[0, 1])
+
+
+def losses_view(metrics: dict[str, Any]) -> Iterator[RenderableType]:
+    for loss in losses(metrics):
+        yield heading(f"Not read in {loss.source}")
+        yield from (table([(loss.summary,)]), table(loss.files, right=[1]))
 
 
 def read_as_view(metrics: dict[str, Any]) -> RenderableType:

@@ -13,7 +13,7 @@ from danlu.formats.verdict import read_verdict
 from danlu.workspace import Artifact
 from danlu_cli.views.ablation import ablation_view
 from danlu_cli.views.champions import verdict_view
-from danlu_cli.views.corpus import funnel_view, read_as_view
+from danlu_cli.views.corpus import funnel_view, losses_view, read_as_view
 from danlu_cli.views.encoder import encoder_view
 from danlu_cli.views.scores import scores_view
 from danlu_cli.views.text import (
@@ -107,6 +107,7 @@ def highlights(artifact: Artifact) -> Iterator[RenderableType]:
         case "corpus":
             yield from (heading("Read as"), read_as_view(metrics))
             yield from (heading("Documents"), funnel_view(metrics))
+            yield from losses_view(metrics)
         case "novelty":
             yield from (heading("New to the champion"), _novelty_view(metrics))
         case "verdict":

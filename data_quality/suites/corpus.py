@@ -5,6 +5,7 @@ from data_quality.checks import Check, between, equal, zero
 
 ENOUGH_DOCUMENTS = "there are enough training documents"
 FEW_BAD_RECORDS = "few records are unreadable"
+LITTLE_UNREAD = "most of every source was read"
 FEW_FILTERED = "the filters leave part of every source"
 FEW_DUPLICATES = "not nearly all documents are duplicates"
 NO_MOJIBAKE = "little text is wrongly decoded"
@@ -34,6 +35,12 @@ def _quality(gate: CorpusGate) -> list[Check]:
         between(FEW_BAD_RECORDS, "sources", "bad_share", high=gate.max_bad_share).fix(
             "mend the file, or set the source's `format`, `text_field` or `encoding`",
             "gates.corpus.max_bad_share",
+        ),
+        between(LITTLE_UNREAD, "sources", "unread_share", high=gate.max_unread_share)
+        .if_measured()
+        .fix(
+            "convert or mend those files, or name them in the source's `exclude` if that is meant",
+            "gates.corpus.max_unread_share",
         ),
         between(FEW_FILTERED, "sources", "filtered_share", high=gate.max_filtered_share).fix(
             "if the text is sound, loosen `corpus.filters` or the source's own `filters`",

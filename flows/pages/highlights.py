@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from danlu.formats.ablation import PLOT, TABLE
+from danlu.formats.losses import drops, losses
 from danlu.formats.verdict import Comparison, Role, read_verdict
 from danlu.report.charts import loss_chart
-from danlu.wording import number
+from danlu.wording import number, percent
 from danlu.workspace import Artifact, Workspace
 from danlu.workspace.champions import champion
 from flows.pages.markdown import (
@@ -27,7 +28,7 @@ _BAR_CELLS = 16
 def highlights(artifact: Artifact, workspace: Workspace) -> str:
     match artifact.ref.kind:
         case "corpus":
-            return section("Documents", _funnel(artifact.metrics))
+            return section("Documents", _funnel(artifact.metrics), *_unread(artifact.metrics))
         case "model":
             return section("Loss", chart(loss_chart(artifact), "Loss by step"), _losses(artifact))
         case "evaluation":
@@ -51,16 +52,21 @@ def details(artifact: Artifact) -> str:
 
 
 def _funnel(metrics: dict[str, Any]) -> str:
-    drops = sorted(metrics["dropped_by_reason"].items(), key=lambda item: -item[1])
     steps = [
         ("Read", metrics["records"]),
-        *((f"Dropped: {reason.replace('_', ' ')}", count) for reason, count in drops),
+        *((f"Dropped: {reason}", count) for reason, count in drops(metrics)),
         ("Held out", metrics["held_out"]),
         ("Kept for training", metrics["kept"]),
     ]
     shares = [(label, count, count / max(metrics["records"], 1)) for label, count in steps]
-    rows = [(label, count, f"{share:.1%}", _bar(share)) for label, count, share in shares]
+    rows = [(label, count, percent(share), _bar(share)) for label, count, share in shares]
     return table(("Fate", "Records", "Share", ""), rows, right=[1, 2])
+
+
+def _unread(metrics: dict[str, Any]) -> Iterator[str]:
+    for loss in losses(metrics):
+        yield text(f"{loss.source}: {loss.summary}.")
+        yield table(("File", "Not read", "Why"), loss.files, right=[1])
 
 
 def _bar(share: float) -> str:

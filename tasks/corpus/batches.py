@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_128_digest
 
+from danlu.formats.corpus import ACCOUNT, Account
 from danlu.lineage.ledgers import where
 from danlu.lineage.texts import STORED_OF_LEFT_OUT
 from danlu.recipe.filters import FilterChoice
@@ -25,6 +26,7 @@ from tasks.corpus.records import BAD_RECORD, Record
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _PLAIN_FIELDS = ("position", "text", "id", "url", "date", "reason", "note", "file")
+_HUGE_BYTES = 100_000
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Preparer:
             languages.append(cleaner.clean(record))
             selected_out = arrived_dropped or record.reason in SELECTION_REASONS
             faulted.append(record.reason is not None and not selected_out)
+            if faulted[-1]:
+                _count_as_unread(record)
         table = to_table(records)
         batch = with_columns(
             table,
@@ -64,6 +68,15 @@ class Preparer:
         return flags
 
 
+def _count_as_unread(record: Record) -> None:
+    """A huge file that a filter drops as one document was more likely many, wrongly divided."""
+    account = record.account
+    if account and account.records == 1 and account.text_bytes > _HUGE_BYTES:
+        account.read_bytes, account.unread_bytes = 0, account.read_bytes
+        account.reason = record.reason
+        account.note = f"taken for one document, and dropped as {record.reason}; see `layout`"
+
+
 def digests(texts: Column) -> pa.Array:
     return pa.array(map(xxh3_128_digest, texts.cast(pa.large_binary()).to_pylist()), DIGEST)
 
@@ -71,14 +84,22 @@ def digests(texts: Column) -> pa.Array:
 def to_table(records: list[Record]) -> pa.Table:
     columns = {name: _strings([getattr(each, name) for each in records]) for name in _PLAIN_FIELDS}
     details = [_encode(record.details) if record.details else None for record in records]
-    return pa.table(columns | {"details": _strings(details)})
+    accounts = pa.array([each.account and _fields(each.account) for each in records], ACCOUNT)
+    return pa.table(columns | {"details": _strings(details), "account": accounts})
 
 
 def from_table(table: pa.Table) -> list[Record]:
-    return [
-        Record(**row | {"details": row["details"] and json.loads(row["details"])})
-        for row in table.to_pylist()
-    ]
+    records = []
+    for row in table.to_pylist():
+        row["details"] = row["details"] and json.loads(row["details"])
+        row["account"] = row["account"] and Account(**row["account"])
+        records.append(Record(**row))
+    return records
+
+
+def _fields(account: Account) -> dict[str, Any]:
+    words = {"member": account.member, "note": account.note}
+    return asdict(account) | {key: text and _whole(text) for key, text in words.items()}
 
 
 def _encode(details: dict[str, Any]) -> str:
@@ -89,4 +110,8 @@ def _strings(texts: list[str | None]) -> pa.Array:
     try:
         return pa.array(texts, pa.string())
     except UnicodeEncodeError:  # JSON and file names can spell half a character
-        return pa.array([text and _SURROGATE.sub("\ufffd", text) for text in texts], pa.string())
+        return pa.array([text and _whole(text) for text in texts], pa.string())
+
+
+def _whole(text: str) -> str:
+    return _SURROGATE.sub("\ufffd", text)

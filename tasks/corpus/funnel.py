@@ -14,6 +14,7 @@ from tasks.corpus import reasons
 from tasks.corpus.columns import Column
 
 _NEVER_QUOTED = (reasons.BLOCKED, reasons.BLOCKED_COPY, PURGED)
+_NAMED_FILES = 10
 
 
 @dataclass
@@ -25,10 +26,17 @@ class Funnel:
     reasons: Counter[str] = field(default_factory=Counter)
     languages: Counter[str] = field(default_factory=Counter)
     examples: dict[str, list[dict[str, str]]] = field(default_factory=dict)
+    read_bytes: int = 0
+    unread: Counter[str] = field(default_factory=Counter)  # bytes, by reason
+    unread_files: int = 0
+    most_unread: list[dict[str, Any]] = field(default_factory=list)
 
     @classmethod
     def of(cls, records: pa.Table, read: int) -> Self:
         training, dropped = pc.equal(records["fate"], "kept"), counts(records["reason"])
+        accounts = records.select(["file", "account"]).flatten()
+        lossy = accounts.filter(pc.greater(accounts["account.unread_bytes"], 0))
+        sums = lossy.group_by("account.reason").aggregate([("account.unread_bytes", "sum")])
         return cls(
             records=read,
             bytes=pc.sum(records["bytes"].filter(training), min_count=0).as_py(),
@@ -37,6 +45,10 @@ class Funnel:
             reasons=dropped,
             languages=counts(records["language"].filter(training)),
             examples={reason: _examples(records, reason) for reason in dropped},
+            read_bytes=pc.sum(accounts["account.read_bytes"], min_count=0).as_py(),
+            unread=Counter(dict(zip(*sums.to_pydict().values(), strict=True))),
+            unread_files=len(lossy),
+            most_unread=_most_unread(lossy),
         )
 
     @classmethod
@@ -49,6 +61,11 @@ class Funnel:
             total.fates += funnel.fates
             total.reasons += funnel.reasons
             total.languages += funnel.languages
+            total.read_bytes += funnel.read_bytes
+            total.unread += funnel.unread
+            total.unread_files += funnel.unread_files
+            named = sorted(total.most_unread + funnel.most_unread, key=lambda file: -file["bytes"])
+            total.most_unread = named[:_NAMED_FILES]
             for reason, found in funnel.examples.items():
                 total.examples[reason] = [*total.examples.get(reason, []), *found][:MAX_EXAMPLES]
         return total
@@ -62,12 +79,29 @@ class Funnel:
             "renamed": self.renamed,
             "languages": dict(self.languages.most_common()),
             "drop_examples": self.examples,
+            "read_bytes": self.read_bytes,
+            "unread_bytes": self.unread.total(),
+            "unread_by_reason": dict(self.unread.most_common()),
+            "unread_files": self.unread_files,
+            "most_unread": self.most_unread,
         }
 
 
 def counts(column: Column) -> Counter[str]:
     found = pc.value_counts(column.drop_null()).to_pylist()
     return Counter({each["values"]: each["counts"] for each in found})
+
+
+def _most_unread(lossy: pa.Table) -> list[dict[str, Any]]:
+    worst = lossy.take(pc.sort_indices(pc.negate(lossy["account.unread_bytes"]))[:_NAMED_FILES])
+    return [
+        {
+            "file": ": ".join(filter(None, (row["file"], row["account.member"]))),
+            "bytes": row["account.unread_bytes"],
+            "note": row["account.note"],
+        }
+        for row in worst.to_pylist()
+    ]
 
 
 def _examples(records: pa.Table, reason: str) -> list[dict[str, str]]:

@@ -24,7 +24,7 @@ from tasks.corpus.filters import filter_settings
 from tasks.corpus.records import Part, Record
 from tasks.crew import Crew
 
-_BATCH_VERSION = 1  # raise it when the same records would give another batch
+_BATCH_VERSION = 2  # raise it when the same records would give another batch
 _TASK_BYTES, _TASK_PARTS = 2 << 20, 500
 _LARGE_PART, _LARGE_SHARE = 32 << 20, 0.05  # a part past both would keep the other workers waiting
 

@@ -1,10 +1,13 @@
 """What readers hand to the rest of the corpus stage."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from danlu.formats.corpus import Account
+
 BAD_RECORD = "bad_record"
+FEWEST_FOR_A_RATE = 20  # one bad record among four is no trend
 
 
 @dataclass(slots=True)
@@ -20,6 +23,9 @@ class Record:
     reason: str | None = None  # why it is dropped, if that is known already
     note: str | None = None  # for a person: what exactly was wrong
     file: str | None = None  # the file that it came from, if that is not the part's
+    # For one that could not be read: the bytes of its file that are lost with it, if that is known.
+    size: int | None = field(default=None, compare=False)
+    account: Account | None = field(default=None, compare=False)  # of the file that it ends
 
 
 @dataclass(frozen=True)

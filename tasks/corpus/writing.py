@@ -27,7 +27,7 @@ from tasks.exchange import Exchange
 
 _LEDGER_COLUMNS = ("id", "own_id", "source", "file", "position", "url", "date", "details", "fate",
                    "reason", "note", "filtered", "duplicate_of", "similarity", "cluster", "held",
-                   "since", "digest", "bands", "edit_of")  # fmt: skip
+                   "since", "digest", "bands", "edit_of", "account")  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,8 @@ class Ruling:
 
 def write_chunk(ruling: Ruling, banding: Banding, output: Store, docket: Docket) -> Written:
     chunk, fates = docket.chunk, ruling.fates(docket)
-    stored = chunk.read(
-        "text", "language", "file", "position", "url", "date", "details", "filtered", "signature"
-    )
+    stored = chunk.read("text", "language", "file", "position", "url", "date", "details",
+                        "filtered", "signature", "account")  # fmt: skip
     side = pc.if_else(fates["held"], "held_out", "kept")
     records = with_columns(
         stored,

@@ -30,9 +30,9 @@ RELEASED = Path(__file__).with_name("fingerprints.json")
 # Stages that differ from the release on purpose, each with a digest of its new fingerprints. Users
 # build these once more. The failing test gives the digests to put here.
 CHANGED = {
-    "corpus": "394a6bdc",
+    "corpus": "7d3ac14a",
     "evaluation": "cbebe99c",
-    "drift": "e59df8a2",
+    "drift": "d315ada5",
     "novelty": "9aeafaa2",
     "verdict": "71049727",
 }

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from danlu.formats.corpus import corpus_shards, ledger_paths, read_table
+from danlu.formats.losses import unread_share
 from danlu.workspace import Store
 from data_quality.measurements import MAX_EXAMPLES, Measurements, Row, example
 from data_quality.suites import corpus as suite
@@ -17,11 +18,10 @@ from tasks.corpus.measuring.drops import drop_examples
 from tasks.corpus.measuring.leaks import measure_leaks
 from tasks.corpus.measuring.overlaps import Overlaps
 from tasks.corpus.measuring.shards import measure_shard
-from tasks.corpus.records import BAD_RECORD
+from tasks.corpus.records import BAD_RECORD, FEWEST_FOR_A_RATE
 from tasks.crew import Crew
 
 _SAMPLE = 200
-_FEWEST_FOR_A_RATE = 20  # one bad record among four is no trend
 _LEDGER_COLUMNS = ("id", "source", "fate", "reason", "filtered", "since", "cluster")
 
 
@@ -44,7 +44,7 @@ def measure_corpus(corpus: Store, metrics: dict[str, Any], seed: int, crew: Crew
 
     shard_rows = [shard.row for shard in shards]
     sources = [
-        _source_row(name, funnel["records"], shard_rows, ledgers)
+        _source_row(name, funnel, shard_rows, ledgers)
         for name, funnel in metrics["sources"].items()
     ]
     sample = [row for shard in shards for row in shard.sample]
@@ -74,7 +74,7 @@ def _count_ledger(corpus: Store, overlaps: Overlaps, path: str) -> _CountedLedge
     return _CountedLedger(ledger["source"][0].as_py(), found, set(faults))
 
 
-def _source_row(name: str, records: int, shards: list[Row], ledgers: list[_CountedLedger]) -> Row:
+def _source_row(name: str, funnel: Row, shards: list[Row], ledgers: list[_CountedLedger]) -> Row:
     ledger = sum((each.counts for each in ledgers if each.source == name), Counter[str]())
     documents, size, mojibake = (
         sum(row[column] for row in shards if row["source"] == name)
@@ -82,15 +82,17 @@ def _source_row(name: str, records: int, shards: list[Row], ledgers: list[_Count
     )
     return {
         "source": name,
-        "records": records,
+        "records": funnel["records"],
         **{fate: ledger[fate] for fate in ("kept", "held_out", "dropped")},
         "accounted_for": ledger["kept"] + ledger["held_out"] + ledger["dropped"],
         "ledger_documents": ledger["kept"] + ledger["held_out"],
         "documents": documents,
         "bytes": size,
-        "bad_share": ledger["bad"] / max(records, _FEWEST_FOR_A_RATE),
+        "bad_share": ledger["bad"] / max(funnel["records"], FEWEST_FOR_A_RATE),
+        "unread_bytes": funnel["unread_bytes"],
+        "unread_share": unread_share(funnel),
         "filtered_share": ledger["filtered"] / max(ledger["filtered"] + ledger["passed"], 1),
-        "mojibake_share": mojibake / max(documents, _FEWEST_FOR_A_RATE),
+        "mojibake_share": mojibake / max(documents, FEWEST_FOR_A_RATE),
     }
 
 

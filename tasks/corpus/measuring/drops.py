@@ -3,6 +3,8 @@
 from collections.abc import Container
 from typing import Any
 
+from danlu.formats.losses import unread_share
+from danlu.wording import size
 from danlu.workspace.records import Example
 from data_quality.measurements import MAX_EXAMPLES, Row, example
 from data_quality.suites import corpus as suite
@@ -19,6 +21,7 @@ def drop_examples(
     return {
         suite.ENOUGH_DOCUMENTS: _drops(metrics, metrics["dropped_by_reason"]),
         suite.FEW_BAD_RECORDS: _drops(worst("bad_share"), [BAD_RECORD]),
+        suite.LITTLE_UNREAD: _unread_files(metrics),
         suite.FEW_FILTERED: _drops(worst("filtered_share"), faults),
         suite.FEW_DUPLICATES: _drops(metrics, reasons.DUPLICATES),
     }
@@ -31,6 +34,15 @@ def _drops(funnel: dict[str, Any], wanted: Container[str]) -> list[Example]:
         for reason in funnel["dropped_by_reason"]
         if reason in wanted
         for drop in funnel["drop_examples"][reason]
+    ][:MAX_EXAMPLES]
+
+
+def _unread_files(metrics: dict[str, Any]) -> list[Example]:
+    sources = sorted(metrics["sources"].items(), key=lambda item: -unread_share(item[1]))
+    return [
+        example(f"{name}/{file['file']}", f"{size(file['bytes'])} not read: {file['note']}")
+        for name, source in sources
+        for file in source["most_unread"]
     ][:MAX_EXAMPLES]
 
 

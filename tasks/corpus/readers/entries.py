@@ -9,6 +9,7 @@ from collections.abc import Generator, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from os import SEEK_END
 from pathlib import PurePosixPath
 from typing import IO
 
@@ -35,7 +36,8 @@ from danlu.workspace.store import open_location
 
 # What the operating system left in an archive, as opposed to what its maker put there.
 _LITTER = re.compile(r"(^|/)(__MACOSX/|\.git/|\._|\.DS_Store$|Thumbs\.db$|desktop\.ini$)")
-_OFFICE_FILES = (".docx", ".xlsx", ".pptx", ".odt", ".ods", ".odp")
+_OFFICE_FILES = (".docx", ".docm", ".dotx", ".xlsx", ".xlsm", ".xlsb", ".pptx", ".pptm", ".ppsx",
+                 ".odt", ".ods", ".odp", ".pages", ".numbers", ".key", ".xps", ".ofd")  # fmt: skip
 _UTF8_NAME, _ENCRYPTED = 0x800, 0x1  # flags of a zip member
 
 
@@ -49,6 +51,7 @@ class Entry:
     member: str = ""  # its path inside the archive, if it is in one
     layers: tuple[str, ...] = ()  # compression and archives around it, outermost first
     opened: ExitStack = field(default_factory=ExitStack, init=False)  # closed when it is left
+    _copies: list[IO[bytes]] = field(default_factory=list, init=False)
 
     @property
     def place(self) -> str:
@@ -113,11 +116,24 @@ class Entry:
 
     def seekable(self) -> IO[bytes]:
         """For formats whose index comes last. Packed ones pass through a temporary file."""
-        if not self.layers:
-            return self.opened.enter_context(open_location(self.location))
-        copy = self.opened.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        shutil.copyfileobj(self.stream, copy)
-        return copy
+        if not self._copies:
+            copy = tempfile.TemporaryFile() if self.layers else open_location(self.location)  # noqa: SIM115
+            self._copies.append(self.opened.enter_context(copy))
+            if self.layers:
+                shutil.copyfileobj(self.stream, copy)
+        self._copies[0].seek(0)
+        return self._copies[0]
+
+    def size(self) -> int:
+        """Unpacked. Nothing more can be read from its stream afterwards."""
+        if self._copies and not self.layers:
+            return self._copies[0].seek(0, SEEK_END)
+        self.stream.read_to_end()
+        return self.stream.tell()
+
+    def taken_share(self) -> float:
+        """How much of it a reader that has ended took in. Its stream is then spent."""
+        return 1 if self._copies else self.stream.tell() / max(self.size(), 1)
 
 
 def entries_of(location: str, source: Source) -> Generator[Entry, None, None]:

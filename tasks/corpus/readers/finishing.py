@@ -32,6 +32,7 @@ class Finisher:
         if record.reason:
             return record
         if problem:
+            record.size = len(record.text.encode())
             record.text, record.reason, record.note = "", BAD_RECORD, repair(problem)[0]
         else:
             self._selection.apply(record)

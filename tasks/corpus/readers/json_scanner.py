@@ -15,8 +15,8 @@ _SMALL = 1 << 20  # characters
 class JsonScanner:
     """Python's parser reads the values. This only finds where each one begins."""
 
-    def __init__(self, entry: Entry) -> None:
-        self._entry, self._blocks = entry, entry.blocks()
+    def __init__(self, entry: Entry, blocks: Iterator[str]) -> None:
+        self._entry, self._blocks = entry, blocks
         self._text, self._at, self._lines_before = "", 0, 0
         self._parse = json.JSONDecoder().raw_decode
 

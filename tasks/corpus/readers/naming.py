@@ -1,6 +1,7 @@
 """What the names of files, and the way a source's path names them, say about their content."""
 
 import re
+from fnmatch import fnmatchcase
 
 from danlu.recipe.sources import Source
 from danlu.text.compression import uncompressed_name
@@ -10,6 +11,35 @@ _PAPERWORK = re.compile(
     r"([-_.](zh|cn|en|mit|apache))*(\.(txt|md|rst|html?))?"
     r"|(dataset_infos?|dataset_dict|_success|mimetype)(\.json)?|.+\.(md5|sha\d+|cff|dtd|cdx|idx)"
 )
+# Pictures, sound, film, fonts, programs, arrays of numbers, style sheets and settings.
+_NO_WRITING = re.compile(
+    r".*\.(png|jpe?g|jfif|gif|bmp|tiff?|webp|avif|heic|ico|icns|psd|svg|eps|emf|wmf|cr2|nef|dng|dcm"
+    r"|mp[34]|m4[av]|wav|flac|ogg|opus|aac|wma|amr|avi|mov|mkv|webm|wmv|flv|mpe?g|swf"
+    r"|[ot]tf|ttc|woff2?|eot|exe|dll|so|dylib|o|class|pyc|wasm|npy|safetensors|onnx|gguf|pth?|ckpt"
+    r"|css|js|map|ya?ml|toml|ini|lock|crc)"
+)
+_PICTURE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF|....ftyp", re.DOTALL)
+
+
+def has_no_writing(name: str, head: bytes) -> bool:
+    """Whether nothing is lost when a file is not read. Of an unknown kind, that is not known."""
+    return bool(_NO_WRITING.fullmatch(name) or _PICTURE.match(head))
+
+
+def is_excluded(location: str, member: str, source: Source) -> bool:
+    """A pattern matches any run of folders and names below the source's path, in either case."""
+    if not source.exclude:
+        return False
+    *folders, name = location.split("/")
+    for above in source.path.split("/"):
+        if folders[:1] == [above]:
+            del folders[0]
+    path = "/".join(["", *folders, name, *filter(None, [member]), ""]).lower()
+    patterns = (each.lower().replace("\\", "/").removeprefix("./") for each in source.exclude)
+    return any(
+        f"/{pattern}/" in path or fnmatchcase(path, f"*/{pattern}/*")
+        for pattern in (each.strip("/") for each in patterns)
+    )
 
 
 def is_paperwork(name: str) -> bool:

@@ -15,8 +15,8 @@ PAPERWORK = "paperwork"  # the README or the licence beside the data
 NOT_AN_ARTICLE = "not_an_article"  # a redirect, a talk page, an HTTP error
 OUTSIDE_DATES = "outside_dates"
 OUTSIDE_DOMAINS = "outside_domains"
-# These say nothing about the quality of the text: it was never meant to be in the corpus.
-SELECTION_REASONS = frozenset({NOT_TEXT, PAPERWORK, NOT_AN_ARTICLE, OUTSIDE_DATES, OUTSIDE_DOMAINS})
+EXCLUDED = "excluded"
+UNREAD = "unread"  # writing that no reader could get at: a scan, a locked file, slides
 
 _RAISE_THE_LIMIT = "raise `max_record_bytes`"
 
@@ -27,6 +27,10 @@ class NotDataError(InputError):
     def __init__(self, cause: str, place: str = "", fix: str = "", reason: str = NOT_TEXT) -> None:
         super().__init__(cause, place, fix)
         self.reason = reason
+
+
+class NoWritingError(NotDataError):
+    """A reader has looked inside, as at a table of numbers, and nothing is lost with the file."""
 
 
 class Reader(ABC):
@@ -68,12 +72,17 @@ class Reader(ABC):
         return []
 
     def oversized(self, position: str, fix: str = _RAISE_THE_LIMIT) -> Record:
-        return bad_record(position, oversized_note(self.source.max_record_bytes, fix))
+        limit = self.source.max_record_bytes
+        return bad_record(position, oversized_note(limit, fix), limit)
+
+    def coverage(self) -> float:
+        """Once it has ended: the share of the writing that it took in which lay in its records."""
+        return 1
 
 
 def oversized_note(limit: int, fix: str = _RAISE_THE_LIMIT) -> str:
     return f"larger than the limit of {limit:,} bytes; {fix}"
 
 
-def bad_record(position: str, note: str) -> Record:
-    return Record(position, reason=BAD_RECORD, note=note)
+def bad_record(position: str, note: str, size: int | None = None) -> Record:
+    return Record(position, reason=BAD_RECORD, note=note, size=size)

@@ -1,22 +1,38 @@
 """Files that no reader should get.
 
-One that was never data raises NotDataError, and is only a row in the ledger. One that is data but
-cannot be read raises InputError, since going on would give a shorter corpus.
+One that no reader takes raises NotDataError, and is a row in the ledger, where the gate weighs any
+writing that is lost with it. One that is damaged raises InputError, since another copy would do.
 """
 
 from danlu.errors import InputError
 from danlu.text.compression import SUFFIXES
+from tasks.corpus.readers.census import writing_bytes
 from tasks.corpus.readers.entries import Entry
-from tasks.corpus.readers.naming import asks_for_paperwork, is_paperwork
-from tasks.corpus.readers.reader import PAPERWORK, NotDataError
+from tasks.corpus.readers.naming import (
+    asks_for_paperwork,
+    has_no_writing,
+    is_excluded,
+    is_paperwork,
+)
+from tasks.corpus.readers.reader import (
+    EXCLUDED,
+    NOT_TEXT,
+    PAPERWORK,
+    UNREAD,
+    NotDataError,
+    NoWritingError,
+)
 
 _ARCHIVES = (*SUFFIXES, ".zip", ".tar", ".tgz")
 _OTHER_ARCHIVES = (".7z", ".rar", ".lz4", ".lzma", ".br", ".z")
 _TEXT = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".md", ".xml", ".html")
 _NOT_PROSE = (".css", ".js", ".svg", ".map", ".xml", ".yaml", ".yml", ".toml", ".ini", ".lock")
+_LEAST_WRITING = 200  # bytes; a table's header may have as much
 
 
 def screen(entry: Entry) -> None:
+    if is_excluded(entry.location, entry.member, entry.source):
+        raise NotDataError("the source's `exclude` names it", entry.place, reason=EXCLUDED)
     if is_paperwork(entry.name) and not asks_for_paperwork(entry.source):
         fix = "to read it, name it in the source's path"
         raise NotDataError("it describes the data beside it", entry.place, fix, PAPERWORK)
@@ -42,6 +58,22 @@ def binary_refusal(entry: Entry) -> InputError:
         return InputError(cause, entry.place, "copy it again, or leave it out of the source's path")
     what = f"{entry.suffix} files are not read" if entry.suffix else "it is a binary file"
     return NotDataError(what, entry.place, "export its text as JSON Lines, CSV or text")
+
+
+def lost_bytes(entry: Entry, refusal: NotDataError) -> int:
+    """How much writing a refused file holds. This spends its stream."""
+    if refusal.reason == UNREAD:
+        return entry.size()
+    if refusal.reason != NOT_TEXT or isinstance(refusal, NoWritingError):
+        return 0
+    if has_no_writing(entry.name, entry.head):
+        return 0
+    if entry.is_binary:
+        return entry.size()
+    sample = entry.sample
+    writing = min(1, writing_bytes(sample) / max(len(sample.encode(errors="replace")), 1))
+    lost = round(writing * entry.size())
+    return lost if lost > _LEAST_WRITING else 0
 
 
 def _is_failed_download(entry: Entry) -> bool:

@@ -2,23 +2,23 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain
 from types import ModuleType
 from typing import Any
 
 from danlu.recipe.sources import ReadingKeys, Source
 from danlu.workspace import SourceFile, digest_of
 from danlu.workspace.sources import ChecksumMemo, require_unchanged
+from tasks.corpus.readers.accounts import accounted
 from tasks.corpus.readers.detection import reader_for
 from tasks.corpus.readers.entries import Entry, entries_of
 from tasks.corpus.readers.finishing import Finisher
 from tasks.corpus.readers.guesses import require_sensible
 from tasks.corpus.readers.naming import asks_for_paperwork, names_one_text_file
-from tasks.corpus.readers.reader import NOT_TEXT, NotDataError
+from tasks.corpus.readers.reader import Reader
 from tasks.corpus.records import Part, Record
 from tasks.stage import Job
 
-VERSION = 1  # raise it when the same file and settings would give other records
+VERSION = 2  # raise it when the same file and settings would give other records
 
 
 def _reddit() -> ModuleType:
@@ -72,19 +72,13 @@ def read_records(file: SourceFile, source: Source) -> Iterator[Record]:
 def records_in(entries: Iterator[Entry], source: Source) -> Iterator[Record]:
     finish = Finisher(source).finish
     for entry in entries:
-        for record in _records_of(entry):
+        for record in accounted(entry, _sensible_reader, finish):
             if entry.member:
                 record.position = ", ".join(filter(None, (entry.member, record.position)))
-            yield finish(record)
+            yield record
 
 
-def _records_of(entry: Entry) -> Iterator[Record]:
-    """At least one, so that no file is missing from the ledger."""
-    try:
-        reader = reader_for(entry)
-        require_sensible(reader.guesses(), entry.source, entry.place)
-        records = reader.records()
-    except NotDataError as refusal:
-        return iter([Record("", reason=refusal.reason, note=refusal.cause)])
-    first = next(records, None) or Record("", reason=NOT_TEXT, note="it holds no records")
-    return chain([first], records)
+def _sensible_reader(entry: Entry) -> Reader:
+    reader = reader_for(entry)
+    require_sensible(reader.guesses(), entry.source, entry.place)
+    return reader

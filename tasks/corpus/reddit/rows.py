@@ -66,7 +66,7 @@ def _json_lines(entry: Entry) -> Rows:
 
 
 def _json_items(entry: Entry) -> Rows:
-    scanner = JsonScanner(entry)
+    scanner = JsonScanner(entry, entry.blocks())
     numbers = count(1)
     while scanner.next_mark():
         for _ in scanner.members("]"):

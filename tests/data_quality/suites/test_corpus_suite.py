@@ -4,6 +4,7 @@ import pyarrow as pa
 import pytest
 
 from danlu.formats.corpus import ledger_paths, read_table, write_table
+from danlu.formats.losses import losses
 from danlu.recipe.corpus import CorpusGate
 from data_quality.gate import examine
 from data_quality.suite import Suite
@@ -58,6 +59,39 @@ def test_bad_records_are_shown_with_file_and_line(grower):
     assert not failures(grower.build())
     path.write_text(path.read_text() + '{"text": \n' * 4)
     assert "a.jsonl, line 4" in failures(grower.build())[suite.FEW_BAD_RECORDS].examples[0].text
+
+
+def test_a_source_that_is_largely_unread_is_refused_until_that_is_meant(grower):
+    folder = grower.add("a", sound(200)).parent
+    size = (folder / "a.jsonl").stat().st_size
+    (folder / "photo.jpg").write_bytes(bytes(10 * size))
+    (folder / "幻灯片.pptx").write_bytes(bytes(size * 3 // 2))
+    version = grower.build()
+    (finding,) = failures(version).values()
+    assert (finding.observed, finding.setting) == ("0.6", "gates.corpus.max_unread_share")
+    assert [each.id for each in finding.examples] == ["text/幻灯片.pptx"]
+    assert "`exclude`" in finding.advice
+    assert losses(version.metrics)[0].summary.startswith("60.0% of its bytes were not read")
+    assert not failures(version, max_unread_share=0.7)
+    assert not failures(grower.build(sources={"text": {"exclude": ["*.pptx"]}}))
+
+
+def test_a_huge_file_that_a_filter_drops_as_one_record_is_unread(grower):
+    folder = grower.add("a", sound(50)).parent
+    (folder / "all.txt").write_text(f"{prose(1)}\n" * 500)
+    version = grower.build(sources={"text": {"layout": "file"}}, filters="auto")
+    assert "all.txt" in failures(version)[suite.LITTLE_UNREAD].examples[0].id
+    assert version.metrics["unread_bytes"] == (folder / "all.txt").stat().st_size
+
+
+def test_a_corpus_from_before_bytes_were_weighed_is_judged_by_the_other_checks(grower):
+    grower.add("a", sound())
+    measured = grower.build().measure()
+    checks = Suite.assemble("corpus", suite.corpus_checks(CorpusGate(min_documents=99)), None)
+    del measured.tables["sources"][0]["unread_share"]
+    findings = examine(measured, checks)
+    assert len(findings) == len(checks.checks) - 1
+    assert [each.check for each in findings if not each.passed] == [suite.ENOUGH_DOCUMENTS]
 
 
 def test_selection_caps_and_one_boilerplate_page_trip_nothing(grower):

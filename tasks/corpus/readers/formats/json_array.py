@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
+from tasks.corpus.readers.census import Census
 from tasks.corpus.readers.entries import Entry
 from tasks.corpus.readers.fields import FieldReader, Schema, has_text
 from tasks.corpus.readers.json_scanner import JsonScanner
@@ -23,13 +24,18 @@ class JsonReader(FieldReader):
 
     def __init__(self, entry: Entry) -> None:
         super().__init__(entry)
-        self._items = self._walk(JsonScanner(entry))
+        self._census = Census()
+        self._items = self._walk(JsonScanner(entry, self._census.watch(entry.blocks())))
         self._first = list(islice(self._items, 20))
         self.schema = Schema.of([item for item in self._first if isinstance(item, dict)], entry)
 
     def records(self) -> Iterator[Record]:
         for number, item in enumerate(chain(self._first, self._items), 1):
+            self._census.claim(item)
             yield self.schema.record(f"item {number}", item)
+
+    def coverage(self) -> float:
+        return self._census.coverage()
 
     def _walk(self, scanner: JsonScanner) -> Iterator[Any]:
         while mark := scanner.next_mark():

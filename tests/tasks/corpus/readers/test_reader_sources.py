@@ -60,7 +60,7 @@ def test_files_that_are_not_data_get_a_row_in_the_ledger(tmp_path):
         "header.csv": ["not_text"],
         "pyproject.toml": ["not_text"],
         "pairs.tsv": ["not_text"],
-        "paper.pdf": ["not_text"],
+        "paper.pdf": ["unread"],
     }
     assert fates(tmp_path / "README.md") == {"README.md": ["About the data"]}
     with pytest.raises(InputError, match=r"no file to read: \.pdf files are not read"):
