@@ -12,7 +12,7 @@ from tasks.corpus.filters.rules import RULES
 from tasks.corpus.filters.text import Text
 from tasks.corpus.records import Record
 
-_VERSION = 1  # raise it when the same limits would give another result
+_VERSION = 2  # raise it when the same limits would give another result
 _VISIBLE = re.compile(r"[^\s\x00\u200b-\u200f\u2060\ufeff]")
 
 

@@ -1,0 +1,71 @@
+"""Finding phone numbers. One that is missed is a leak, so only plain figures are let off.
+
+libphonenumber is no help here: `13500000000` and `256 512 1024` are both valid numbers, and only
+what stands around them says otherwise.
+"""
+
+import re
+from collections.abc import Iterator
+
+_FORMS = (
+    r"(?:\(?(?:\+|00)?86\)?[ -]?)?1[3-9]\d(?:[ .-]?\d{4}[ .-]?\d{4}|[ -]\d{3}[ -]\d{5})",  # China
+    r"0(?:10|2\d|[3-9]\d\d)[2-8]\d{6,7}",  # its landlines, run together
+    r"[48]00(?:-\d{3,4}-?| \d{3,4} )\d{3,4}|400[016-9]\d{6}",  # its service lines
+    r"(?:\+?1[ .-]?)?(?:\([2-9]\d\d\)[ -]?|[2-9]\d\d[ ./-])\d{3}[ .-]?\d{4}",  # North America
+    # With an area code's 0, as in most other countries, and 10 to 12 digits in all
+    r"(?=(?:[ ()./-]{0,2}\d){10})(?:\(0\d{1,4}\) ?|0\d{1,5}[ /-])\d{3,5}[ -]?\d{3,5}",
+    r"0\d(?P<gap>[ .-])\d\d(?:(?P=gap)\d\d){3}|0\d{1,3} \d{2,3} \d\d \d\d|0\d{5} \d{5}",
+    # With a country code
+    r"(?:\(?\+|00(?=86|\d{1,3}[ -]))[1-9]\d{0,2}\)?[ .-]?(?:\(\d{1,4}\)[ -]?)?\d(?:[ -]?\d){5,11}",
+    r"\+[1-9]\d{0,2}[ .]\d{1,4}(?:\.\d{2,4}){2,4}",
+)
+_EXTENSION = r"(?:-\d{1,5}|[ ,，]{0,2}(?:x|ext\.?|extension|[转轉]|分[机機])[ :：]?\d{1,6})?"
+# `\b` is no use here: Chinese puts no space between a number and the words around it.
+_NUMBER = re.compile(
+    rf"(?=[\d(+])(?<!\d)(?:(?P<known>{'|'.join(_FORMS)})|\(?\d(?:[ ().-]{{0,2}}\d){{6,11}})"
+    rf"{_EXTENSION}(?!\d)",
+    re.IGNORECASE,
+)
+_ANNOUNCED = re.compile(
+    r"(?:\b(?:tel|(?:tele|cell)?phone|mobile|fax|whatsapp|hotline|dial|call)"
+    r"(?: (?:me|us|number|no|is|at|on))*|[电電][话話]|手[机機]|座[机機]|[传傳]真|[热熱][线線]|"
+    r"[致来來][电電]|[拨撥]打|[联聯][系繫絡]方式)(?:[号號][码碼]?)?[是为為]?[\s:：.#]{0,3}$",
+    re.IGNORECASE | re.ASCII,
+)
+_DATE = re.compile(r"(?:19|20)\d\d[.-](?:[01]?\d[.-]|(?:19|20)\d\d$)|\d\d?[.-]\d\d?[.-]\d{4}")
+# What makes it part of a longer number, an amount or a row of figures
+_FIGURE_BEFORE = re.compile(r"(?:(?<!\d)\d{1,6}\.|\d\d-|[$¥￥€£]|(?:RMB|CNY|USD) ?|人民币)\Z")
+_FIGURE_AFTER = re.compile(
+    r"[.-]\d{1,6}(?!\d)|%|[a-f]+\d[\da-f]{4}|"
+    r"(?:[美港日欧歐]?[元圆圓]|股|吨|字节)(?![旦宵月东份]|先生|女士|老师|经理)"
+)
+_ITEM_NUMBER = re.compile(r"(?:^|[\n：；，、]|\d{4} )[1-9]\d?\.\Z")
+_ROW = re.compile(r"(?:\d+ )?[1-9]\d\d [1-9]\d\d [1-9]\d{3}")
+
+
+def phone_numbers(text: str) -> Iterator[re.Match[str]]:
+    position, last_end = 0, -2
+    while found := _NUMBER.search(text, position):
+        start, end = found.span()
+        before, after = text[max(0, start - 24) : start], text[end : end + 12]
+        announced = _ANNOUNCED.search(before) and not _DATE.match(found[0])
+        listed = start == last_end + 1
+        if announced or (found["known"] and (listed or not _is_figure(found[0], before, after))):
+            yield found
+            position = last_end = end
+        else:
+            position = start + 1
+
+
+def _is_figure(number: str, before: str, after: str) -> bool:
+    if _ROW.fullmatch(number):
+        in_a_row = re.search(r"\d \Z", before) and re.match(r" \d+\b", after)
+        return bool(in_a_row) or _is_series(*map(int, number.split()[-3:]))
+    led_in = _FIGURE_BEFORE.search(before) and not _ITEM_NUMBER.search(before)
+    return bool(led_in or _FIGURE_AFTER.match(after))
+
+
+def _is_series(first: int, second: int, third: int) -> bool:
+    """As in 256 512 1024, 640 768 1024 or 250 300 1250."""
+    round_ones = any(first % step == second % step == third % step == 0 for step in (32, 50))
+    return round_ones or first * third == second**2 or first + third == 2 * second
