@@ -24,6 +24,7 @@ Format = Literal[
     "warc",
     "wet",
     "mediawiki",
+    "wikiextractor",
     "wikitext",
     "gutenberg",
     "reuters",

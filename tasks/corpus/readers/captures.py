@@ -1,4 +1,4 @@
-"""The pages in a WARC or WET file.
+"""The pages in a WARC, WET or ARC file.
 
 warcio parses each record, but the loop over them is here: its own takes a truncated file for a
 shorter one.
@@ -6,20 +6,28 @@ shorter one.
 
 import io
 import re
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
+import brotli
+import zstandard
+
 from danlu.text.charsets import is_binary
-from danlu.text.compression import BLOCK_BYTES, refusing_damage
+from danlu.text.compression import BLOCK_BYTES, MAX_LAYERS, refusing_damage
 from danlu.text.decoding import repair
 from tasks.corpus.readers.entries import Entry
 from tasks.corpus.readers.main_text import decode_page, main_text
 from tasks.corpus.readers.reader import oversized_note
 
+ARC_START = b"filedesc://"
 _PAGE_KINDS = ("response", "resource", "conversion", "revisit")
+_VAGUE_TYPES = ("", "text/plain", "application/octet-stream")
 _HTML_START = re.compile(rb"\s*(\xef\xbb\xbf)?\s*<(!doctype|html|head|body|!--)", re.IGNORECASE)
+_CODINGS_BY_START = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+_NEVER_IN_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 
 
 @dataclass
@@ -40,7 +48,7 @@ class Capture:
         media_type = self.content_type.partition(";")[0].strip().lower()
         if self.body is None or is_binary(self.body):
             return None
-        if "html" in media_type or (not media_type and _HTML_START.match(self.body)):
+        if "html" in media_type or (media_type in _VAGUE_TYPES and _HTML_START.match(self.body)):
             return main_text(self.body, self.content_type)
         if media_type == "text/plain":
             return repair(decode_page(self.body, self.content_type))[0].strip()
@@ -53,17 +61,18 @@ def captures_of(entry: Entry) -> Iterator[Capture]:
     from warcio.recordloader import ArcWarcRecordLoader
 
     loader, limit = ArcWarcRecordLoader(verify_http=False), entry.source.max_record_bytes
+    layout = "arc" if entry.head.startswith(ARC_START) else "warc"
     with refusing_damage(entry.place):
         for number in count(1):
             if not (first_line := _next_filled_line(entry)):
                 return
             try:
-                record = loader.parse_record_stream(entry.stream, first_line, "warc", True)
+                record = loader.parse_record_stream(entry.stream, first_line, layout, True)
             except ArchiveLoadFailed:
                 raise EOFError(f"record {number} does not begin as WARC records do") from None
             block = _block_of(record, number, limit)
             if record.rec_type in _PAGE_KINDS:
-                capture = _described(record, number)
+                capture = _described(record, number, has_id=layout == "warc")
                 if block is None:
                     capture.problem = oversized_note(limit)
                 else:
@@ -87,12 +96,13 @@ def _block_of(record: Any, number: int, limit: int) -> bytes | None:
     return block if size <= limit else None
 
 
-def _described(record: Any, number: int) -> Capture:
+def _described(record: Any, number: int, has_id: bool) -> Capture:
+    """ARC has no ids, and warcio draws one at random."""
     header = record.rec_headers.get_header
     return Capture(
         position=f"record {number}",
         kind=record.rec_type,
-        id=header("WARC-Record-ID", "").strip("<>") or None,
+        id=header("WARC-Record-ID", "").strip("<>") or None if has_id else None,
         url=header("WARC-Target-URI"),
         date=header("WARC-Date"),
         content_type=record.content_type or "",
@@ -100,7 +110,7 @@ def _described(record: Any, number: int) -> Capture:
 
 
 def _add_payload(capture: Capture, block: bytes, loader: Any, limit: int) -> None:
-    from warcio.bufferedreaders import BufferedReader, ChunkedDataReader
+    from warcio.bufferedreaders import ChunkedDataReader
 
     if capture.kind not in ("response", "revisit") or not block.startswith(b"HTTP/"):
         capture.body = block
@@ -113,14 +123,37 @@ def _add_payload(capture: Capture, block: bytes, loader: Any, limit: int) -> Non
     capture.redirect = response.get_header("Location")
     if response.get_header("Transfer-Encoding", "").lower() == "chunked":
         payload = ChunkedDataReader(payload)
-    # Apart from the chunks, so that a little is unpacked at a time.
-    coding = response.get_header("Content-Encoding", "").lower().removeprefix("x-")
-    if coding in BufferedReader.get_supported_decompressors():
-        payload = BufferedReader(payload, decomp_type=coding)
-    body = payload.read(limit + 1)
+    codings = response.get_header("Content-Encoding", "").lower()
+    try:
+        body = _decoded(payload.read(), re.findall(r"[\w-]+", codings), limit + 1)
+    except (ValueError, zlib.error, brotli.error, zstandard.ZstdError):
+        capture.problem = f"its content encoding, {codings or 'unstated'}, could not be undone"
+        return
     if len(body) > limit:
         capture.problem = oversized_note(limit)
-    elif coding and "html" in capture.content_type and is_binary(body):
-        capture.problem = f"its content encoding, {coding}, could not be undone"
     else:
         capture.body = body
+
+
+def _decoded(body: bytes, codings: list[str], size: int) -> bytes:
+    """About its first `size` bytes. Some crawlers decode a body yet keep the header."""
+    for _ in range(MAX_LAYERS):
+        stated = codings.pop() if codings else None
+        evident = [name for start, name in _CODINGS_BY_START.items() if body.startswith(start)]
+        if len(body) >= size or not (evident or _NEVER_IN_TEXT.search(body, 0, 1024)):
+            break
+        match evident[0] if evident else stated:
+            case "gzip" if evident:
+                body = zlib.decompressobj(31).decompress(body, size)
+            case "zstd" if evident:
+                frames = zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True)
+                body = frames.read(size)
+            case "deflate":  # servers differ on whether it has zlib's header
+                body = zlib.decompressobj(15 if body[0] & 15 == 8 else -15).decompress(body, size)
+            case "br":
+                body = brotli.Decompressor().process(body, output_buffer_limit=size)
+            case "compress" | "sdch" | "dcb" | "dcz":
+                raise ValueError(stated)
+        if not body and not evident:
+            raise ValueError(stated)
+    return body

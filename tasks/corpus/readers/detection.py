@@ -14,6 +14,7 @@ from tasks.corpus.readers.formats.reuters import ReutersReader
 from tasks.corpus.readers.formats.table import TableReader
 from tasks.corpus.readers.formats.text import TextReader
 from tasks.corpus.readers.formats.warc import WarcReader, WetReader
+from tasks.corpus.readers.formats.wikiextractor import WikiExtractorReader
 from tasks.corpus.readers.formats.wikitext import WikiTextReader
 from tasks.corpus.readers.reader import Reader
 from tasks.corpus.readers.screening import binary_refusal, screen, screen_plain_text
@@ -25,6 +26,7 @@ READERS: tuple[type[Reader], ...] = (
     WarcReader,
     HtmlReader,
     MediaWikiReader,
+    WikiExtractorReader,
     ReutersReader,
     JsonLinesReader,
     JsonReader,

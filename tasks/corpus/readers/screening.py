@@ -8,6 +8,7 @@ from danlu.errors import InputError
 from danlu.text.compression import SUFFIXES
 from tasks.corpus.readers.census import writing_bytes
 from tasks.corpus.readers.entries import Entry
+from tasks.corpus.readers.markup import kind_of_markup
 from tasks.corpus.readers.naming import (
     asks_for_paperwork,
     has_no_writing,
@@ -45,9 +46,10 @@ def screen(entry: Entry) -> None:
 
 def screen_plain_text(entry: Entry) -> None:
     """For a file that nothing but the reader of plain text would take."""
-    if entry.suffix in _NOT_PROSE or entry.sample.startswith("<?xml"):
+    kind = "markup or settings" if entry.suffix in _NOT_PROSE else kind_of_markup(entry.sample)
+    if kind:
         fix = "export its text as JSON Lines, or set `format: text` to read it as it is"
-        raise NotDataError("it holds markup or settings of no known format", entry.place, fix)
+        raise NotDataError(f"it holds {kind}, for which there is no reader", entry.place, fix)
 
 
 def binary_refusal(entry: Entry) -> InputError:

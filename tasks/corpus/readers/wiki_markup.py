@@ -7,15 +7,24 @@ import mwparserfromhell
 from mwparserfromhell import nodes
 from mwparserfromhell.wikicode import Wikicode
 
+from tasks.corpus.readers import wiki_templates
+
 # Taken out before parsing, which is slow, and which one unbalanced reference can derail.
 _NOT_PROSE = re.compile(
-    r"<!--.*?(?:-->|$)|<ref\b[^<>]*/>|<(ref|gallery|math|timeline|imagemap|score)\b[^<>]*>"
+    r"<!--.*?(?:-->|$)|<ref\b[^<>]*/>|<"
+    r"(ref|gallery|math|chem|timeline|imagemap|score|graph|mapframe|templatedata)\b[^<>]*>"
     r"(?:(?!<\1\b).)*?</\1\s*>|__[A-Z]+__",
     re.DOTALL | re.IGNORECASE,
 )
+_PLAIN_FORMULA = re.compile(r"<(?:math|chem)\b[^<>]*>([^<\\{}|\n]{1,40})</(?:math|chem)>")
+_TABLE_TAGS = ("table", "tr", "td", "th", "caption")
+_ROWS = re.compile(r"(?:^[ \t]*[|!].*\n?)+", re.MULTILINE)
 _TABLE_EDGE = re.compile(r"^[ \t:]*(\{\||\|\}(?!\}))", re.MULTILINE)
 _EMPHASIS = re.compile("'''''|'''|''")
-_CHINESE_VARIANTS = re.compile(r"-\{(?:([A-Za-z])\|)?(?:\s*zh[\w-]*:([^;{}]*)[^{}]*|([^{}]*))\}-")
+# One text in several scripts or regional wordings: -{zh-cn:软件;zh-tw:軟體}-
+_VARIANTS = re.compile(r"-\{(?:([A-Za-z; -]*)\|)?([^{}]*)\}-")
+_VARIANT_NAME = re.compile(r"(?:^|;)\s*(?:[^;:=]*=>)?(?:zh|gan|sr|kk|ku|uz)(?:-[a-z]+)?\s*:", re.I)
+_SILENT_FLAGS = frozenset("HTD-")  # rules for the rest of the page, or for its title
 _HIDDEN_LINKS = frozenset({"file", "image", "media", "category", "文件", "分类", "分類", "檔案"})
 _LANGUAGE_CODE = re.compile(r"[a-z]{2,3}(-[a-z-]+)?|simple")
 _CLOSING_SECTION = re.compile(
@@ -23,27 +32,6 @@ _CLOSING_SECTION = re.compile(
     "|external links|参考(文献|资料)|參考(文獻|資料)|参见|參見|注释|註釋|外部(链接|連結)"
     "|延伸(阅读|閱讀)|相关条目|相關條目"
 )
-# Templates that stand for words of the sentence, and which of their parameters those are.
-_INLINE_TEMPLATES = {
-    "lang": "2",
-    "transl": "2",
-    "nowrap": "1",
-    "small": "1",
-    "nihongo": "1",
-    "quote": "1",
-    "ill": "1",
-    "link-en": "1",
-    "le": "1",
-}
-_SYMBOLS = {
-    "ndash": "–",
-    "mdash": "—",
-    "snd": " – ",
-    "spaced ndash": " – ",
-    "nbsp": " ",
-    "'s": "'s",
-}
-_RANGES = ("to", "and", "by", "or", "x", "-", "–")
 _LEFTOVERS = (
     (re.compile(r"(?<=[(（])[\s,;，；]+|(?<![ ,;，；])[ ,;，；]+(?=[)）])"), ""),
     (re.compile(r" ?[(（][)）]"), ""),
@@ -54,17 +42,23 @@ _LEFTOVERS = (
 
 def plain_text(markup: str, hidden_namespaces: frozenset[str] = frozenset()) -> str:
     """`hidden_namespaces` are the wiki's own words for File and Category, in lower case."""
-    markup = _without_tables(_NOT_PROSE.sub("", markup))
-    markup = _CHINESE_VARIANTS.sub(_one_variant, _EMPHASIS.sub("", markup))
+    markup = _without_tables(_NOT_PROSE.sub("", _PLAIN_FORMULA.sub(r"\1", markup)))
+    markup = _VARIANTS.sub(_one_variant, _EMPHASIS.sub("", markup))
     code = mwparserfromhell.parse(markup, skip_style_tags=True)
     text = "".join(_sections(code, _HIDDEN_LINKS | hidden_namespaces))
+    # What templates hid until now: variants that hold one, and tables that one opens or closes.
+    text = _VARIANTS.sub(_one_variant, text)
+    text = _ROWS.sub(lambda rows: "" if re.search(r"\||!!", rows[0]) else rows[0], text)
     for pattern, replacement in _LEFTOVERS:
         text = pattern.sub(replacement, text)
     return "\n".join(line.strip() for line in text.split("\n") if re.search(r"\w", line))
 
 
 def _one_variant(match: re.Match[str]) -> str:
-    return "" if match[1] in ("H", "T") else match[2] or match[3] or ""
+    if _SILENT_FLAGS.intersection((match[1] or "").replace(" ", "").split(";")):
+        return ""
+    wordings = (wording.strip() for wording in _VARIANT_NAME.split(match[2].removesuffix(";")))
+    return next(filter(None, wordings), "")
 
 
 def _without_tables(markup: str) -> str:
@@ -77,8 +71,7 @@ def _without_tables(markup: str) -> str:
         if depth == 0:
             position = edge.end()
     # A table that a template closes must not take the rest of the article with it.
-    rest = markup[position:]
-    return "".join(kept) + (re.sub(r"(?m)^[ \t:]*(\{\||[|!]).*", "", rest) if depth else rest)
+    return "".join(kept) + re.sub(r"(?m)^[ \t:]*\{\|", "|", markup[position:])
 
 
 def _sections(code: Wikicode, hidden: frozenset[str]) -> Iterator[str]:
@@ -123,19 +116,15 @@ def _shown(node: nodes.Node, hidden: frozenset[str]) -> str:
             return _template(node, hidden)
         case nodes.Tag() if str(node.tag).lower() == "br":
             return "\n"
-        case nodes.Tag() if str(node.tag).lower() not in ("table", "ref", "references"):
+        case nodes.Tag() if str(node.tag).lower() not in (*_TABLE_TAGS, "ref", "references"):
             return _text(node.contents, hidden) if node.contents else ""
     return ""
 
 
 def _template(node: nodes.Template, hidden: frozenset[str]) -> str:
-    name = str(node.name).strip().lower()
-    if name in ("convert", "cvt"):
-        values = [_text(given.value, hidden).strip() for given in node.params if not given.showkey]
-        return " ".join(values[: 4 if values[1:] and values[1] in _RANGES else 2])
-    if name == "as of" and node.has("1"):
-        return f"{'as' if node.has('lc') else 'As'} of {node.get('1').value}"
-    parameter = "1" if name.startswith("lang-") else _INLINE_TEMPLATES.get(name)
-    if parameter and node.has(parameter):
-        return _text(node.get(parameter).value, hidden)
-    return _SYMBOLS.get(name, "")
+    name, colon, argument = _text(node.name, hidden).partition(":")  # as in {{formatnum:1200}}
+    name = name.strip().lower().replace("_", " ")
+    if not wiki_templates.is_inline(name):
+        return ""
+    given = {str(each.name).strip(): _text(each.value, hidden).strip() for each in node.params}
+    return wiki_templates.words_of(name, {"1": argument.strip()} if colon else given)

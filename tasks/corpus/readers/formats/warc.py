@@ -1,8 +1,8 @@
-"""Web crawls: Common Crawl, CC-NEWS and wget's, as WARC or as WET."""
+"""Web crawls: Common Crawl, CC-NEWS and wget's, as WARC, WET or the older ARC."""
 
 from collections.abc import Iterator
 
-from tasks.corpus.readers.captures import Capture, captures_of
+from tasks.corpus.readers.captures import ARC_START, Capture, captures_of
 from tasks.corpus.readers.entries import Entry
 from tasks.corpus.readers.reader import NOT_AN_ARTICLE, NOT_TEXT, Reader
 from tasks.corpus.readers.selection import Selection
@@ -16,7 +16,10 @@ class WarcReader(Reader):
 
     @classmethod
     def recognises(cls, entry: Entry) -> bool:
-        return entry.head.startswith((b"WARC/0.", b"WARC/1.")) or entry.suffix == ".warc"
+        return entry.head.startswith((b"WARC/0.", b"WARC/1.", ARC_START)) or entry.suffix == ".warc"
+
+    def kind(self) -> str:
+        return "ARC" if self.entry.head.startswith(ARC_START) else self.title
 
     def wrapping(self) -> list[str]:
         return list(reversed(self.entry.layers))  # each page has its own encoding

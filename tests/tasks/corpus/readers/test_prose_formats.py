@@ -63,6 +63,28 @@ def test_a_line_in_another_encoding_is_bad_but_a_stray_byte_is_not(files):
     assert files.texts("a.txt", content, layout="line")[-2:] == ["bad_record", line + "\ufffd"]
 
 
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [
+        ("<doc>\n<url>http://a.cn</url>\n<content>今天下雨。</content>\n</doc>", "XML"),
+        ('\n<div class="post"><p>It rained all day.</p></div>', "HTML"),
+        ("{\\rtf1\\ansi It rained all day.\\par}", "RTF"),
+        ("% draft\n\\documentclass{book}\nIt rained all day.", "LaTeX"),
+        ("From: a@b.org\nContent-Transfer-Encoding: base64\n\nSXQgcmFpbmVkLg==", "MIME"),
+        ("1\n00:00:01,000 --> 00:00:02,000\nIt rained all day.", "subtitles"),
+    ],
+)
+def test_markup_with_no_reader_is_not_prose_unless_the_recipe_says_so(files, content, kind):
+    (record,) = files.read("notes", content)
+    assert (record.text, kind in record.note) == ("", True)
+    assert files.texts("notes", content, format="text", layout="file") == [content.strip()]
+
+
+@pytest.mark.parametrize("text", ["<unk> fell.", "Fine.<br /><b>Go.</b>", "From: Li\n\nHello."])
+def test_prose_that_only_resembles_markup_is_read(files, text):
+    assert files.texts("notes", text, layout="file") == [text]
+
+
 def test_markdown_loses_its_markup_and_keeps_its_words(files):
     content = textwrap.dedent("""\
         ---
@@ -152,6 +174,19 @@ def test_wikitext_is_split_at_titles_and_untokenised(files):
         ("It is {{convert|5|km|mi}} to {{lang|fr|Paris}}.", "It is 5 km to Paris."),
         ("==Empty==\n==Use==\n* Hot\n==References==\nA book\n===More===\nB", "Use\nHot"),
         ("-{zh-cn:软件;zh-tw:軟體}-是[[程序]]。[[分类:软件]]", "软件是程序。"),
+        ("用-{zh-hans:{{lang|en|USB}}盘;zh-hant:{{lang|en|USB}}碟;}-存", "用USB盘存"),
+        ("-{H|巨集=>zh-cn:宏;}--{zh-cn:A&amp;B;zh-tw:C}-和-{R|a;b}-", "A&B和a;b"),
+        ("A\n{{Squad}}\n|-\n! Name !! Age\n| Li || 30\n|}\nB", "A\nB"),
+        ("{|\n| a\n{{end}}\nA\n{{Box\n|k=v\n}}\nB\n{|\n| b\n|}\n<td>c</td>", "A\nB"),
+        ("!Kung is a language.", "!Kung is a language."),
+        ("{{formatnum:1200}} men, {{convert|6|ft|2|in|m}} tall", "1200 men, 6 ft 2 in tall"),
+        ("{{cvt|5|to(-)|7|C|F|0}} {{circa|1500}}{{sfn|Li|2001}}", "5 to 7 °C c. 1500"),
+        ("Born {{birth date|1901|03|9}} on {{HMS|Ark|91}}", "Born 9 March 1901 on HMS Ark"),
+        ("{{frac|1|2}} of <math>x</math> is {{chem|H|2|O}}", "1/2 of x is H2O"),
+        (
+            "他（{{bd|1901年|3月9日|1980年|}}）生于{{link-ja|青森|あおもり}}",
+            "他（1901年3月9日－1980年）生于青森",
+        ),
     ],
 )
 def test_wiki_markup(markup, text):
@@ -182,6 +217,19 @@ def test_every_page_of_a_dump_has_a_fate(files):
     assert first.url == "https://w.org/wiki/A_b"
     reasons = [record.reason for record in others]
     assert reasons == ["not_an_article", "not_an_article", "bad_record", "outside_dates"]
+
+
+def test_wikiextractor_files_give_their_articles(files):
+    content = (
+        '<doc id="7" url="https://w.org/?curid=7" title="R&amp;D">\nR&amp;D\n\n'
+        '&lt;templatestyles src="a.css" /&gt;研发是'
+        '&lt;a href="x"&gt;工作&lt;/a&gt;，1 &lt; 2。\n</doc>\n'
+        '<doc id="8" url="https://w.org/?curid=8" title="RD">\nRD\n\n\n</doc>\n'
+    )
+    article, redirect = files.read("wiki_00", content)
+    assert (article.text, article.id) == ("研发是工作，1 < 2。", "7")
+    assert (article.url, article.details) == ("https://w.org/?curid=7", {"title": "R&D"})
+    assert redirect.reason == "not_an_article"
 
 
 def test_a_page_of_unclosed_brackets_is_a_bad_record(files):

@@ -1,8 +1,11 @@
 """HTML, WARC and WET."""
 
 import gzip
+import zlib
 
+import brotli
 import pytest
+import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -81,6 +84,51 @@ def test_every_capture_has_a_fate(files):
     content = b"".join(gzip.compress(record("request", b"GET /") + raw) for raw, _ in captures)
     keys = {"since": "2016-09", "domains": ["news.org"], "max_record_bytes": 10**4}
     assert files.texts("crawl.gz", content, **keys) == [fate for _, fate in captures]
+
+
+CODINGS = {
+    "br": brotli.compress,
+    "zstd": zstandard.compress,
+    "deflate": zlib.compress,
+    "Deflate": lambda body: zlib.compress(body, wbits=-15),
+    "gzip, br": lambda body: brotli.compress(gzip.compress(body)),
+    "none": zstandard.compress,
+}
+
+
+def coded(body, coding):
+    return response(body, headers=f"Content-Type: text/html\r\nContent-Encoding: {coding}")
+
+
+@pytest.mark.parametrize("coding", CODINGS)
+def test_a_content_encoding_is_undone_within_the_limit(files, coding):
+    text, pack = "山下的小学新修了一座操场，孩子们下课以后都在那里踢球。", CODINGS[coding]
+    body = page(text).encode()
+    content = b"".join(coded(each, coding) for each in (pack(body), body, pack(body * 10**4)))
+    assert files.texts("a.warc", content, max_record_bytes=10**5) == [text, text, "bad_record"]
+
+
+@pytest.mark.parametrize("coding", ["br", "zstd", "dcb"])
+def test_a_body_that_cannot_be_decoded_is_a_bad_record(files, coding):
+    body = b"\x28\xb5\x2f\xfd" * (coding == "zstd") + b"\xff\x01" + page().encode()
+    assert files.texts("a.warc", coded(body, coding)) == ["bad_record"]
+
+
+def test_a_page_that_is_served_as_plain_text_is_still_a_page(files):
+    assert files.texts("a.warc", response(headers="Content-Type: text/plain")) == [ARTICLE]
+
+
+def test_arc_is_read_as_warc_is(files):
+    def arc(url, block):
+        return f"{url} 192.0.2.7 20040607080910 text/html {len(block)}\n{block}\n"
+
+    content = arc("filedesc://a.arc", "1 0 Us\nURL IP-address Archive-date Content-type Length\n")
+    content += arc("http://news.org/a", f"HTTP/1.0 200 OK\r\n\r\n{page()}")
+    (read,) = files.read("a", content)
+    assert (read.text, read.url, read.id) == (ARTICLE, "http://news.org/a", None)
+    assert (read.date[:10], files.describe("a", content)[:3]) == ("2004-06-07", "ARC")
+    with pytest.raises(InputError, match="truncated"):
+        files.read("a", content[:-20])
 
 
 def test_a_page_may_go_by_its_url(files):
