@@ -33,12 +33,17 @@ class Guess:
 @dataclass(frozen=True)
 class Ballot:
     guess: Guess
-    file: str
     size: int
+    file: str
+    member: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.member or self.file
 
     @property
     def evidence(self) -> str:
-        return f"{self.file}: {self.guess.evidence}"
+        return f"{self.name}: {self.guess.evidence}"
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,12 @@ class Decision:
     evidence: str
 
 
+class ConflictError(InputError):
+    """Some of a source's files cannot be read as most of them are."""
+
+    files: Sequence[str] = ()
+
+
 def is_open(source: Source, key: str) -> bool:
     return bool(getattr(source, key) == Source.model_fields[key].default)
 
@@ -55,69 +66,75 @@ def is_open(source: Source, key: str) -> bool:
 def require_sensible(guesses: Iterable[Guess], source: Source, place: str) -> None:
     """Refuses a file that is in doubt, or that what was guessed for its source would misread."""
     for guess in guesses:
-        key, value = guess.key, getattr(source, guess.key)
-        if is_open(source, key):
+        found = Decision(guess.key, guess.likely, guess.evidence)
+        if is_open(source, guess.key):
             if len(guess.likely) > 1:
-                raise doubt(Decision(key, guess.likely, guess.evidence), place)
-        elif key in source.guessed and value not in guess.allowed:
-            cause = (
-                f"`{key}: {value}` was guessed for the source `{source.name}`, but this file "
-                f"looks like {_settings(key, guess.likely)}: {guess.evidence}"
-            )
-            fix = (
-                f"give the file a source of its own, or set `{key}` and leave it out of "
-                "`guessed`, to read every file so"
-            )
-            raise InputError(cause, place, fix)
-
-
-def doubt(decision: Decision, place: str) -> InputError:
-    cause = f"`{decision.key}` is in doubt: {decision.evidence}"
-    return InputError(cause, place, f"set {_settings(decision.key, decision.values)}")
+                raise doubt(found, place)
+        elif guess.key in source.guessed and getattr(source, guess.key) not in guess.allowed:
+            raise misfit(found, source, "this file looks", place)
 
 
 def decide(ballots: Sequence[Ballot], place: str) -> Decision | None:
-    """The value that misreads no file and that most look like. None if each speaks for itself."""
-    key = ballots[0].guess.key
-    offered = dict.fromkeys(value for ballot in ballots for value in ballot.guess.allowed)
-    shared = [value for value in offered if all(value in each.guess.allowed for each in ballots)]
-    if not shared:
-        if all(each.guess.stands_alone for each in ballots):
-            return None
-        raise _conflict(ballots, place)
-    votes = _votes(ballots, shared)
-    ranked = [value for value, _ in votes.most_common()] or shared[:1]
-    is_clear = votes[ranked[0]] >= _MAJORITY * votes.total()
-    values = tuple(ranked[:1] if is_clear else ranked)
+    """What most files look like, if it misreads none. None if each speaks for itself."""
+    votes = _votes(ballots)
+    ranked = [value for value, _ in votes.most_common()]
+    fitting = [value for value in ranked if all(value in each.guess.allowed for each in ballots)]
+    if ranked[0] not in fitting and all(each.guess.stands_alone for each in ballots):
+        return None
+    if not fitting or votes[ranked[0]] > votes[fitting[0]]:
+        raise _conflict(ballots, ranked[0], place)
+    is_clear = votes[fitting[0]] >= _MAJORITY * sum(votes[value] for value in fitting)
+    values = tuple(fitting[:1] if is_clear else fitting)
     witnesses = dict.fromkeys(_witness(ballots, value).evidence for value in values)
-    return Decision(key, values, "; ".join(witnesses))
+    return Decision(ballots[0].guess.key, values, "; ".join(witnesses))
 
 
-def _votes(ballots: Sequence[Ballot], values: Sequence[str]) -> Counter[str]:
+def _votes(ballots: Sequence[Ballot]) -> Counter[str]:
     """Half by file and half by size, so that neither a few notes nor one long file decides."""
     votes, usual = Counter[str](), sum(each.size for each in ballots) // len(ballots) + 1
     for ballot in ballots:
-        chosen = [value for value in ballot.guess.likely if value in values]
-        for value in chosen:
-            votes[value] += (ballot.size + usual) // len(chosen)
+        for value in ballot.guess.likely:
+            votes[value] += (ballot.size + usual) // len(ballot.guess.likely)
     return votes
 
 
 def _witness(ballots: Sequence[Ballot], value: str) -> Ballot:
-    """A file of middling size among those that speak for this value."""
-    backers = [each for each in ballots if value in each.guess.likely] or ballots
-    return sorted(backers, key=lambda each: each.size)[len(backers) // 2]
+    """A file of middling size among the surest that speak for this value."""
+    backers = [each for each in ballots if value in each.guess.likely]
+    surest = [each for each in backers if len(each.guess.likely) == 1] or backers
+    return sorted(surest, key=lambda each: each.size)[len(surest) // 2]
 
 
-def _conflict(ballots: Sequence[Ballot], place: str) -> InputError:
-    key = ballots[0].guess.key
-    strictest = min(ballots, key=lambda each: len(each.guess.allowed))
-    other = min(ballots, key=lambda each: len({*each.guess.allowed} & {*strictest.guess.allowed}))
-    cause = f"no one `{key}` suits all of the source's files: " + "; ".join(
-        f"{each.file} looks like {_settings(key, each.guess.likely)} ({each.guess.evidence})"
-        for each in (strictest, other)
+def doubt(found: Decision, place: str) -> InputError:
+    cause = f"`{found.key}` is in doubt ({found.evidence})"
+    return InputError(cause, place, f"set {_settings(found.key, found.values)}")
+
+
+def misfit(found: Decision, source: Source, subject: str, place: str) -> InputError:
+    key = found.key
+    cause = (
+        f"`{key}: {getattr(source, key)}` was guessed for the source `{source.name}`, "
+        f"but {subject} like {_settings(key, found.values)} ({found.evidence})"
     )
-    return InputError(cause, place, f"give them a source each, or set `{key}` to read all alike")
+    fix = (
+        "give what differs a source of its own; or, to read all alike, "
+        f"set `{key}` and do not list it in `guessed`"
+    )
+    return InputError(cause, place, fix)
+
+
+def _conflict(ballots: Sequence[Ballot], favourite: str, place: str) -> ConflictError:
+    key = ballots[0].guess.key
+    objectors = [each for each in ballots if favourite not in each.guess.allowed]
+    cause = f"no one `{key}` suits all of the source's files: " + ", but ".join(
+        f"{each.name} looks like {_settings(key, each.guess.likely)} ({each.guess.evidence})"
+        for each in (_witness(ballots, favourite), objectors[0])
+    )
+    error = ConflictError(
+        cause, place, f"give them a source each, or set `{key}` to read all alike"
+    )
+    error.files = list(dict.fromkeys(each.file for each in objectors))
+    return error
 
 
 def _settings(key: str, values: Iterable[str]) -> str:

@@ -19,6 +19,7 @@ from tasks.corpus.readers.guesses import (
     decide,
     doubt,
     is_open,
+    misfit,
     require_sensible,
 )
 from tasks.corpus.readers.reader import NOT_TEXT, NotDataError
@@ -68,11 +69,15 @@ def guess_keys(
     for survey in surveys:
         closed = [each.guess for each in survey.ballots if not is_open(source, each.guess.key)]
         require_sensible(closed, source, survey.place)
-    for decision in decisions(source, surveys, place):
-        if len(decision.values) > 1:
-            raise doubt(decision, f"{place} (`{source.name}`)")
-        if _must_be_shared(decision.key, surveys):
-            guessed[decision.key] = decision.values[0]
+    place = f"{place} (`{source.name}`)"
+    for found in decisions(source, surveys, place):
+        if not is_open(source, found.key):
+            if new and getattr(source, found.key) not in found.values:
+                raise misfit(found, source, "its files now look", place)
+        elif len(found.values) > 1:
+            raise doubt(found, place)
+        elif is_shared(found.key, surveys):
+            guessed[found.key] = found.values[0]
     return guessed
 
 
@@ -83,12 +88,13 @@ def with_guesses(source: Source, guessed: Mapping[str, str]) -> Source:
 def decisions(source: Source, surveys: Sequence[Survey], place: str) -> list[Decision]:
     ballots = defaultdict(list)
     for ballot in chain.from_iterable(survey.ballots for survey in surveys):
-        if is_open(source, ballot.guess.key):
+        if is_open(source, ballot.guess.key) or ballot.guess.key in source.guessed:
             ballots[ballot.guess.key].append(ballot)
     return [found for each in ballots.values() if (found := decide(each, place))]
 
 
-def _must_be_shared(key: str, surveys: Sequence[Survey]) -> bool:
+def is_shared(key: str, surveys: Sequence[Survey]) -> bool:
+    """Whether some file needs the rest of its source to settle this key."""
     guesses = (ballot.guess for survey in surveys for ballot in survey.ballots)
     return any(not each.named or len(each.allowed) > 1 for each in guesses if each.key == key)
 
@@ -144,8 +150,8 @@ def _surveys(file: File, source: Source) -> Iterator[Survey]:
                 refusal = refusal and error
                 continue
             words = [reader.kind(), *reader.wrapping(), *reader.choices()]
-            name, refusal = entry.member or file.name, None
-            ballots = [Ballot(guess, name, len(entry.head)) for guess in reader.guesses()]
+            size, refusal = len(entry.head), None
+            ballots = [Ballot(guess, size, file.name, entry.member) for guess in reader.guesses()]
             yield Survey(entry.place, reader.format(), ", ".join(words), ballots)
             if not entry.member or not entry.fits_in_head:  # going on would unpack all of it
                 return

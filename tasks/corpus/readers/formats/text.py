@@ -14,6 +14,7 @@ from tasks.corpus.records import Record
 
 _LAYOUTS = {"file": "one document", "line": "a document a line", "block": "a document a block"}
 _FEW, _MANY = 20, 100  # paragraphs: most articles have fewer, and hardly any has more
+_ARTICLE = "as few as an article has"
 _HEADING = 100  # characters at most
 _SPEECH, _INDENT = re.compile(r"\s*[\"“‘「『—]"), re.compile("\u3000")
 _SENTENCE_END = re.compile(r"[.!?。！？…\"”’」)）]\s*$")
@@ -34,9 +35,7 @@ class TextReader(Reader):
 
     @property
     def layout(self) -> str:
-        if self.source.layout != "auto":
-            return self.source.layout
-        return next(iter(self._guess.likely), "file")
+        return self._guess.likely[0] if self.source.layout == "auto" else self.source.layout
 
     def choices(self) -> list[str]:
         return [_LAYOUTS[self.layout]]
@@ -94,7 +93,7 @@ def guess_layout(lines: list[str], alone: bool, complete: bool) -> Guess:
     blocks = [text or "" for _, text in _blocks(enumerate(lines, 1), 10**9)]
     if len(filled) < 2:
         if complete:
-            return Guess("layout", (), tuple(_LAYOUTS), "one line")
+            return Guess("layout", ("file",), ("line", "block"), "one line")
         return Guess("layout", ("line",), ("file", "block"), "very long lines")
     # A few blank lines among many full ones are slips, not separators.
     stray_blanks = len(blocks) < 5 and len(filled) > 2 * len(blocks)
@@ -106,19 +105,17 @@ def guess_layout(lines: list[str], alone: bool, complete: bool) -> Guess:
     if by_line and is_wrapped:
         return Guess("layout", ("file",), ("block",), f"{counted}, wrapped at a margin")
 
-    # Some layouts give the same documents, or nearly.
-    alike: tuple[str, ...] = ()
-    if not by_line and not is_wrapped and (len(filled) < 1.1 * len(blocks) or len(filled) < _FEW):
-        alike = ("line",)
-    elif by_line and complete and len(units) < _FEW:
-        alike = ("block",)
     likely, sign = _likely_layouts(units, split, alone, complete)
-    is_long = len(units) >= 2 * _MANY or not complete
-    possible = [
-        *([] if is_long else ["file", split]),
-        *(alike if split in likely or not is_long else ()),
-    ]
-    others = tuple(layout for layout in possible if layout not in likely)
+    if sign == _ARTICLE and len(filled) >= 2 * _MANY and not is_wrapped:
+        likely, sign = ("block", "line"), f"of {len(filled):,} lines in all"
+    # Only in a long file is it sure. A short one goes the way of the rest of its source.
+    allowed = [*likely, *(["file", split] if complete and len(units) < 5 * _MANY else [])]
+    if by_line and complete and len(filled) < _MANY:
+        allowed.append("block")  # of which it is one
+    is_unbroken = len(filled) < max(_FEW, 1.1 * len(blocks)) and not is_wrapped
+    if "block" in allowed and is_unbroken:
+        allowed.append("line")  # since its blocks are lines
+    others = tuple(layout for layout in _LAYOUTS if layout in allowed and layout not in likely)
     return Guess("layout", likely, others, f"{counted}, {sign}")
 
 
@@ -138,20 +135,25 @@ def _likely_layouts(
         return ("file",) if complete else ("file", split), "indented as paragraphs are"
     if alone:
         return (split,), "in the source's only file"
-    unfinished = [unit for unit in units if not _SENTENCE_END.search(unit[-8:])]
-    headings = [unit for unit in unfinished if len(unit) <= _HEADING and "\n" not in unit]
-    is_prose = len(unfinished) - len(headings) < len(units) / 3 and len(headings) < len(units) / 2
-    if is_prose and (units[0] in headings or len(headings) > max(2, len(units) / 20)):
-        if complete and (len(units) < _MANY or len(headings) > 2):
-            return ("file",), "with a title or headings"
-        if len(headings) > len(units) / 50:
-            return ("file", split), "with headings"
+    headings = _headings(units)
+    if len(headings) > max(2, len(units) / 50) and (len(units) >= _MANY or not complete):
+        return ("file",) if complete and split == "block" else ("file", split), "with headings"
+    if (units[0] in headings or len(headings) > 2) and len(units) < _MANY and complete:
+        return ("file",), "with a title or headings"
     if not complete or len(units) >= _MANY:
         return (split,), "with no sign of being one work"
     if len(units) < (_FEW if split == "line" else 2 * _FEW):
-        return ("file",), "as many as an article has"
+        return ("file",), _ARTICLE
     both = ("line", "file") if split == "line" else ("file", "block")
     return both, "which may be documents or the paragraphs of one"
+
+
+def _headings(units: list[str]) -> list[str]:
+    """Short phrases among paragraphs that end as sentences do."""
+    unfinished = [unit for unit in units if not _SENTENCE_END.search(unit[-8:])]
+    longest = min(_HEADING, median(map(len, units)) / 2)
+    headings = [unit for unit in unfinished if len(unit) <= longest and "\n" not in unit]
+    return headings if len(unfinished) - len(headings) < len(units) / 3 else []
 
 
 def _are_even(blocks: list[str]) -> bool:
