@@ -70,9 +70,6 @@ class Doctor:
                 fix="choose a folder that you can write to" if store.is_local else fix,
             ) from error
         self._probe = store.locate(name)
-        if store.create(name, b"second"):
-            fix = "use a server that honours If-None-Match, such as AWS or SeaweedFS"
-            raise DanluError(f"{store.url} let a create-only write replace a file", fix=fix)
         yield Diagnosis("workspace", "passed", f"{store.url} takes create-only writes")
 
     def _source_files(self) -> Iterator[Diagnosis]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import Field
 
-from danlu.errors import InputError, suggest
+from danlu.errors import DanluError, InputError, PassingError, suggest
 from danlu.workspace import layout
 from danlu.workspace.artifact import Artifact
 from danlu.workspace.records import Record, now
@@ -98,9 +98,14 @@ def roll_back(workspace: "Workspace", name: str, reason: str = "") -> Move:
         cause = f"there is no champion before {current.ref} to go back to"
         raise InputError(cause, f"model/{name}@champion", "choose one with `danlu promote REF`")
     workspace.get(standing[-2]).require_files()
-    if record(workspace, name, move := Move.after(made[-1], standing[-2], "rollback", reason)):
-        return move
+    move = Move.after(made[-1], standing[-2], "rollback", reason)
     fix = f"see `danlu champions {name}`, and roll back again if you still mean to"
+    try:
+        if record(workspace, name, move):
+            return move
+    except PassingError as error:  # unlike any other command, it is not safe just to run again
+        cause = f"the rollback may or may not be recorded, since {error.cause}"
+        raise DanluError(cause, f"model/{name}@champion", fix) from error
     raise InputError("the champion has just moved", f"model/{name}@champion", fix)
 
 

@@ -3,6 +3,7 @@
 from danlu.workspace.refs import Ref
 
 NAMES, MANIFESTS, JUDGEMENTS, AMENDMENTS = "names", "manifests", "judgements", "amendments"
+MARKER, PURGES = "danlu-workspace.json", "purges"
 
 
 def manifest(kind: str, fingerprint: str) -> str:

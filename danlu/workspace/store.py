@@ -5,7 +5,6 @@ import io
 import json
 import os
 import shutil
-import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -190,7 +189,13 @@ class Store:
         assert data, "S3 servers let an empty body overwrite an object"
         if self.is_local:
             return _create_local(Path(self.locate(path)), data)
-        return _create_remote(self._fs, self.locate(path), data)
+        self.require_create_only()
+        return bool(self._fs.create(self.locate(path), data))
+
+    def require_create_only(self) -> None:
+        """Refuses a server on which `create` would overwrite. A process asks a bucket once."""
+        if not self.is_local:
+            self._fs.require_create_only(self.locate(uuid.uuid4().hex + _PARTIAL))
 
     def flush(self) -> None:
         """Makes every file outlast a power cut, as one written to S3 does already."""
@@ -232,18 +237,24 @@ def _local_files(folder: str, prefix: str = "") -> Iterator[str]:
 
 
 @contextmanager
-def _staged(target: Path) -> Iterator[Path]:
-    partial = target.with_name(uuid.uuid4().hex + _PARTIAL)
+def writing_in(folder: Path) -> Iterator[None]:
+    """Makes a local folder, and explains it if its disk turns out to be full."""
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        yield partial
+        folder.mkdir(parents=True, exist_ok=True)
+        yield
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         fix = "make room there (`danlu gc` frees a workspace's), then run again to go on"
-        raise DanluError(
-            f"the disk is full on {os.uname().nodename}", str(target.parent), fix
-        ) from error
+        raise DanluError(f"the disk is full on {os.uname().nodename}", str(folder), fix) from error
+
+
+@contextmanager
+def _staged(target: Path) -> Iterator[Path]:
+    partial = target.with_name(uuid.uuid4().hex + _PARTIAL)
+    try:
+        with writing_in(target.parent):
+            yield partial
     finally:
         with suppress(OSError):
             partial.unlink()
@@ -258,23 +269,6 @@ def _create_local(target: Path, data: bytes) -> bool:
             os.fsync(stream.fileno())
         try:
             os.link(partial, target)
-        except FileExistsError:
-            return False
+        except FileExistsError:  # which NFS also says of a link that it made and then repeated
+            return partial.stat().st_nlink > 1
     return True
-
-
-def _create_remote(fs: "AbstractFileSystem", location: str, data: bytes) -> bool:
-    while True:
-        try:
-            fs.pipe_file(location, data, mode="create")
-        except FileExistsError:
-            return False
-        except OSError as error:
-            code = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
-            if code == "PreconditionFailed":
-                return False
-            if code != "ConditionalRequestConflict":  # a racer is still writing: ask again
-                raise
-            time.sleep(0.1)
-        else:
-            return True

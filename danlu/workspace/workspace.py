@@ -19,7 +19,7 @@ from danlu.workspace.records import FORMAT_VERSION, Amendment, Claim, Judgement,
 from danlu.workspace.refs import KINDS, Ref
 from danlu.workspace.store import Store, is_remote
 
-MARKER = "danlu-workspace.json"
+MARKER = layout.MARKER
 
 
 class Workspace(Questions):
@@ -50,12 +50,13 @@ class Workspace(Questions):
             raise self._unusable("read", error) from error
 
     def initialise(self) -> None:
-        if not self.exists:
-            try:
+        try:
+            self.store.require_create_only()
+            if not self.exists:
                 self.store.create(MARKER, json.dumps({"format_version": FORMAT_VERSION}).encode())
-            except OSError as error:
-                raise self._unusable("write to", error) from error
-            self.exists = True
+        except OSError as error:
+            raise self._unusable("write to", error) from error
+        self.exists = True
 
     def _unusable(self, verb: str, error: Exception) -> InputError:
         fix = (
