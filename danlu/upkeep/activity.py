@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from danlu.workspace import Artifact, Workspace, layout
-from danlu.workspace.leases import Lease
+from danlu.workspace.leases import Lease, read_leases, renewed
 from danlu.workspace.refs import KINDS
 
 
@@ -20,20 +20,36 @@ class Leftover:
     size: int
 
 
-def last_leases(workspace: Workspace) -> dict[str, Lease]:
-    """By what each is for, such as KIND/FINGERPRINT. A lapsed one tells when work last went on."""
-    folder = workspace.store / "leases"
-    last = dict(sorted(filter(None, map(layout.numbered, folder.walk()))))
-    records = folder.each(lambda work: folder.read(f"{work}/{last[work]}.json"), last)
-    return {
-        work: Lease.model_validate_json(record)
-        for work, record in zip(last, records, strict=True)
-        if record  # a power cut can leave a renewal empty
-    }
+class Activity:
+    """The work that is running, by what its lease is for, such as KIND/FINGERPRINT."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        """Takes a few seconds if a lease must be watched to tell whether its holder is alive."""
+        self._folder = workspace.store / "leases"
+        self._leases = self._last_leases()
+        self.running = _by_work(renewed(self._folder, self._leases))
+
+    def begun_since(self) -> dict[str, Lease]:
+        """Work that has begun since, or whose stalled holder has come back to it."""
+        changed = {
+            path: lease
+            for path, lease in self._last_leases().items()
+            if lease != self._leases.get(path) and not lease.is_over
+        }
+        return {work: each for work, each in _by_work(changed).items() if work not in self.running}
+
+    def idle_seconds(self) -> dict[str, float]:
+        """Roughly: only good for telling days apart, as the holder's clock is not this one."""
+        leases = _by_work(self._last_leases())
+        return {work: max(time.time() - lease.expires, 0) for work, lease in leases.items()}
+
+    def _last_leases(self) -> dict[str, Lease]:
+        last = dict(sorted(filter(None, map(layout.numbered, self._folder.walk()))))
+        return read_leases(self._folder, [f"{work}/{last[work]}.json" for work in last])
 
 
-def live(leases: dict[str, Lease]) -> dict[str, Lease]:
-    return {work: lease for work, lease in leases.items() if lease.expires > time.time()}
+def _by_work(leases: dict[str, Lease]) -> dict[str, Lease]:
+    return {path.rpartition("/")[0]: lease for path, lease in leases.items()}
 
 
 def leftovers(

@@ -1,10 +1,10 @@
 """Freeing space. A collected artifact loses its bulk, and keeps its number, records and ledger."""
 
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from math import inf
 from typing import Any
 
 from danlu import progress
@@ -12,10 +12,9 @@ from danlu.errors import InputError
 from danlu.formats.corpus import CACHE, DOCUMENTS, FETCHED, PERMUTATIONS
 from danlu.formats.model import FOLDER
 from danlu.lineage.graph import Graph
-from danlu.upkeep.activity import last_leases, leftovers, live, manifest_of
+from danlu.upkeep.activity import Activity, leftovers, manifest_of
 from danlu.upkeep.keeping import kept
 from danlu.workspace import Artifact, Workspace
-from danlu.workspace.leases import Lease
 from danlu.workspace.records import Amendment
 
 _BULK = {"corpus": DOCUMENTS, "tokens": "shards", "mix": "shards", "model": FOLDER,
@@ -43,18 +42,18 @@ def gc(
         raise InputError("`keep` and `idle_days` cannot be negative", fix="give 0 or more")
     data = (workspace.store / "data").sizes()
     # Leases before artifacts: a build that ends in between has committed by then.
-    running = live(last_leases(workspace))
+    running = (activity := Activity(workspace)).running
     artifacts, graph = workspace.artifacts(), Graph(workspace)
     whole = kept(graph, keep, {each for lease in running.values() for each in lease.inputs})
     items = [
         *_artifacts(workspace, [a for a in artifacts if a.manifest.fingerprint not in whole], data),
-        *_unfinished(workspace, artifacts, data, running, idle_days),
+        *_unfinished(workspace, artifacts, data, activity, idle_days),
         *(_cache(workspace) if cache and not running else ()),
     ]
     if cache and running:
         progress.say("The cache is left alone while a stage is running")
     if delete and items:
-        _require_none_began(workspace, running)
+        _require_none_began(workspace, activity)
         with progress.track("Deleting", len(items)) as bar:
             for item in items:
                 item.delete()
@@ -67,8 +66,8 @@ def gc(
     }
 
 
-def _require_none_began(workspace: Workspace, running: dict[str, Lease]) -> None:
-    if began := live(last_leases(workspace)).keys() - running.keys():
+def _require_none_began(workspace: Workspace, activity: Activity) -> None:
+    if began := activity.begun_since():
         cause = f"work on {min(began)} has just begun, so nothing was deleted"
         raise InputError(cause, workspace.store.url, "run the same command again")
 
@@ -97,15 +96,14 @@ def _unfinished(
     workspace: Workspace,
     artifacts: list[Artifact],
     data: dict[str, int],
-    running: dict[str, Lease],
+    activity: Activity,
     idle_days: float,
 ) -> Iterator[_Item]:
     done = {f"{each.ref.kind}/{each.manifest.fingerprint}" for each in artifacts}
-    found, leases = leftovers(workspace, data, artifacts), last_leases(workspace)
+    found, idle = leftovers(workspace, data, artifacts), activity.idle_seconds()
     for each in found:
-        idle = time.time() - (leases[each.work].expires if each.work in leases else 0)
-        is_abandoned = idle > (0 if each.work in done else idle_days * _DAY)
-        if is_abandoned and each.work not in running and not manifest_of(workspace, each):
+        is_abandoned = each.work in done or idle.get(each.work, inf) >= idle_days * _DAY
+        if is_abandoned and each.work not in activity.running and not manifest_of(workspace, each):
             remove = partial(workspace.store.remove, each.path)
             yield _Item("unfinished", each.path, each.size, remove)
 

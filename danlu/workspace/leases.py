@@ -1,15 +1,17 @@
 """Leases keep two runs from doing the same work at once, and lapse soon after a crash.
 
-Correctness never rests on one: if a stalled holder is overtaken, both finish and the
-create-only commit picks the winner.
+Machines' clocks differ, so a holder is known to be alive by watching it renew. What is built
+never rests on a lease: if a stalled holder is overtaken, both finish and the create-only commit
+picks the winner.
 """
 
 import os
 import socket
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from danlu import progress
 from danlu.workspace.records import Record
@@ -17,11 +19,30 @@ from danlu.workspace.store import Store
 
 LEASE_SECONDS = 8.0
 
+_LOOK_SECONDS = 0.25
+_GREATEST_SKEW = 86_400  # a lease that ran out longer ago than this is not worth watching
+
 
 class Lease(Record):
     holder: str
-    expires: float
+    expires: float  # by the holder's clock; it differs with each renewal
     inputs: list[str]  # fingerprints that must be kept while the work lasts
+    seconds: float = LEASE_SECONDS  # how long it lasts unrenewed; 0 once it is released
+    process: tuple[str, int] | None = None  # the holder's PID namespace, and its id there
+
+    @property
+    def is_over(self) -> bool:
+        """Whether that is certain without watching it."""
+        return not self.seconds or self._has_died() or time.time() - self.expires > _GREATEST_SKEW
+
+    def _has_died(self) -> bool:
+        if self.process is None or self.process[0] != _pid_namespace():
+            return False
+        try:
+            os.kill(self.process[1], 0)  # signal 0 only asks
+        except OSError as error:
+            return isinstance(error, ProcessLookupError)
+        return False
 
 
 class LeaseHeldError(Exception):
@@ -36,10 +57,16 @@ def leased(
 
     Without `queue` it waits out only a holder that has died: a renewal raises `LeaseHeldError`.
     """
+    namespace = _pid_namespace()
 
     def lasting(duration: float) -> bytes:
-        holder = f"process {os.getpid()} on {socket.gethostname()}"
-        return Lease(holder=holder, expires=time.time() + duration, inputs=list(inputs)).encode()
+        return Lease(
+            holder=f"process {os.getpid()} on {socket.gethostname()}",
+            expires=time.time() + duration,
+            inputs=list(inputs),
+            seconds=duration,
+            process=(namespace, os.getpid()) if namespace else None,
+        ).encode()
 
     while not folder.create(
         path := f"{_wait_until_free(folder, queue) + 1}.json", lasting(seconds)
@@ -48,7 +75,7 @@ def leased(
     released = threading.Event()
 
     def renew() -> None:
-        while not released.wait(seconds / 4):
+        while not released.wait(min(seconds, LEASE_SECONDS) / 4):
             with suppress(Exception):  # an outage must not end the renewals that follow it
                 folder.write(path, lasting(seconds))
 
@@ -63,17 +90,49 @@ def leased(
             folder.write(path, lasting(0))
 
 
+def read_leases(folder: Store, paths: Sequence[str]) -> dict[str, Lease]:
+    return {
+        path: Lease.model_validate_json(record)
+        for path, record in zip(paths, folder.each(folder.read, paths), strict=True)
+        if record  # a power cut can leave a renewal empty
+    }
+
+
+def renewed(folder: Store, leases: Mapping[str, Lease]) -> dict[str, Lease]:
+    """Watches leases, by path, until each is renewed or has lapsed, and returns the first kind."""
+    alive: dict[str, Lease] = {}
+    watched = 0.0  # only the pauses count: while the store is away, no holder can renew
+    while leases := {
+        path: lease
+        for path, lease in leases.items()
+        if path not in alive and watched < lease.seconds and not lease.is_over
+    }:
+        time.sleep(_LOOK_SECONDS)
+        watched += _LOOK_SECONDS
+        latest = read_leases(folder, list(leases))
+        alive |= {path: lease for path, lease in latest.items() if lease != leases[path]}
+    return {path: lease for path, lease in alive.items() if not lease.is_over}
+
+
 def _wait_until_free(folder: Store, queue: bool) -> int:
     """The number of the last lease, once it has lapsed."""
-    first: Lease | None = None
+    has_said = False
     while numbers := folder.numbers():
-        record = folder.read(f"{numbers[-1]}.json")  # a power cut can leave a renewal empty
-        if not record or (lease := Lease.model_validate_json(record)).expires <= time.time():
+        last = read_leases(folder, [path := f"{numbers[-1]}.json"])
+        if path in last and not last[path].is_over and not has_said:
+            progress.say(f"Waiting for {last[path].holder}, which holds the lease on this work")
+            has_said = True
+        if not renewed(folder, last):
             return numbers[-1]
-        if first is None:
-            progress.say(f"Waiting for {lease.holder}, which holds the lease on this work")
-            first = lease
-        elif lease != first and not queue:
-            raise LeaseHeldError(lease.holder)
-        time.sleep(0.25)
+        if not queue:
+            raise LeaseHeldError(last[path].holder)
     return 0
+
+
+def _pid_namespace() -> str | None:
+    """Equal for two processes only if they can see each other. None where that is not known."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{socket.gethostname()} {boot} {Path('/proc/self/ns/pid').readlink()}"
+    except OSError:
+        return None

@@ -4,10 +4,11 @@ from datetime import datetime
 
 from pydantic import Field
 
+from danlu.workspace import layout
 from danlu.workspace.records import Record, now
 from danlu.workspace.workspace import Workspace
 
-FOLDER = "purges"
+FOLDER = layout.PURGES
 
 
 class Trace(Record):

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from danlu import Workspace
-from danlu.upkeep.activity import last_leases, live
+from danlu.upkeep.activity import Activity
 from tests.command import RECIPE, danlu, write_decoys, write_project
 from tests.support import prose, write_jsonl
 from tests.system.serving import Serving, browser_page, wait_for
@@ -253,7 +253,7 @@ def test_a_purge_leaves_no_quotation_in_the_database_and_all_other_history(servi
     logged = serving.past_run("another", f"It said: {MARKUP}", "A page")
     runs = serving.post("/flow_runs/count")
     assert serving.stores("b.png")
-    wait_for(lambda: not live(last_leases(workspace)))
+    wait_for(lambda: not Activity(workspace).running)
     document = workspace.why(f"{MARKUP} 0")["documents"][0]["id"]
     ran = danlu("gc", "--purge", document, "--yes", "--json", cwd=serving.folder, **serving.access)
     assert ran.json["servers"] == [str(serving.folder / ".danlu-serve/prefect.db")]
@@ -300,7 +300,7 @@ def test_a_restart_keeps_the_runs_and_takes_up_the_one_that_it_stopped(serving, 
     with monkeypatch.context() as patch:
         patch.setattr("socket.gethostname", lambda: "another machine")
         workspace = Workspace(serving.folder / "workspace")
-        wait_for(lambda: not live(last_leases(workspace)))
+        wait_for(lambda: not Activity(workspace).running)
         assert "prefect.db" in workspace.purge("letter", delete=True)["out_of_reach"][0]
     assert serving.stores(letter[9:15])
     password = serving.password

@@ -1,6 +1,7 @@
 """Carrying a purge out, and saying what it could not reach."""
 
 import sqlite3
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +11,21 @@ from danlu.lineage.exposure import models_that_saw
 from danlu.lineage.graph import Graph
 from danlu.lineage.texts import stored_texts
 from danlu.lineage.why import histories_of, present, source_file
-from danlu.upkeep.activity import Leftover, last_leases, leftovers, live, manifest_of
+from danlu.upkeep.activity import Activity, Leftover, leftovers, manifest_of
 from danlu.upkeep.purge.database import blank_database
 from danlu.upkeep.purge.edits import Edit, edits_for
 from danlu.upkeep.purge.finding import Found, find
 from danlu.upkeep.purge.pages import Censor
 from danlu.upkeep.servers import DATABASE, state_folders
 from danlu.workspace import Checksum, Workspace, purges
-from danlu.workspace.node_cache import forget
+from danlu.workspace.leases import Lease
+from danlu.workspace.node_cache import cache_folder, drop_if_purged
 from danlu.workspace.records import Amendment
 
 _OUT_OF_REACH = (
     "any WARC file that a Reddit source names under `pages`",
     "the weights of the models that saw it, and the words that a tokenizer learnt from it",
-    "the node cache of any other machine that has read an S3 workspace (DANLU_CACHE)",
+    "the node cache of any other machine (DANLU_CACHE), until it next serves this workspace",
     "any other Prefect server, until it meets `danlu serve` or a purge with its PREFECT_API_URL",
     "exports, reports, messages to the webhook, backups, and old versions in a versioned bucket",
 )
@@ -35,15 +37,16 @@ _KNOWN_CACHES = ("corpus", "checksums", "evaluation", "model")
 def purge(
     workspace: Workspace, query: str, name: str | None = None, delete: bool = False
 ) -> dict[str, Any]:
-    if delete:
-        _require_idle(workspace)
+    if activity := Activity(workspace) if delete else None:
+        _require_idle(workspace, activity.running)
     data, graph = (workspace.store / "data").sizes(), Graph(workspace)
     found = find(graph, query.encode(errors="replace").decode().strip(), name)
     edits, unfinished = edits_for(graph, found), _unfinished(workspace, data)
-    if delete:
-        _require_idle(workspace)
+    if activity:
+        _require_idle(workspace, activity.begun_since())
         _record(workspace, found.record)
         _erase(workspace, edits, unfinished)
+        _tell_node_caches(workspace)
     databases, unreached = _blank_pages(workspace, delete)
     amended = {str(edit.amends[0]) for edit in edits if edit.amends}
     return {
@@ -59,8 +62,8 @@ def purge(
     }
 
 
-def _require_idle(workspace: Workspace) -> None:
-    for work, lease in live(last_leases(workspace)).items():
+def _require_idle(workspace: Workspace, running: dict[str, Lease]) -> None:
+    for work, lease in running.items():
         cause = f"{lease.holder} is working on {work}, and could store the text again"
         raise InputError(cause, workspace.store.url, "wait for it to end, or stop it")
 
@@ -87,7 +90,6 @@ def _erase(workspace: Workspace, edits: list[Edit], unfinished: list[Leftover]) 
                 if edit.amends:
                     _amend(workspace, edit, before, after)
                 store.write(edit.path, after) if after else store.remove(edit.path)
-                forget(Checksum.of(before))
             bar.advance()
     for each in unfinished:
         for path in filter(None, (manifest_of(workspace, each), each.path)):
@@ -98,6 +100,14 @@ def _erase(workspace: Workspace, edits: list[Edit], unfinished: list[Leftover]) 
     for top in ("data", "cache"):  # half-written files, which no listing shows
         for path in (store / top).sizes().keys() - set((store / top).walk()):
             store.remove(f"{top}/{path}")
+
+
+def _tell_node_caches(workspace: Workspace) -> None:
+    """The record is not enough: a node that has seen it may have fetched a shard not yet erased."""
+    if not workspace.store.is_local:
+        workspace.store.write(f"{purges.FOLDER}/{uuid.uuid4().hex[:8]}.done", b"done")
+        if cache_folder().is_dir():
+            drop_if_purged(workspace.store)
 
 
 def _blank_pages(workspace: Workspace, delete: bool) -> tuple[list[str], list[str]]:

@@ -1,13 +1,11 @@
 import json
-import threading
-import time
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from danlu import InputError, Workspace
 from danlu.workspace import Judgement, Manifest, Ref, Store
-from danlu.workspace.leases import Lease, leased
 from danlu.workspace.records import Finding
 
 
@@ -89,27 +87,7 @@ def test_a_newer_format_is_refused(tmp_path):
         Workspace(tmp_path)
 
 
-def test_a_lease_excludes_others_for_longer_than_its_term(tmp_path):
-    folder, events, holding = Store(str(tmp_path)), [], threading.Event()
-
-    def first():
-        with leased(folder, seconds=1):
-            holding.set()
-            time.sleep(1.6)
-            events.append("first done")
-
-    thread = threading.Thread(target=first)
-    thread.start()
-    holding.wait()
-    with leased(folder, seconds=1):
-        events.append("second began")
-    thread.join()
-    assert events == ["first done", "second began"]
-
-
-def test_the_lease_of_a_crashed_holder_lapses(tmp_path):
-    folder, expires = Store(str(tmp_path)), time.time() + 0.5
-    folder.create("1.json", Lease(holder="gone", expires=expires, inputs=[]).encode())
-    with leased(folder):
-        assert time.time() >= expires
-        assert folder.numbers() == [1, 2]
+def test_a_link_that_nfs_made_and_then_repeated_is_no_lost_race(tmp_path, monkeypatch):
+    link = os.link
+    monkeypatch.setattr(os, "link", lambda *paths: [link(*paths), link(*paths)])
+    assert [Store(str(tmp_path)).create("a.json", b"same") for _ in range(2)] == [True, False]

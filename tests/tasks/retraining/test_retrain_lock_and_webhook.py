@@ -85,7 +85,7 @@ def test_a_second_retrain_does_not_queue_behind_the_first(project):
 
 
 def test_the_lock_of_a_dead_retrain_lapses(project):
-    lease = Lease(holder="a dead process", expires=time.time() + 0.5, inputs=[])
+    lease = Lease(holder="a dead process", expires=time.time() + 0.5, inputs=[], seconds=0.5)
     project.workspace.store.write("leases/retrain/test/1.json", lease.encode())
     assert project.retrain().result == "nothing new"
 
