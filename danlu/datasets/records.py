@@ -1,14 +1,18 @@
-"""CSV, TSV, JSON Lines, JSON and Parquet, all read as named columns."""
+"""A task's file of records, in any format, held in memory as named columns."""
 
-import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from io import BytesIO
 from typing import Any
 
-from danlu.datasets.files import read_bytes, suffix_of
+from danlu.datasets.files import MAX_BYTES, read_bytes, suffix_of
 from danlu.errors import InputError, suggest
+from danlu.text import json_items
+from danlu.text.columnar import arrow_items, class_names, is_arrow, is_parquet, parquet_items
+from danlu.text.compression import BLOCK_BYTES, MAX_EXPANSION
 from danlu.text.decoding import decode, repair
-from danlu.text.tables import find_column, read_table
+from danlu.text.tables import Item, Table, find_column, read_table
+from danlu.text.workbooks import is_workbook, read_sheets
 
 
 @dataclass(frozen=True)
@@ -19,12 +23,16 @@ class Records:
     unit: str = "line"
     has_header: bool = True
     skipped: int = 0
+    sheets: Sequence[str] = ()  # of each record, in a workbook
+    unread_sheets: Sequence[str] = ()
+    class_names: dict[str, list[str]] = field(default_factory=dict)  # of `ClassLabel` columns
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def place(self, row: int) -> str:
-        return f"{self.location}, {self.unit} {self.numbers[row]}"
+        sheet = f", sheet {self.sheets[row]}" if self.sheets else ""
+        return f"{self.location}{sheet}, {self.unit} {self.numbers[row]}"
 
     def find(self, usual: Iterable[str]) -> str | None:
         """The first of these names that a column has, whatever its case and spaces."""
@@ -56,93 +64,83 @@ def as_text(value: Any) -> str:
 
 def read_records(location: str, usual_names: Iterable[str] = ()) -> Records:
     """The format is known by content. A row that holds a usual name is a table's header."""
-    data = read_bytes(location)
-    if data.startswith(b"PAR1"):
-        return _from_parquet(data, location)
+    data, suffix = read_bytes(location), suffix_of(location)
+    if is_workbook(data, suffix):
+        return _from_workbook(data, location, list(usual_names))
+    if is_binary_table(data, location):
+        read = parquet_items if is_parquet(data, suffix) else arrow_items
+        records = _gathered(read(BytesIO(data), location, MAX_EXPANSION), location)
+        return replace(records, class_names=class_names(data))
     return parse_records(decode(data, location), location, usual_names)
 
 
-def parse_records(text: str, location: str, usual_names: Iterable[str] = ()) -> Records:
-    if is_json(text, location):
-        records = _from_json(text, location)
-    else:
-        records = _from_table(text, location, usual_names)
-    if not records:
-        raise InputError("this file holds no examples", location)
-    return records
+def is_binary_table(data: bytes, location: str) -> bool:
+    """Whether these bytes are for `read_records` alone: Parquet, Arrow or a workbook."""
+    return any(is_a(data, suffix_of(location)) for is_a in (is_parquet, is_arrow, is_workbook))
 
 
 def is_json(text: str, location: str) -> bool:
-    start = "".join(text[:200].split())
-    named = suffix_of(location) in (".json", ".jsonl", ".ndjson")
-    return named or start.startswith(('{"', '[{"'))
+    return json_items.is_json(text[:BLOCK_BYTES], suffix_of(location))
 
 
-def _from_table(text: str, location: str, usual_names: Iterable[str]) -> Records:
-    delimiter = "," if suffix_of(location) == ".csv" else "\t"
-    table = read_table(text.split("\n"), usual_names, delimiter)
-    rows = [row for row in table.rows if row.cells != table.header]  # joined files repeat it
-    for row in rows:
-        if row.problem:
-            fix = "mend the row; a cell that holds the delimiter needs quotation marks around it"
-            raise InputError(row.problem, f"{location}, line {row.line}", fix)
-    columns: dict[str, list[Any]] = {}
-    for place, name in enumerate(table.header or [""] * table.width):
-        cells = [row.cells[place] for row in rows]
-        if name or any(cell.strip() for cell in cells):
-            columns[name if name and name not in columns else str(place + 1)] = cells
-    return Records(location, columns, [row.line for row in rows], has_header=bool(table.header))
+def parse_records(text: str, location: str, usual_names: Iterable[str] = ()) -> Records:
+    usual = list(usual_names)
+    if not is_json(text, location):
+        delimiter = "," if suffix_of(location) == ".csv" else "\t"
+        table = read_table(text.split("\n"), usual, delimiter)
+        return _from_tables([(table, list(table.items()))], location)
+    if json_items.is_json_lines(text[:BLOCK_BYTES], suffix_of(location)):
+        return _gathered(json_items.line_items(text.split("\n"), MAX_BYTES), location)
+
+    def is_record(value: dict[str, Any]) -> bool:
+        plain = [name for name, inner in value.items() if isinstance(inner, str)]
+        is_wrapper = any(isinstance(value.get(name), list) for name in ("data", "examples"))
+        return not is_wrapper and find_column(plain, usual or plain) is not None
+
+    blocks = (text[at : at + BLOCK_BYTES] for at in range(0, len(text), BLOCK_BYTES))
+    items = json_items.document_items(blocks, location, MAX_BYTES, is_record)
+    return _gathered((item for item in items if item.unit != json_items.ASIDE), location)
 
 
-def _from_json(text: str, location: str) -> Records:
-    try:
-        document = json.loads(text, strict=False)
-    except (ValueError, RecursionError) as error:
-        if not getattr(error, "msg", "").startswith("Extra data") and text.strip():
-            raise _not_json(error, location, getattr(error, "lineno", 1)) from None
-        return _from_json_lines(text, location)
-    if isinstance(document, dict):  # one record, or a wrapper such as SQuAD's
-        wrapped = document.get("data") or document.get("examples")
-        document = wrapped if isinstance(wrapped, list) else [document]
-    records = document if isinstance(document, list) else [document]
-    return _from_objects(dict(enumerate(records, 1)), location, "record")
+def _from_workbook(data: bytes, location: str, usual: list[str]) -> Records:
+    """Sheets that have the same columns are joined. One with no usual name yields to the others."""
+    tables = read_sheets(BytesIO(data), location, MAX_EXPANSION, usual)
+    sheets = [(table, items) for table in tables if (items := list(table.items()))]
+    named = [sheet for sheet in sheets if find_column(sheet[0].header or [], usual) is not None]
+    chosen = named or sheets
+    if len({frozenset(filter(None, table.header or table.names)) for table, _ in chosen}) > 1:
+        listed = ", ".join(f"`{table.sheet}`" for table, _ in chosen)
+        cause = f"the sheets {listed} have different columns, and any could hold the examples"
+        raise InputError(cause, location, "save the one that does as a file of its own")
+    read = [table.sheet for table, items in chosen for _ in items]
+    unread = [table.sheet for table, _ in sheets if table.sheet not in read]
+    records = _from_tables(chosen, location)
+    if len(chosen) > 1:
+        records.columns.setdefault("sheet", read)
+    return replace(records, unit="row", sheets=read, unread_sheets=unread)
 
 
-def _from_json_lines(text: str, location: str) -> Records:
-    objects = {}
-    for number, line in enumerate(text.split("\n"), 1):
-        try:
-            if line.strip():
-                objects[number] = json.loads(line, strict=False)
-        except (ValueError, RecursionError) as error:
-            raise _not_json(error, location, number) from None
-    return _from_objects(objects, location, "line")
+def _from_tables(tables: list[tuple[Table, list[Item]]], location: str) -> Records:
+    fix = "mend the row; a cell that holds the delimiter needs quotation marks around it"
+    records = _gathered((item for _, items in tables for item in items), location, fix)
+    header = tables[0][0].header or []
+    columns = {
+        name: cells
+        for name, cells in records.columns.items()
+        if name in header or any(map(as_text, cells))
+    }
+    return replace(records, columns=columns, has_header=bool(header))
 
 
-def _not_json(error: Exception, location: str, line: int) -> InputError:
-    cause = f"this is not valid JSON: {getattr(error, 'msg', error)}"
-    return InputError(cause, f"{location}, line {line}", "mend or remove the line")
-
-
-def _from_objects(objects: dict[int, Any], location: str, unit: str) -> Records:
-    for number, record in objects.items():
-        if not isinstance(record, dict):
-            cause = "an example must be a JSON object with named fields"
-            raise InputError(cause, f"{location}, {unit} {number}")
-    names = dict.fromkeys(name for record in objects.values() for name in record)
-    columns = {name: [record.get(name) for record in objects.values()] for name in names}
-    return Records(location, columns, list(objects), unit)
-
-
-def _from_parquet(data: bytes, location: str) -> Records:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        table = pq.ParquetFile(pa.BufferReader(data)).read()
-    except (pa.ArrowException, OSError) as error:
-        cause = f"the Parquet file is truncated or corrupt ({error})"
-        raise InputError(cause, location, "download or copy it again") from None
-    if not len(table):
+def _gathered(items: Iterable[Item], location: str, fix: str = "mend or remove it") -> Records:
+    """A task is scored on all of its examples, so one that cannot be read stops it."""
+    rows = list(items)
+    for item in rows:
+        if item.problem or not isinstance(item.fields, dict):
+            cause = item.problem or "an example must be a JSON object with named fields"
+            raise InputError(cause, f"{location}, {item.position}", fix)
+    if not rows:
         raise InputError("this file holds no examples", location)
-    return Records(location, table.to_pydict(), range(1, len(table) + 1), "row")
+    names = dict.fromkeys(name for item in rows for name in item.fields)
+    columns = {name: [item.fields.get(name) for item in rows] for name in names}
+    return Records(location, columns, [item.number for item in rows], rows[0].unit)

@@ -16,6 +16,8 @@ Format = Literal[
     "jsonl",
     "json",
     "parquet",
+    "arrow",
+    "excel",
     "csv",
     "tsv",
     "text",
@@ -39,7 +41,7 @@ class ReadingKeys(Section):
     format: Format = "auto"
     """Found from each file's name and content unless given."""
     encoding: str | None = None
-    """Such as `shift_jis`. UTF-8, UTF-16, GB18030, Big5 and Windows-1252 are found without it."""
+    """Such as `gb18030` or `koi8-r`. The usual ones are found without it."""
     layout: Layout = "auto"
     """In plain text, what one document is: the `file`, a `line`, or a `block` between blank
     lines."""

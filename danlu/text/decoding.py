@@ -7,15 +7,25 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from danlu.errors import InputError
-from danlu.text.charsets import detect_encoding, is_binary, is_mostly_utf8, marked_encoding
 
-SAMPLE_BYTES = 1 << 16
 SAMPLE_LINES = 500
 # Stands for bytes that could not be decoded. No valid text holds it, unlike U+FFFD.
 UNDECODABLE = "\udcff"
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_ASCII = bytes(range(128))
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+_ASCII = bytes(range(1, 128))
+_SAMPLE_BYTES = 1 << 14
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")
+_UNMARKED = ("ascii", "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", "gb18030")
+_NAMES = {  # the other candidates, as people know them
+    "big5hkscs": "Big5",
+    "cp932": "Shift-JIS",
+    "euc_jis_2004": "EUC-JP",
+    "cp949": "EUC-KR",
+    **{f"cp{page}": f"Windows-{page}" for page in (874, 1250, 1251, 1252, 1253, 1254, 1255)},
+}
+_LEAST_CONFIDENCE = 0.008  # chardet gives less to readings that are no language at all
 _MARKING = "danlu.mark"
 codecs.register_error(_MARKING, lambda error: (UNDECODABLE, error.end))
 
@@ -24,7 +34,7 @@ def decode(data: bytes, place: str, encoding: str | None = None) -> str:
     """A whole file as text. A stray byte becomes U+FFFD."""
     if encoding is None and is_binary(data):
         raise InputError("this is a binary file, not text", place, "save it as UTF-8 text")
-    return repair("".join(decode_blocks([data], place, encoding or encoding_of(data, place))))[0]
+    return repair("".join(decode_blocks([data], place, encoding)))[0]
 
 
 def decode_blocks(blocks: Iterable[bytes], place: str, encoding: str | None) -> Iterator[str]:
@@ -37,47 +47,50 @@ def decode_blocks(blocks: Iterable[bytes], place: str, encoding: str | None) -> 
 
 def _decoded(blocks: Iterator[bytes], place: str, declared: str | None) -> Iterator[str]:
     block = next(blocks, b"")
-    encoding = marked_encoding(block) or declared
-    guessed = encoding is None
-    if encoding is None:
-        # ASCII reads the same in every candidate, so the choice can wait for the first other byte.
-        while block and block.isascii():
-            yield block.decode("ascii")
-            block = next(blocks, b"")
-        block += next(blocks, b"")
-        encoding = encoding_of_lines(block, place)
-    decoder = codecs.getincrementaldecoder(encoding)(_MARKING)
-    for data in chain([block], blocks):
-        # The guess may have rested on one stray byte, early in a file of UTF-8.
-        if guessed and encoding != "utf-8" and is_mostly_utf8(data, at_least=3):
-            encoding, decoder = "utf-8", codecs.getincrementaldecoder("utf-8")(_MARKING)
-        yield decoder.decode(data)
+    # ASCII reads the same in every candidate, so the choice can wait for the first other byte.
+    while not declared and block and not block.lstrip(_ASCII):
+        yield block.decode("ascii")
+        block = next(blocks, b"")
+    block += next(blocks, b"")
+    decoder = codecs.getincrementaldecoder(encoding_of(block, place, declared))(_MARKING)
+    yield from map(decoder.decode, chain([block], blocks))
     yield decoder.decode(b"", final=True)
 
 
-def encoding_of(head: bytes, place: str) -> str:
-    """The encoding of a file that starts with these bytes."""
-    if encoding := marked_encoding(head):
-        return encoding
-    if head.isascii() or is_mostly_utf8(head):
-        return "utf-8"
-    sample = b"".join(line + b"\n" for line in _lines_beyond_ascii(head))
-    start = max(0, len(sample) - len(sample.lstrip(_ASCII)) - 1)  # a line may be very long
-    return detect_encoding(sample[start : start + SAMPLE_BYTES], place)
+def encoding_of(head: bytes, place: str, declared: str | None = None) -> str:
+    """Of a file that starts with these bytes. A byte-order mark wins over `declared`."""
+    found, confidence = _detect(head)
+    if declared and found not in _MARKED:
+        return declared
+    if confidence < _LEAST_CONFIDENCE and not head.isascii():
+        fix = "save the file as UTF-8, or give its source an `encoding`, such as `utf-8`"
+        raise InputError("cannot tell the encoding, or some bytes are not in it", place, fix)
+    return "utf-8" if found in (None, "ascii") else str(found)
 
 
-def encoding_of_lines(head: bytes, place: str) -> str:
-    """The same for a file of records, in which a few lines of rubbish spoil only themselves."""
-    try:
-        return encoding_of(head, place)
-    except InputError:
-        if 3 * len(_lines_beyond_ascii(head)) > head.count(b"\n"):
-            raise
-        return "utf-8"
+def _detect(head: bytes) -> tuple[str | None, float]:
+    import chardet
+
+    start = max(0, len(head) - len(head.lstrip(_ASCII)) - 512)  # where the evidence begins
+    found = chardet.detect(
+        head[start : start + _SAMPLE_BYTES],
+        include_encodings=[*_MARKED, *_UNMARKED, *_NAMES],
+        no_match_encoding="utf-8",
+        prefer_superset=False,  # they are all listed, and ASCII would become Windows-1252
+        compat_names=False,
+    )
+    return found["encoding"], found["confidence"]
 
 
-def _lines_beyond_ascii(head: bytes) -> list[bytes]:
-    return [line for line in head.split(b"\n") if not line.isascii()]
+def is_binary(head: bytes) -> bool:
+    head = head[:8192]
+    has_controls = len(_CONTROL.findall(head)) > 2 + len(head) // 25
+    return has_controls and not str(_detect(head)[0]).startswith(("utf-16", "utf-32"))
+
+
+def display_name(encoding: str) -> str:
+    name = codecs.lookup(encoding).name
+    return _NAMES.get(name, name.removesuffix("-sig").upper())
 
 
 def repair(text: str) -> tuple[str, int]:

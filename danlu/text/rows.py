@@ -10,7 +10,6 @@ from danlu.text.decoding import SAMPLE_LINES
 
 MISPLACED_QUOTE = "a quotation mark is misplaced"
 UNCLOSED_QUOTE = "a quotation mark is never closed"
-TOO_LARGE = "the row is larger than the limit on a record's size"
 
 csv.field_size_limit(2**31 - 1)  # rows are bounded here instead
 
@@ -23,6 +22,10 @@ class Row(NamedTuple):
     problem: str | None = None  # why its cells cannot be trusted
 
 
+def too_large(limit: int) -> str:
+    return f"larger than the limit of {limit:,} bytes; raise `max_record_bytes`"
+
+
 def split_rows(
     lines: Iterable[str | None], delimiter: str, quoted: bool, max_length: int
 ) -> Iterator[Row]:
@@ -30,7 +33,7 @@ def split_rows(
     ahead = _Lines(lines)
     for number, line in ahead:
         if line is None:
-            row = Row(number, [], TOO_LARGE)
+            row = Row(number, [], too_large(max_length))
         elif quoted and '"' in line:
             row = _quoted_row(number, line, ahead, delimiter, max_length)
         else:
@@ -97,7 +100,7 @@ def _quoted_row(number: int, first: str, ahead: _Lines, delimiter: str, max_leng
         unclosed = taken or "end of data" in str(error)
     if length > max_length and not _look_like_rows(taken, delimiter):
         _skip_rest_of_cell([first, *(line for _, line in taken)], ahead)
-        return Row(number, [], TOO_LARGE)
+        return Row(number, [], too_large(max_length))
     ahead.put_back(taken)
     return Row(number, cells, UNCLOSED_QUOTE if unclosed else MISPLACED_QUOTE)
 

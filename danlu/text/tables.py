@@ -5,24 +5,53 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import Any, NamedTuple
 
 from danlu.text.decoding import first_lines
 from danlu.text.rows import MISPLACED_QUOTE, Row, is_quoted, split_rows
 
 DELIMITERS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
-_SAMPLE_ROWS = 100
+_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 100, 50_000
 _MAX_TITLE_ROWS = 12
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 _HEADING = re.compile(r"#?\d? ?[^\W\d][\w .:#%?/()（）\[\]-]{0,58}(?<![.])|#")
 
 
+class Item(NamedTuple):
+    """One record of a file, in whatever format."""
+
+    unit: str  # what `number` counts, from 1: lines, rows or items
+    number: int
+    fields: Any  # by name, unless JSON holds something else there
+    problem: str | None = None  # why it cannot be read
+
+    @property
+    def position(self) -> str:
+        return f"{self.unit} {self.number}"
+
+
 @dataclass(frozen=True)
 class Table:
-    delimiter: str
     header: list[str] | None
     width: int
-    sample: list[list[str]]  # the cells of the first rows
-    rows: Iterator[Row]  # all of them, padded to the width; no title, header or blank row
+    rows: Iterator[Row]  # padded to the width; no title, header or blank row
+    delimiter: str = ""
+    sheet: str = ""
+
+    @property
+    def names(self) -> list[str]:
+        """A column whose name is missing or taken goes by its number."""
+        header = self.header or [""] * self.width
+        return [
+            name if name and header.index(name) == place else str(place + 1)
+            for place, name in enumerate(header)
+        ]
+
+    def items(self) -> Iterator[Item]:
+        names, unit = self.names, f"sheet {self.sheet}, row" if self.sheet else "line"
+        for line, cells, problem in self.rows:
+            if cells != self.header:  # as where files were joined end to end
+                yield Item(unit, line, dict(zip(names, cells, strict=False)), problem)
 
 
 def plain_name(name: str) -> str:
@@ -58,7 +87,7 @@ def read_table(
     if head and (declared := re.fullmatch(r"sep=(.)\s*", head[0] or "")):  # Excel's own hint
         head[0], delimiter = "", declared[1]
     else:
-        delimiter = max(DELIMITERS, key=lambda d: (_fit(head, d, usual), d == delimiter))
+        delimiter = _delimiter_of(head, usual, delimiter)
     quoted = is_quoted(head, delimiter)
     first = list(islice(split_rows(head, delimiter, quoted, max_row_length), _SAMPLE_ROWS))
     start, header = _find_header(first, usual)
@@ -68,25 +97,33 @@ def read_table(
     if header and any(row.line == start - 1 and _is_spaced(row) for row in first):
         rows = (row._replace(cells=[cell.lstrip(" ") for cell in row.cells]) for row in rows)
     fitted = (_fitted(row, width) for row in rows if row.line >= start)
-    sample = list(islice(fitted, _SAMPLE_ROWS))
-    cells = [row.cells for row in sample if not row.problem]
-    return Table(delimiter, header, width, cells, chain(sample, fitted))
+    return Table(header, width, fitted, delimiter)
 
 
-def _fit(head: list[str | None], delimiter: str, usual: set[str]) -> tuple[bool, float]:
-    """Whether a delimiter gives a header, and how evenly it splits the rows."""
-    rows = list(
-        islice(split_rows(head, delimiter, is_quoted(head, delimiter), 10**6), _SAMPLE_ROWS)
-    )
-    named = _named_header(rows, usual)
-    width = _usual_width(rows) if named is None else len(rows[named].cells)
-    if named is not None and width == 1:
-        return True, 0
-    even = [row.cells for row in rows if len(row.cells) == width > 1 and not row.problem]
-    # In prose a comma has a space after it.
-    spaced = sum(cells[1].startswith(" ") for cells in even) if delimiter != "\t" else 0
-    share = (len(even) - spaced / 2) / len(rows) if rows else 0
-    return named is not None, share
+def table_of(rows: Iterator[Row], usual_names: Iterable[str], sheet: str) -> Table:
+    """The same for a sheet, whose cells are apart already."""
+    first = list(islice(rows, _SAMPLE_ROWS))
+    start, header = _find_header(first, set(map(plain_name, usual_names))) if first else (0, None)
+    data = (row for row in chain(first, rows) if row.line >= start)
+    return Table(header, _usual_width(first), data, sheet=sheet)
+
+
+def _delimiter_of(head: list[str | None], usual: set[str], default: str) -> str:
+    """CleverCSV's choice, among the delimiters that give a header if any does."""
+    from clevercsv import Sniffer
+
+    def names_in_header(delimiter: str) -> int:
+        rows = list(islice(split_rows(head, delimiter, True, 10**6), _MAX_TITLE_ROWS))
+        place = _named_header(rows, usual)
+        return 0 if place is None else min(len(rows[place].cells), 2)
+
+    widths = {delimiter: names_in_header(delimiter) for delimiter in DELIMITERS}
+    choices = [delimiter for delimiter, width in widths.items() if width == max(widths.values())]
+    if len(choices) == 1:
+        return choices[0]
+    sample = "\n".join(filter(None, head[:_SAMPLE_ROWS]))
+    dialect = Sniffer().detect(sample[:_SAMPLE_CHARACTERS], delimiters=choices)
+    return (dialect and dialect.delimiter) or default
 
 
 def _usual_width(rows: list[Row]) -> int:

@@ -1,17 +1,21 @@
 """Which reader an entry needs, if any."""
 
 from danlu.errors import InputError
+from danlu.text.json_items import objects_in
 from danlu.text.tables import find_column, read_table
 from tasks.corpus.readers.entries import Entry
 from tasks.corpus.readers.formats.gutenberg import GutenbergReader
 from tasks.corpus.readers.formats.html import HtmlReader
-from tasks.corpus.readers.formats.json_array import JsonReader
-from tasks.corpus.readers.formats.json_lines import JsonLinesReader, objects_in
+from tasks.corpus.readers.formats.json_records import JsonLinesReader, JsonReader
 from tasks.corpus.readers.formats.markdown import MarkdownReader
 from tasks.corpus.readers.formats.mediawiki import MediaWikiReader
-from tasks.corpus.readers.formats.parquet import ParquetReader
 from tasks.corpus.readers.formats.reuters import ReutersReader
-from tasks.corpus.readers.formats.table import TableReader
+from tasks.corpus.readers.formats.table import (
+    ArrowReader,
+    ParquetReader,
+    TableReader,
+    WorkbookReader,
+)
 from tasks.corpus.readers.formats.text import TextReader
 from tasks.corpus.readers.formats.warc import WarcReader, WetReader
 from tasks.corpus.readers.formats.wikiextractor import WikiExtractorReader
@@ -22,6 +26,8 @@ from tasks.corpus.readers.screening import binary_refusal, screen, screen_plain_
 # The first that recognises an entry reads it, so the more particular come first.
 READERS: tuple[type[Reader], ...] = (
     ParquetReader,
+    ArrowReader,
+    WorkbookReader,
     WetReader,
     WarcReader,
     HtmlReader,

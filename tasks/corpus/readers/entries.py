@@ -15,7 +15,6 @@ from typing import IO
 
 from danlu.errors import InputError
 from danlu.recipe.sources import Source
-from danlu.text.charsets import is_binary, marked_encoding
 from danlu.text.compression import (
     BLOCK_BYTES,
     Stream,
@@ -28,7 +27,7 @@ from danlu.text.compression import (
 from danlu.text.decoding import (
     decode_blocks,
     encoding_of,
-    encoding_of_lines,
+    is_binary,
     is_longer,
     split_lines,
 )
@@ -81,8 +80,7 @@ class Entry:
 
     @cached_property
     def encoding(self) -> str:
-        declared = self.source.encoding
-        return marked_encoding(self.head) or declared or encoding_of_lines(self.head, self.place)
+        return encoding_of(self.head, self.place, self.source.encoding)
 
     @cached_property
     def sample(self) -> str:

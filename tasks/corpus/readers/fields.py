@@ -1,31 +1,39 @@
 """Where the text, id, URL and date are in records that have named fields."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import chain
 from typing import Any, Self
 
 from danlu.errors import InputError, suggest
 from danlu.recipe.sources import Source
-from danlu.text.tables import find_column
+from danlu.text.rows import too_large
+from danlu.text.tables import Item, find_column
 from tasks.corpus.readers.entries import Entry
 from tasks.corpus.readers.guesses import Guess
 from tasks.corpus.readers.phrases import phrases_of
-from tasks.corpus.readers.reader import NotDataError, Reader, bad_record
+from tasks.corpus.readers.reader import NotDataError, NoWritingError, Reader, bad_record
+from tasks.corpus.readers.text_field import (
+    TEXT_NAMES,
+    Fields,
+    guess_text_field,
+    is_html,
+    leaves,
+    text_of,
+    without_tags,
+)
 from tasks.corpus.records import Record
-
-Fields = Mapping[str, Any]
 
 # In order of preference. Case, spaces and underscores make no difference.
 USUAL_NAMES = {
-    "text": "text content body article document maintext article_body full_text raw_content "
-    "contents passage context story sentence review 正文 内容 內容 文本 全文",
+    "text": TEXT_NAMES,
     "id": "id doc_id document_id article_id uid uuid guid 编号 編號",
     "url": "url uri link source_url meta.url metadata.url 链接 网址 連結 網址",
     "date": "date published date_publish date_published publish_date published_at pub_date "
     "timestamp created_at created datetime time meta.date metadata.date 日期 发布时间 时间 時間",
 }
-_PROSE_BYTES = 25  # the least that a field of text holds on average
+_SAMPLE_ITEMS, _SAMPLE_CHARACTERS = 200, 10**6
 
 
 @dataclass(frozen=True)
@@ -39,45 +47,58 @@ class Schema:
     date: str | None
     bare: bool  # the file holds strings, not objects
     spans: dict[str, str]  # the field of each kind of phrase that the source supplies
+    guess: Guess | None
 
     @classmethod
-    def of(cls, sample: Sequence[Fields], entry: Entry) -> Self:
-        source = entry.source
+    def of(cls, items: Sequence[Item], entry: Entry, named: bool = True) -> Self:
+        sample = [
+            item.fields for item in items if isinstance(item.fields, dict) and not item.problem
+        ]
+        source, guess = entry.source, guess_text_field(sample, named)
         names = tuple(dict.fromkeys(name for fields in sample for name in _paths(fields)))
         found = {role: _find(names, names_for(source, role)) for role in USUAL_NAMES}
+        if not source.text_field and sample:
+            found["text"] = guess.likely[0] if guess else None
+        if sample and not guess and not found["text"] and _is_open_or_guessed(source):
+            cause = f"no field holds text; the fields are {_listed(names)}"
+            fix = "name it with `text_field`, or leave this file out of the source's path"
+            # Short writing, such as titles, is lost with the file. Numbers are not.
+            writing = any(" " in str(value).strip() for f in sample for value in f.values())
+            raise (NotDataError if writing else NoWritingError)(cause, entry.place, fix)
         for role, name in found.items():
             given = getattr(source, f"{role}_field")
             if sample and name is None and (given or _selects_by(source, role)):
                 raise _missing(role, given, names, entry.place)
-        text = found.pop("text") or source.text_field or _only_prose(sample, names, entry.place)
-        return cls(
-            source,
-            text,
-            found["id"],
-            found["url"],
-            found["date"],
-            not sample,
-            _span_fields(names, entry),
-        )
+        if guess and source.text_field and found["text"] in guess.allowed:  # however it is spelt
+            guess = replace(guess, possible=(*guess.possible, source.text_field))
+        text, spans = found["text"] or source.text_field or "text", _span_fields(names, entry)
+        return cls(source, text, found["id"], found["url"], found["date"], not sample, spans, guess)
 
-    def record(self, position: str, fields: Any) -> Record:
+    def record(self, item: Item) -> Record:
+        position, fields, limit = item.position, item.fields, self.source.max_record_bytes
+        if item.problem:
+            size = limit if item.problem == too_large(limit) else None
+            return bad_record(position, item.problem, size)
         if not isinstance(fields, dict):
             if self.bare and isinstance(fields, str):
                 return Record(position, fields)
             return bad_record(position, "it is not an object with fields")
         text = fields.get(self.text)
         if type(text) is not str:
-            text = self._elsewhere(fields, "text")
+            text = text_of(self.elsewhere(fields, "text"))
         record = Record(
             position,
-            text,
+            without_tags(text) if text and is_html(self.text) else text or "",
             self._label(fields, "id", self.id),
             self._label(fields, "url", self.url),
             self._label(fields, "date", self.date),
         )
-        if type(text) is not str:
-            record = self._without_plain_text(record)
-        return self._with_phrases(record, fields) if self.spans and not record.reason else record
+        if text is None:
+            missing = self.elsewhere(fields, "text") is None
+            note = f"`{self.text}` is " + ("missing" if missing else "not text")
+            size = 0 if missing and self.text in fields else None  # nothing is lost with a null
+            return replace(bad_record(position, note, size), id=record.id, url=record.url)
+        return self._with_phrases(record, fields) if self.spans else record
 
     def _with_phrases(self, record: Record, fields: Fields) -> Record:
         record.details = {}
@@ -91,43 +112,47 @@ class Schema:
     def _label(self, fields: Fields, role: str, name: str | None) -> str | None:
         if name is None:
             return None
-        value = fields[name] if name in fields else self._elsewhere(fields, role)
+        value = fields[name] if name in fields else self.elsewhere(fields, role)
         if type(value) is str:
             return value.strip() or None
         if isinstance(value, float):  # pandas turns whole numbers into these, and gaps into NaN
             return None if value != value else str(value).removesuffix(".0")
         return None if value is None else str(value)
 
-    def _elsewhere(self, fields: Fields, role: str) -> Any:
-        name = _find(tuple(_paths(fields)), (getattr(self, role), *names_for(self.source, role)))
+    def elsewhere(self, fields: Fields, role: str) -> Any:
+        """The value of a field that is nested, or that this record names otherwise."""
+        name = _find(_paths(fields), (getattr(self, role), *names_for(self.source, role)))
         return None if name is None else _at(fields, name)
-
-    def _without_plain_text(self, record: Record) -> Record:
-        value: Any = record.text
-        if isinstance(value, bytes):  # older writers of Parquet do not mark their strings
-            record.text = value.decode("utf-8", "surrogateescape")
-            return record
-        if isinstance(value, list) and all(isinstance(item, str) for item in value):
-            record.text = "\n".join(value)
-            return record
-        note = f"`{self.text}` is " + ("missing" if value is None else "not text")
-        bad = bad_record(record.position, note)
-        bad.id, bad.url = record.id, record.url
-        return bad
 
 
 class FieldReader(Reader):
     """A reader of records that have named fields."""
 
-    schema: Schema
+    def start(self, items: Iterator[Item], named: bool = True) -> None:
+        """Finds the fields in the first of the items."""
+        first = first_items(items)
+        self.items, self.schema = chain(first, items), Schema.of(first, self.entry, named)
+
+    def records(self) -> Iterator[Record]:
+        return map(self.schema.record, self.items)
 
     def choices(self) -> list[str]:
         name = self.schema.text
         return [f"text in column {name}" if name.isdecimal() else f"text in `{name}`"]
 
     def guesses(self) -> list[Guess]:
-        name = self.schema.text
-        return [Guess("text_field", (name,), evidence=f"`{name}` holds the writing", named=True)]
+        return [self.schema.guess] if self.schema.guess else []
+
+
+def first_items(items: Iterator[Item]) -> list[Item]:
+    """Takes enough to know the fields by, and fewer if they are long."""
+    taken, length = [], 0
+    for item in items:
+        taken.append(item)
+        length += len(str(item.fields))
+        if len(taken) == _SAMPLE_ITEMS or (length > _SAMPLE_CHARACTERS and len(taken) > 2):
+            break
+    return taken
 
 
 def all_names(source: Source) -> list[str]:
@@ -135,9 +160,10 @@ def all_names(source: Source) -> list[str]:
 
 
 def has_text(fields: Any, source: Source) -> bool:
-    return isinstance(fields, dict) and bool(
-        _find(tuple(_paths(fields)), names_for(source, "text"))
-    )
+    """Whether this is a record, rather than an object around records."""
+    name = isinstance(fields, dict) and _find(_paths(fields), names_for(source, "text"))
+    value = _at(fields, name) if name else []
+    return bool(name) and (not isinstance(value, list) or text_of(value) is not None)
 
 
 def names_for(source: Source, role: str) -> tuple[str, ...]:
@@ -169,12 +195,12 @@ def _selects_by(source: Source, role: str) -> bool:
     return any(keys.get(role, ()))
 
 
-def _paths(fields: Fields, depth: int = 3) -> Iterable[str]:
-    for name, value in fields.items():
-        if isinstance(value, dict) and depth:
-            yield from (f"{name}.{inner}" for inner in _paths(value, depth - 1))
-        else:
-            yield name
+def _is_open_or_guessed(source: Source) -> bool:
+    return not source.text_field or "text_field" in source.guessed
+
+
+def _paths(fields: Fields) -> tuple[str, ...]:
+    return tuple(path for path, _ in leaves(fields))
 
 
 @lru_cache(maxsize=64)
@@ -183,28 +209,6 @@ def _find(names: tuple[str, ...], wanted: tuple[str, ...]) -> str | None:
     if place is None and wanted[0].isdecimal() and 0 < int(wanted[0]) <= len(names):
         place = int(wanted[0]) - 1
     return None if place is None else names[place]
-
-
-def _only_prose(sample: Sequence[Fields], names: Sequence[str], place: str) -> str:
-    """With no usual name to go by: the one field that holds most of the writing."""
-    if not sample:
-        return "text"
-    sizes = {name: sum(_prose_bytes(fields.get(name)) for fields in sample) for name in names}
-    ranked = sorted(names, key=sizes.__getitem__, reverse=True)
-    fix = "name it with `text_field`, or leave this file out of the source's path"
-    if not ranked or sizes[ranked[0]] < _PROSE_BYTES * len(sample):
-        raise NotDataError(f"no field holds text; the fields are {_listed(names)}", place, fix)
-    rivals = [name for name in ranked if 3 * sizes[name] > sizes[ranked[0]]]
-    if len(rivals) > 1:
-        raise InputError(f"the text could be in any of {_listed(rivals)}", place, fix)
-    return ranked[0]
-
-
-def _prose_bytes(value: Any) -> int:
-    if isinstance(value, list):
-        return sum(_prose_bytes(item) for item in value if isinstance(item, str))
-    is_prose = isinstance(value, str) and (" " in value.strip() or not value.isascii())
-    return len(value.encode("utf-8", "replace")) if is_prose else 0
 
 
 def _missing(role: str, given: str | None, names: Sequence[str], place: str) -> InputError:

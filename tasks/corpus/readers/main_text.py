@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any
 
 from danlu.errors import InputError
-from danlu.text.charsets import marked_encoding
 from danlu.text.decoding import decode_blocks, encoding_of, repair
 
 _CHARSET = re.compile(rb"""(?:charset|<\?xml[^>]*encoding)\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
@@ -35,15 +34,13 @@ def decode_page(page: bytes, content_type: str = "") -> str:
 
 
 def _page_encoding(page: bytes, content_type: str) -> str:
-    if encoding := marked_encoding(page):
-        return encoding
     declared = _declared_encoding(content_type.encode(errors="ignore") + b" " + page[:8192])
     try:
         detected = encoding_of(page, "")
     except InputError:
         return declared or "utf-8"
     # A page that was saved again as UTF-8 still declares what it was before.
-    return detected if detected == "utf-8" and not page.isascii() else declared or detected
+    return detected if detected.startswith("utf") and not page.isascii() else declared or detected
 
 
 def _declared_encoding(head: bytes) -> str | None:

@@ -2,17 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain, count, islice
+from itertools import chain, islice
 from typing import Any
 
 from danlu.errors import InputError
 from danlu.recipe.sources import Source
-from danlu.text.tables import find_column, read_table
+from danlu.text.json_items import document_items, line_items, objects_in
+from danlu.text.tables import Item, find_column, read_table
 from tasks.corpus.readers.entries import Entry, entries_of
-from tasks.corpus.readers.formats.json_lines import objects_in, parse_line
-from tasks.corpus.readers.json_scanner import JsonScanner
 from tasks.corpus.readers.naming import is_paperwork
-from tasks.corpus.readers.reader import oversized_note
 
 Fields = dict[str, Any]
 Rows = Iterator[tuple[str, Fields | ValueError]]  # by position
@@ -47,34 +45,20 @@ def rows_of(entry: Entry) -> Rows:
         raise _not_submissions(entry, "it is not text")
     if entry.fits_in_head and not entry.sample.strip():
         return iter(())
+    limit = entry.source.max_record_bytes
     if _JSON_ARRAY.match(entry.sample):
-        return _named_as_in_dumps(_json_items(entry), entry)
-    if entry.sample.lstrip().startswith("{") or objects_in(entry.sample_lines[:20]):
-        return _named_as_in_dumps(_json_lines(entry), entry)
-    return _csv_rows(entry)
+        items = document_items(entry.blocks(), entry.place, limit, lambda value: True)
+    elif entry.sample.lstrip().startswith("{") or objects_in(entry.sample_lines[:20]):
+        items = line_items(entry.lines(), limit)
+    else:
+        return _csv_rows(entry)
+    return _named_as_in_dumps(((item.position, _as_fields(item)) for item in items), entry)
 
 
-def _json_lines(entry: Entry) -> Rows:
-    for number, line in enumerate(entry.lines(), 1):
-        if line is None:
-            yield f"line {number}", ValueError(oversized_note(entry.source.max_record_bytes))
-        elif line := line.strip("\0 \t\r"):  # some dumps are padded with NULs
-            try:
-                yield f"line {number}", _as_fields(parse_line(line))
-            except ValueError as error:
-                yield f"line {number}", error
-
-
-def _json_items(entry: Entry) -> Rows:
-    scanner = JsonScanner(entry, entry.blocks())
-    numbers = count(1)
-    while scanner.next_mark():
-        for _ in scanner.members("]"):
-            yield f"item {next(numbers)}", _as_fields(scanner.value())
-
-
-def _as_fields(value: Any) -> Fields | ValueError:
-    return value if isinstance(value, dict) else ValueError("it is not a JSON object")
+def _as_fields(item: Item) -> Fields | ValueError:
+    if isinstance(item.fields, dict):
+        return item.fields
+    return ValueError(item.problem or "it is not a JSON object")
 
 
 def _named_as_in_dumps(rows: Rows, entry: Entry) -> Rows:

@@ -302,7 +302,7 @@ def test_answers_are_found_where_their_starts_are_off(tmp_path):
 @pytest.mark.parametrize(
     ("content", "told"),
     [
-        (squad({"question": "Where?", "answers": []})[:-5], "not valid JSON"),
+        (squad({"question": "Where?", "answers": []})[:-5], "truncated or invalid"),
         (squad({"answers": []}), "`question` is missing or empty\n.*article 1, paragraph 1"),
         (squad({"question": "Where?", "answers": [{"answer_start": 3}]}), "has no `text`"),
         (squad({"question": "Where?"}), "no question here has an answer"),

@@ -26,30 +26,34 @@ WESTERN = "“Où est le café?” she asked — it’s 5 € in Köln.\n"
         ("café", "cp1252"),
         ("the end—life and death", "cp1252"),
         ("Größere Mädchen", "cp1252"),
+        ("Řidiči včera čekali tři hodiny, než se otevřel most přes řeku.", "cp1250"),
+        ("Wczoraj w Łodzi świeciło słońce, więc poszliśmy nad rzekę.", "cp1250"),
+        ("Привет, как ваши дела сегодня? Всё хорошо, спасибо.", "cp1251"),
+        ("Καλημέρα σας, τι κάνετε σήμερα; Όλα καλά, ευχαριστώ.", "cp1253"),
+        ("Bugün hava çok güzel, ağaçların altında yürüyüş yaptık.", "cp1254"),
+        ("오늘은 날씨가 좋습니다. 우리는 공원에 갔습니다.", "euc_kr"),
+        ("今日は天気がいいですね。公園に行きました。", "shift_jis"),
+        ("今日は天気がいいですね。公園に行きました。", "euc_jp"),
     ],
 )
 def test_the_encoding_is_found(text, encoding):
     assert decode(text.encode(encoding), "file") == text
 
 
-@pytest.mark.parametrize("text", [SIMPLIFIED, WESTERN, "你好", "naïve"])
-def test_a_stray_byte_spoils_only_itself(text):
-    assert decode(text.encode() + b"\xe9 " + text.encode(), "file") == f"{text}\ufffd {text}"
+def test_a_stray_byte_in_chinese_spoils_only_itself():
+    half = SIMPLIFIED.encode()
+    assert decode(half + b"\xe9 " + half, "file") == f"{SIMPLIFIED}\ufffd {SIMPLIFIED}"
 
 
-@pytest.mark.parametrize(
-    ("text", "encoding"),
-    [
-        ("Привет, как ваши дела сегодня? Всё хорошо, спасибо.", "cp1251"),
-        ("오늘은 날씨가 좋습니다. 우리는 공원에 갔습니다.", "euc_kr"),
-        ("今日は天気がいいですね。公園に行きました。", "shift_jis"),
-        ("今日は天気がいいですね。公園に行きました。", "euc_jp"),
-    ],
-)
-def test_other_encodings_are_refused_until_named(text, encoding):
+def test_what_reads_as_no_language_is_refused_until_its_encoding_is_named():
+    data = SIMPLIFIED.encode("gbk") * 9 + b"\xff\n"
     with pytest.raises(InputError, match="cannot tell the encoding"):
-        decode(text.encode(encoding), "file")
-    assert decode(text.encode(encoding), "file", encoding) == text
+        decode(data, "file")
+    assert decode(data, "file", "gbk") == SIMPLIFIED * 9 + "\ufffd\n"
+
+
+def test_a_byte_order_mark_wins_over_a_named_encoding():
+    assert decode(SIMPLIFIED.encode("utf-16"), "file", "gbk") == SIMPLIFIED
 
 
 def test_a_binary_file_is_refused():

@@ -1,12 +1,16 @@
-"""CSV and TSV, a row a document."""
+"""CSV, TSV, workbooks, Parquet and Arrow, a row a document."""
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
-from danlu.text.tables import DELIMITERS, find_column, read_table
+from danlu.text.columnar import arrow_items, is_arrow, is_parquet, parquet_items
+from danlu.text.tables import DELIMITERS, Item, find_column, read_table
+from danlu.text.workbooks import is_workbook, read_sheets
+from tasks.corpus.readers.census import writing_bytes
 from tasks.corpus.readers.entries import Entry
-from tasks.corpus.readers.fields import FieldReader, Schema, all_names, names_for
-from tasks.corpus.readers.reader import bad_record
+from tasks.corpus.readers.fields import FieldReader, Schema, all_names, first_items, names_for
+from tasks.corpus.readers.reader import NOT_TEXT, UNREAD
 from tasks.corpus.records import Record
 
 
@@ -16,7 +20,7 @@ class TableReader(FieldReader):
 
     @classmethod
     def recognises(cls, entry: Entry) -> bool:
-        if entry.suffix in (".csv", ".tsv", ".tab"):
+        if entry.suffix in (".csv", ".tsv", ".tab", ".xls"):
             return not entry.is_binary
         # Under another name, as Excel's "Unicode text" is, only a header gives it away.
         wanted = names_for(entry.source, "text")
@@ -28,16 +32,15 @@ class TableReader(FieldReader):
         if find_column(header, wanted) is None:
             return False
         usual = [name for name in header if find_column([name], all_names(entry.source)) == 0]
-        full = [cells for cells in table.sample if any(cells[1:])]
-        return len(usual) > 1 or len(full) > 0.7 * len(table.sample)
+        full = [any(row.cells[1:]) for row in islice(table.rows, 100) if not row.problem]
+        return len(usual) > 1 or sum(full) > 0.7 * len(full)
 
     def __init__(self, entry: Entry) -> None:
         super().__init__(entry)
         usual = "\t" if "tsv" in (entry.suffix[1:], self.source.format) else ","
         limit = self.source.max_record_bytes
         self._table = read_table(entry.lines(), all_names(self.source), usual, limit)
-        self._names = _distinct(self._table.header or [""] * self._table.width)
-        self.schema = Schema.of([self._fields(cells) for cells in self._table.sample], entry)
+        self.start(self._table.items(), named=bool(self._table.header))
 
     def format(self) -> str:
         return "tsv" if self._table.delimiter == "\t" else "csv"
@@ -47,20 +50,72 @@ class TableReader(FieldReader):
         unusual = "" if delimiter in "\t," else f" with {DELIMITERS.get(delimiter, delimiter)}"
         return self.format().upper() + unusual + ("" if self._table.header else ", no header")
 
+
+class WorkbookReader(FieldReader):
+    formats = ("excel",)
+    title = "workbook"
+    binary = True
+
+    @classmethod
+    def recognises(cls, entry: Entry) -> bool:
+        return is_workbook(entry.head, entry.suffix)
+
+    def __init__(self, entry: Entry) -> None:
+        super().__init__(entry)
+        names = all_names(self.source)
+        tables = read_sheets(entry.seekable(), entry.place, self.source.max_expansion, names)
+        self._sheets = {table.sheet: list(table.items()) for table in tables}
+        sample = [item for items in self._sheets.values() for item in first_items(iter(items))]
+        self.schema = Schema.of(sample, entry)
+
     def records(self) -> Iterator[Record]:
-        for line, cells, problem in self._table.rows:
-            if problem:
-                yield bad_record(f"line {line}", problem)
-            elif cells != self._table.header:  # as where files were joined end to end
-                yield self.schema.record(f"line {line}", self._fields(cells))
+        """A sheet that lacks the text's column is one row in the ledger."""
+        writing = {sheet: _writing_in(items) for sheet, items in self._sheets.items()}
+        for sheet, items in self._sheets.items():
+            if not items or self.schema.elsewhere(items[0].fields, "text") is not None:
+                yield from map(self.schema.record, items)
+                continue
+            size = self.entry.size() * writing[sheet] // (sum(writing.values()) or 1)
+            reason, note = UNREAD if size else NOT_TEXT, f"it has no column `{self.schema.text}`"
+            yield Record(f"sheet {sheet}", reason=reason, note=note, size=size)
 
-    def _fields(self, cells: list[str]) -> dict[str, str]:
-        return dict(zip(self._names, cells, strict=True))
+
+def _writing_in(items: list[Item]) -> int:
+    return sum(writing_bytes("\n".join(item.fields.values())) for item in items)
 
 
-def _distinct(header: list[str]) -> list[str]:
-    """A column whose name is missing or taken goes by its number."""
-    return [
-        name if name and name not in header[:place] else str(place + 1)
-        for place, name in enumerate(header)
-    ]
+class ParquetReader(FieldReader):
+    formats = ("parquet",)
+    title = "Parquet"
+    binary = True
+    _read = staticmethod(parquet_items)
+
+    @classmethod
+    def recognises(cls, entry: Entry) -> bool:
+        return is_parquet(entry.head, entry.suffix)
+
+    def __init__(self, entry: Entry) -> None:
+        super().__init__(entry)
+        self._file, self._max_expansion = entry.seekable(), self.source.max_expansion
+        items = self._read(self._file, entry.place, self._max_expansion)
+        self.schema = Schema.of(first_items(items), entry)
+
+    def records(self) -> Iterator[Record]:
+        schema = self.schema
+        paths = [schema.text, schema.id, schema.url, schema.date, *schema.spans.values()]
+
+        def is_needed(column: str) -> bool:
+            return any(f"{path}.".startswith(f"{column}.") for path in paths if path)
+
+        items = self._read(self._file, self.entry.place, self._max_expansion, is_needed)
+        return map(schema.record, items)
+
+
+class ArrowReader(ParquetReader):
+    formats = ("arrow",)
+    title = "Arrow"
+    _read = staticmethod(arrow_items)
+
+    @classmethod
+    def recognises(cls, entry: Entry) -> bool:
+        return is_arrow(entry.head, entry.suffix)

@@ -8,8 +8,7 @@ from itertools import islice
 
 import pytest
 
-from tasks.corpus.readers.formats.json_array import JsonReader
-from tasks.corpus.readers.formats.json_lines import JsonLinesReader
+from tasks.corpus.readers.formats.json_records import JsonLinesReader, JsonReader
 from tests.support import prose
 
 BINARY = bytes(range(256)) * 40
@@ -27,7 +26,7 @@ def unread_share(records):
 
 def test_an_account_counts_unpacked_bytes_and_the_text_that_they_gave(files):
     content = lines({"text": "灯塔", "summary": prose(n)} for n in range(3)).encode()
-    account = files.read("a.jsonl.gz", gzip.compress(content))[-1].account
+    account = files.read("a.jsonl.gz", gzip.compress(content), text_field="text")[-1].account
     assert (account.records, account.text_bytes) == (3, 18)
     assert (account.read_bytes, account.unread_bytes) == (len(content), 0)
 
@@ -103,6 +102,6 @@ def test_a_reader_that_stops_early_is_found_out(files, monkeypatch):
 def test_so_is_one_that_reads_to_the_end_but_passes_records_over(files, monkeypatch, text, style):
     content = json.dumps({"data": [{"id": n, "text": text} for n in range(300)]}, **style)
     assert unread_share(files.read("a.json", content)) == 0
-    whole = JsonReader._walk
-    monkeypatch.setattr(JsonReader, "_walk", lambda *given: islice(whole(*given), 0, None, 3))
+    whole = JsonReader._items
+    monkeypatch.setattr(JsonReader, "_items", lambda *given: islice(whole(*given), 0, None, 3))
     assert unread_share(files.read("a.json", content)) == pytest.approx(2 / 3, abs=0.01)

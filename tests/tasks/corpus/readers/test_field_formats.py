@@ -1,45 +1,20 @@
-"""JSON Lines, JSON, Parquet and tables: records with named fields."""
+"""JSON Lines, JSON, Parquet, Arrow, workbooks and tables: records with named fields."""
 
-import csv
 import gzip
-import io
 import json
 from datetime import datetime
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from danlu.errors import InputError
 from tests.support import prose
-
-
-def as_jsonl(rows):
-    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
-
-
-def as_json(rows):
-    return json.dumps(rows, ensure_ascii=False, indent=1)
-
-
-def as_csv(rows, delimiter=","):
-    out = io.StringIO()
-    writer = csv.DictWriter(out, list(rows[0]), delimiter=delimiter, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    return out.getvalue()
-
-
-def as_parquet(rows):
-    out = io.BytesIO()
-    pq.write_table(pa.Table.from_pylist(rows), out, row_group_size=2)
-    return out.getvalue()
-
+from tests.tables import as_arrow, as_csv, as_json, as_jsonl, as_parquet, as_xlsx
 
 TEXT_WRITERS = {"jsonl": as_jsonl, "json": as_json, "csv": as_csv}
-WRITERS = TEXT_WRITERS | {"parquet": as_parquet}
+WRITERS = TEXT_WRITERS | {"parquet": as_parquet, "arrow": as_arrow}
+STORY = prose(1)
 any_text = st.text(st.characters(exclude_categories=["Cs", "Cc"], include_characters="\n\t"))
 
 
@@ -73,7 +48,7 @@ def test_files_as_windows_saves_them(files, suffix, text, encoding):
 def test_a_bad_line_spoils_no_other(files, junk):
     good = as_jsonl([{"text": "你好，世界。" * 30}]).encode()
     junk = b"{" + junk.replace(b"\n", b" ").replace(b"\r", b" ")
-    records = files.read("junk.jsonl", good * 2 + junk + b"\n" + good)
+    records = files.read("junk.jsonl", good * 2 + junk + b"\n" + good, encoding="utf-8")
     assert [(r.position, r.reason) for r in records if r.reason] == [("line 3", "bad_record")]
     assert [r.text for r in records if not r.reason] == ["你好，世界。" * 30] * 3
 
@@ -93,7 +68,8 @@ def test_a_bad_line_spoils_no_other(files, junk):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_record_says_what_is_wrong(files, line, note):
-    _, bad = files.read("bad.jsonl", b'{"text": "fine"}\n\n' + line, max_record_bytes=500_000)
+    content = b'{"text": "fine"}\n\n' + line
+    _, bad = files.read("bad.jsonl", content, max_record_bytes=500_000, encoding="utf-8")
     assert (bad.position, bad.reason) == ("line 3", "bad_record")
     assert note in bad.note
 
@@ -103,9 +79,10 @@ def test_rubbish_among_ascii_lines_is_a_bad_record(files):
     assert files.texts("junk.jsonl", content) == ["a", "a", "a", "bad_record"]
 
 
-def test_an_early_stray_byte_does_not_decide_a_long_file(files):
-    content = b'{"text": "caf\xe9"}\n' + b'{"text": "%s"}\n' % (b"a" * 10**6)
-    assert files.texts("late.jsonl", content + '{"text": "今天天气"}'.encode())[2] == "今天天气"
+def test_a_late_stray_byte_spoils_only_its_line(files):
+    good = as_jsonl([{"text": "It’s a café."}]).encode() * 1000
+    texts = files.texts("late.jsonl", good + b'{"text": "caf\xe9"}\n' + good)
+    assert texts == [*["It’s a café."] * 1000, "bad_record", *["It’s a café."] * 1000]
 
 
 @pytest.mark.parametrize("delimiter", ",\t")
@@ -141,8 +118,62 @@ def test_fields_may_be_nested(files, suffix):
 def test_the_only_field_of_prose_is_the_text_and_two_are_ambiguous(files, suffix):
     name, write = f"rows.{suffix}", WRITERS[suffix]
     assert files.texts(name, write([{"n": 1, "words": prose(1)}] * 2)) == [prose(1)] * 2
-    with pytest.raises(InputError, match="could be in any of `left`, `right`"):
+    with pytest.raises(InputError, match="`text_field: left` or `text_field: right`"):
         files.read(name, write([{"left": prose(1), "right": prose(1)}] * 2))
+
+
+@pytest.mark.parametrize(
+    ("row", "field"),
+    [
+        ({"_id": "7", "_source": {"title": "A harbour", "text": STORY}}, "_source.text"),
+        ({"title": "A harbour and its old lighthouse", "page": {"words": STORY}}, "page.words"),
+        ({"text": STORY, "html": f"<html><p>{STORY * 9}</p></html>"}, "text"),
+        ({"document": 7, "scanned": STORY}, "scanned"),
+        ({"content": {"rendered": f"<style>p {{}}</style><p>{STORY}</p>\n"}}, "content.rendered"),
+    ],
+    ids=["search hit", "nested", "beside its page", "a number", "WordPress"],
+)
+@pytest.mark.parametrize("suffix", ["jsonl", "json", "parquet"])
+def test_the_text_is_found_where_the_writing_is(files, suffix, row, field):
+    content = WRITERS[suffix]([row] * 3)
+    assert files.texts(f"rows.{suffix}", content) == [STORY] * 3
+    assert files.describe(f"rows.{suffix}", content).endswith(f"text in `{field}`")
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_a_usual_name_with_little_of_the_writing_is_not_trusted(files, suffix):
+    name, content = f"scans.{suffix}", WRITERS[suffix]([{"document": "a 1.pdf", "ocr": STORY}] * 3)
+    with pytest.raises(InputError, match="`text_field: ocr` or `text_field: document`"):
+        files.read(name, content)
+    assert files.texts(name, content, text_field="document") == ["a 1.pdf"] * 3
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "json", "parquet"])
+@pytest.mark.parametrize(
+    ("field", "who", "said"), [("messages", "role", "content"), ("conversations", "from", "value")]
+)
+def test_a_conversation_is_one_document(files, suffix, field, who, said):
+    turns = [("system", "Be brief."), ("user", "今天天气好吗？"), ("assistant", "很好。")]
+    rows = [{field: [{who: role, said: words} for role, words in turns]}] * 2
+    assert files.texts(f"chat.{suffix}", WRITERS[suffix](rows)) == ["今天天气好吗？\n很好。"] * 2
+
+
+def test_each_sheet_is_a_table_and_one_without_the_text_is_in_the_ledger(files):
+    sheets = {
+        "May": [["Tickets in May"], [], ["ID", "Body", "Date"], [1, STORY, datetime(2020, 5, 2)]],
+        "六月": [["Body", "ID"], ["灯塔", 2.0]],
+        "Totals": [["month", "count"], [5, 1]],
+        "Notes": [["who", "remark"], ["Ann", "Left to be done in the next week"]],
+        "Empty": [],
+    }
+    records = files.read("tickets.xlsx", as_xlsx(sheets))
+    assert [(r.position, r.id, r.reason or r.text) for r in records] == [
+        ("sheet May, row 4", "1", STORY),
+        ("sheet 六月, row 2", "2", "灯塔"),
+        ("sheet Totals", None, "not_text"),
+        ("sheet Notes", None, "unread"),
+    ]
+    assert records[0].date[:10] == "2020-05-02"
 
 
 def test_a_misspelt_field_is_refused_with_the_nearest(files):
@@ -163,12 +194,38 @@ def test_a_column_without_a_header_goes_by_its_number(files):
         lambda texts: {"version": 1, "data": [{"text": text} for text in texts], "more": False},
         lambda texts: {f"n{n}": {"body": text} for n, text in enumerate(texts)},
         lambda texts: {"data": [{"title": "t", "paragraphs": [{"context": t}]} for t in texts]},
+        lambda texts: {
+            "took": 1,
+            "hits": {"n": 2, "hits": [{"_source": {"text": t}} for t in texts]},
+        },
+        lambda texts: {"a": [{"said": t} for t in texts[:-1]], "b": [{"said": texts[-1]}]},
+        lambda texts: {f"n{n}": {"said": text} for n, text in enumerate(texts)},
     ],
-    ids=["strings", "wrapped", "keyed", "squad"],
+    ids=["strings", "wrapped", "keyed", "squad", "search hits", "grouped", "keyed oddly"],
 )
 def test_shapes_of_json(files, wrap, count):
     texts = [f"{n} " + "word " * 80 for n in range(count)]
     assert files.texts("shape.json", json.dumps(wrap(texts))) == texts
+
+
+@pytest.mark.parametrize("count", [6, 3000], ids=["small", "streamed"])
+@pytest.mark.parametrize("keyed", [True, False])
+def test_json_records_without_the_text_are_in_the_ledger(files, count, keyed):
+    rows = [{"text" if n % 3 else "photo": "word " * 80} for n in range(count)]
+    document = dict(enumerate(rows)) if keyed else {"a": rows[:3], "b": rows[3:]}
+    reasons = [record.reason for record in files.read("gaps.json", json.dumps(document))]
+    assert reasons == ["bad_record", None, None] * (count // 3)
+
+
+def test_writing_beside_json_records_is_in_the_ledger(files):
+    content = json.dumps({"version": "1", "preface": STORY * 9, "data": [{"text": "a"}]})
+    assert files.texts("wrapped.json", content) == ["unread", "a"]
+
+
+def test_what_python_and_people_write_in_json_is_read(files):
+    rows = [{"id": 2**70, "text": '\udc00 "a": NaN, \\ud83d 😀 \ud83d', "n": float("nan")}] * 9000
+    records = files.read("odd.json", json.dumps(rows)[:-1] + ",\n]")
+    assert {(r.id, r.text) for r in records} == {(str(2**70), '\ufffd "a": NaN, \\ud83d 😀 \ufffd')}
 
 
 @given(st.integers(1, 60))

@@ -59,7 +59,7 @@ def test_an_oversized_block_or_file_is_one_bad_record(files):
 
 def test_a_line_in_another_encoding_is_bad_but_a_stray_byte_is_not(files):
     line = "今天天气很好，我们去公园散步。"
-    content = f"{line}\n".encode() * 20 + line.encode("gbk") + b"\n" + line.encode() + b"\xff"
+    content = f"{line}\n".encode() * 400 + line.encode("gbk") + b"\n" + line.encode() + b"\xff"
     assert files.texts("a.txt", content, layout="line")[-2:] == ["bad_record", line + "\ufffd"]
 
 

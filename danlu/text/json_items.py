@@ -1,0 +1,231 @@
+"""The records in JSON Lines, and in a JSON document of any size."""
+
+import json
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import orjson
+
+from danlu.errors import InputError
+from danlu.text.decoding import UNDECODABLE, repair
+from danlu.text.rows import too_large
+from danlu.text.tables import Item
+
+LINES_SUFFIXES = (".jsonl", ".ndjson", ".jsonlines", ".jl")
+ASIDE = "member"  # the unit of what lies beside the records, such as a wrapper's description
+
+_TOO_DEEP = "nested past the limit of about 1,000 levels"
+_HEAD = 1 << 20  # characters of a value, enough to tell its shape by
+_NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
+_START = re.compile(r'\s*(\[\s*(\{\s*"|\]\s*$|"(?:[^"\\\n]|\\.)*+"\s*[,\]])|\{\s*"[^"\n]*"\s*:)')
+# What Python and people write although JSON has no such thing, and what stands in for it.
+_DIALECT = (
+    (re.compile(r'"(?<!\\"):\s*(?:NaN|-?Infinity)(?=\s*(?:[,}]|\Z))'), '":null'),
+    (re.compile(r",(?= *\n\s*[\]}])"), ""),
+)
+_HALF_PAIR = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))", re.IGNORECASE)
+
+
+def is_json(sample: str, suffix: str) -> bool:
+    return suffix in (".json", *LINES_SUFFIXES) or bool(_START.match(sample))
+
+
+def is_json_lines(sample: str, suffix: str) -> bool:
+    """A single object on a single line is a document, which may wrap many records."""
+    if suffix in LINES_SUFFIXES:
+        return not sample.lstrip().startswith(("[\n", "[{", "{\n"))
+    lines = [line for line in sample.split("\n", 20)[:20] if line.strip()]
+    if sample.lstrip().startswith("[") or len(lines) < 2:
+        return False
+    return bool(objects_in(lines[:1])) or 2 * len(objects_in(lines)) > len(lines)
+
+
+def line_items(lines: Iterable[str | None], max_bytes: int) -> Iterator[Item]:
+    """None stands for a line past the limit."""
+    for number, line in enumerate(lines, 1):
+        if line is None:
+            yield Item("line", number, None, too_large(max_bytes))
+        elif line := line.strip("\0\ufeff \t\r"):  # some dumps are padded with NULs
+            try:
+                yield Item("line", number, _parse_line(line))
+            except ValueError as error:
+                yield Item("line", number, None, str(error))
+
+
+def objects_in(lines: list[str]) -> list[dict[str, Any]]:
+    starting = (line for line in lines if line.lstrip("\0\ufeff \t").startswith("{"))
+    return [item.fields for item in line_items(starting, 0) if not item.problem]
+
+
+def _parse_line(line: str) -> Any:
+    with suppress(orjson.JSONDecodeError):
+        value = orjson.loads(line)
+        # orjson rounds whole numbers past 64 bits, which ids can be.
+        fields = value.values() if type(value) is dict else ()
+        if not any(type(field) is float and field > 1e19 for field in fields):
+            return value
+    if UNDECODABLE in line:
+        raise ValueError("it holds bytes that are not in the file's encoding")
+    try:  # Python's parser takes what its own writer gives: NaN, and half of a surrogate pair.
+        return json.loads(line.rstrip(","), strict=False)
+    except RecursionError:
+        raise ValueError(f"it is {_TOO_DEEP}") from None
+    except json.JSONDecodeError as error:
+        raise ValueError(f"not JSON, at column {error.colno}: {error.msg}") from None
+
+
+def document_items(
+    blocks: Iterable[str], place: str, max_bytes: int, is_record: Callable[[Any], bool]
+) -> Iterator[Item]:
+    """The items of a list, of the lists inside an object, or of an object keyed by id.
+
+    An object for which `is_record` holds is never looked into for further records.
+    """
+    parser = _Parser(blocks, place, max_bytes)
+
+    def holds_records(value: Any) -> bool:
+        if not isinstance(value, dict):
+            return _has_lists(value)
+        return not is_record(value) and (is_keyed(value) or _has_lists(value))
+
+    def is_keyed(value: dict[str, Any]) -> bool:
+        objects = [inner for inner in value.values() if isinstance(inner, dict)]
+        alike = len(objects) > 0.9 * len(value) and (len(objects) > 2 or not _has_lists(value))
+        return alike or any(map(is_record, objects))
+
+    def inside(node: _Node) -> Iterator[tuple[str, Any]]:
+        if isinstance(node.head, list):
+            yield from (("item", parser.whole(item)) for _, item in parser.members(node))
+            return
+        keyed = is_keyed(node.head)
+        for key, inner in parser.members(node):
+            if keyed and isinstance(inner.head, dict) and (inner.ended or is_record(inner.head)):
+                yield "item", {"id": key, **parser.whole(inner)}
+            elif holds_records(inner.head):
+                yield from inside(inner)
+            else:
+                yield ASIDE, {key: parser.whole(inner)}
+
+    def records() -> Iterator[tuple[str, Any]]:
+        while node := parser.node():
+            if isinstance(node.head, list) or holds_records(node.head):
+                yield from inside(node)
+            else:
+                yield "item", parser.whole(node)
+
+    numbers = {"item": 0, ASIDE: 0}
+    try:
+        for unit, value in records():
+            numbers[unit] += 1
+            yield Item(unit, numbers[unit], value)
+    except RecursionError:
+        raise InputError(f"the JSON is {_TOO_DEEP}", place) from None
+
+
+def _has_lists(value: Any) -> bool:
+    """Whether there is a list of objects in it."""
+    if isinstance(value, dict):
+        return any(map(_has_lists, value.values()))
+    return isinstance(value, list) and any(isinstance(item, dict) for item in value[:20])
+
+
+@dataclass
+class _Node:
+    head: Any  # the value, or as much of it as shows its shape
+    ended: bool = True  # otherwise all of it is still to be read from the parser
+
+
+class _Parser:
+    """ijson's events, gathered into values within the limits on size and nesting."""
+
+    def __init__(self, blocks: Iterable[str], place: str, max_bytes: int) -> None:
+        self._place, self._max_bytes = place, max_bytes
+        self._ahead: deque[tuple[str, Any]] = deque()
+        self._batches = self._parse(blocks)
+
+    def node(self, limit: int = _HEAD) -> _Node | None:
+        """The next value. None at the end of a list, an object or the file."""
+        from ijson import ObjectBuilder
+
+        builder, taken, size, depth = ObjectBuilder(), [], 0, 0
+        while self._ahead or next(self._batches, False):
+            kind, value = event = self._ahead.popleft()
+            if not taken and kind in ("map_key", "end_map", "end_array"):
+                return _Node(value) if kind == "map_key" else None
+            taken.append(event)
+            builder.event(kind, value)
+            depth += _NESTING.get(kind, 0)
+            size += len(value) + 3 if type(value) is str else 3
+            if depth > 1000:
+                raise RecursionError
+            if size > self._max_bytes and not depth:
+                raise self._too_large()
+            if not depth:
+                return _Node(builder.value)
+            if size > min(limit, self._max_bytes):
+                self._ahead.extendleft(reversed(taken))
+                return _Node(builder.value, ended=False)
+        return None
+
+    def whole(self, node: _Node) -> Any:
+        again = node if node.ended else self.node(self._max_bytes)
+        if not (again and again.ended):
+            raise self._too_large()
+        return again.head
+
+    def members(self, node: _Node) -> Iterator[tuple[Any, _Node]]:
+        """With their keys. Each must be read to its end before the next is asked for."""
+        is_list = isinstance(node.head, list)
+        if node.ended:
+            pairs = enumerate(node.head) if is_list else node.head.items()
+            yield from ((key, _Node(value)) for key, value in pairs)
+            return
+        self._ahead.popleft()
+        while (key := _Node(None) if is_list else self.node()) and (value := self.node()):
+            yield key.head, value
+
+    def _parse(self, blocks: Iterable[str]) -> Iterator[bool]:
+        """Pauses whenever there are events ahead."""
+        import ijson
+
+        events, waiting = ijson.sendable_list(), 0
+        parser = ijson.basic_parse_coro(events, multiple_values=True)
+        for block in chain(_standard(blocks), [b""]):
+            try:
+                parser.send(block) if block else parser.close()
+            except (ijson.JSONError, ArithmeticError, ValueError) as error:
+                said = " ".join(str(error).split()).removesuffix(" (right here) ------^")
+                cause = f"the JSON is truncated or invalid: {said}"
+                raise InputError(cause, self._place, "repair the file, or copy it again") from None
+            if (waiting := 0 if events else waiting + len(block)) > self._max_bytes:
+                raise self._too_large()
+            if events:
+                self._ahead.extend(events)
+                events.clear()
+                yield True
+
+    def _too_large(self) -> InputError:
+        cause = f"a JSON value is larger than the limit of {self._max_bytes:,} bytes"
+        return InputError(cause, self._place, "raise `max_record_bytes`")
+
+
+def _standard(blocks: Iterable[str]) -> Iterator[bytes]:
+    """Strict JSON in UTF-8. It is cut before commas, since nothing that is mended spans one."""
+    rest = ""
+    for block in chain(blocks, [None]):
+        text = rest + (block or "")
+        cut = len(text) if block is None else text.rfind(",")
+        if cut <= 0:
+            cut = len(text) if len(text) > _HEAD else 0
+        text, rest = text[:cut].replace("\ufeff[", "["), text[cut:]
+        for pattern, standard in _DIALECT:
+            text = pattern.sub(standard, text)
+        if "\\ud" in text or "\\uD" in text:
+            text = _HALF_PAIR.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text)
+        if text:
+            yield repair(text)[0].encode()

@@ -1,0 +1,73 @@
+"""JSON Lines, a line a document, and JSON that holds many records."""
+
+from collections.abc import Iterator
+from itertools import chain, count
+from typing import Any
+
+from danlu.text.json_items import ASIDE, document_items, is_json, is_json_lines, line_items
+from danlu.text.tables import Item
+from tasks.corpus.readers.census import Census, writing_bytes
+from tasks.corpus.readers.entries import Entry
+from tasks.corpus.readers.fields import FieldReader, has_text
+from tasks.corpus.readers.reader import UNREAD
+from tasks.corpus.records import Record
+
+_MOST_IN_A_LABEL = 500  # bytes of writing in a wrapper's version, licence or description
+
+
+class JsonLinesReader(FieldReader):
+    formats = ("jsonl", "json")
+    title = "JSON Lines"
+
+    @classmethod
+    def recognises(cls, entry: Entry) -> bool:
+        return is_json_lines(entry.sample, entry.suffix)
+
+    def __init__(self, entry: Entry) -> None:
+        super().__init__(entry)
+        self.start(line_items(entry.lines(), self.source.max_record_bytes))
+
+
+class JsonReader(FieldReader):
+    formats = ("json",)
+    title = "JSON"
+
+    @classmethod
+    def recognises(cls, entry: Entry) -> bool:
+        return not entry.is_binary and is_json(entry.sample, entry.suffix)
+
+    def __init__(self, entry: Entry) -> None:
+        super().__init__(entry)
+        self._census = Census()
+        self.start(self._items())
+
+    def records(self) -> Iterator[Record]:
+        for item in self.items:
+            self._census.claim(item.fields)
+            if item.unit == ASIDE:
+                size = writing_bytes(str(item.fields))
+                yield Record(item.position, reason=UNREAD, note=item.problem, size=size)
+            else:
+                yield self.schema.record(item)
+
+    def coverage(self) -> float:
+        return self._census.coverage()
+
+    def _items(self) -> Iterator[Item]:
+        blocks, numbers = self._census.watch(self.entry.blocks()), count(1)
+        limit = self.source.max_record_bytes
+        for item in document_items(blocks, self.entry.place, limit, self._has_text):
+            if item.unit != ASIDE or self._has_text(item.fields):
+                yield from (Item("item", next(numbers), each) for each in self._within(item.fields))
+            elif writing_bytes(str(item.fields)) > _MOST_IN_A_LABEL:
+                yield item._replace(problem=f"`{next(iter(item.fields))}` lies beside the records")
+
+    def _within(self, fields: Any) -> list[Any]:
+        """Itself, unless its text lies one list further down, as a SQuAD article's does."""
+        if not isinstance(fields, dict) or self._has_text(fields):
+            return [fields]
+        lists = (inner for inner in fields.values() if isinstance(inner, list))
+        return list(chain(*(each for each in lists if any(map(self._has_text, each))))) or [fields]
+
+    def _has_text(self, fields: Any) -> bool:
+        return has_text(fields, self.source)
