@@ -30,9 +30,9 @@ RELEASED = Path(__file__).with_name("fingerprints.json")
 # Stages that differ from the release on purpose, each with a digest of its new fingerprints. Users
 # build these once more. The failing test gives the digests to put here.
 CHANGED = {
-    "corpus": "7d3ac14a",
+    "corpus": "3d9e65e9",
     "evaluation": "cbebe99c",
-    "drift": "d315ada5",
+    "drift": "68c93172",
     "novelty": "9aeafaa2",
     "verdict": "71049727",
 }
