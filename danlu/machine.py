@@ -17,7 +17,7 @@ from danlu.version import __version__
 from danlu.workspace import Store
 from danlu.workspace.node_cache import cache_folder
 from danlu.workspace.patience import first_contact
-from danlu.workspace.store import filesystem
+from danlu.workspace.store import open_location
 
 # What must be equal for pickled tasks to load, and for results to be the same everywhere.
 DASK_LIBRARIES = ("distributed", "numpy", "pyarrow", "pydantic", "tokenizers")
@@ -93,7 +93,8 @@ def free_bytes(folder: Path) -> int:
 
 def _unreadable(location: str) -> str | None:
     try:
-        filesystem(location).cat_file(location, 0, 1)
+        with open_location(location, seekable=False) as stream:
+            stream.read(1)
     except FileNotFoundError:
         return f"it does not see {location}"
     except Exception as error:  # botocore's errors share no base with OSError

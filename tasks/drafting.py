@@ -12,7 +12,9 @@ from typing import Any
 import yaml
 
 from danlu.datasets.files import split_of
+from danlu.errors import InputError
 from danlu.recipe.sources import Source
+from danlu.workspace import urls
 from danlu.workspace.sources import find_files
 from danlu.workspace.store import is_remote
 from tasks.corpus.readers.detection import RedditDumpError
@@ -33,11 +35,10 @@ class DraftSource:
 
 
 def absolute(path: str) -> str:
-    return (
-        path.rstrip("/")
-        if is_remote(path)
-        else os.path.normpath(Path(path).expanduser().absolute())
-    )
+    try:
+        return urls.absolute(path, Path.cwd())
+    except ValueError as error:
+        raise InputError(str(error), "PATH") from None
 
 
 def draft_sources(paths: Sequence[str]) -> list[DraftSource]:
@@ -64,7 +65,7 @@ def _regathered(paths: list[str]) -> Iterator[str]:
 
 
 def _name_for(path: str) -> str:
-    parts = PurePosixPath(path).parts
+    parts = PurePosixPath(urls.path_of(path)).parts
     literal = next(part for part in reversed(parts) if not _GLOB.search(part))
     return re.sub(r"[^\w-]+", "-", literal.split(".")[0]).strip("-")[:60] or "text"
 

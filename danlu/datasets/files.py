@@ -8,6 +8,7 @@ from typing import Literal
 from danlu.errors import InputError
 from danlu.text.compression import open_decompressed, uncompressed_name
 from danlu.text.decoding import decode
+from danlu.workspace.urls import path_of
 
 Split = Literal["train", "dev", "test"]
 
@@ -31,7 +32,7 @@ _NOT_DATA = {".md", ".html", ".pdf", ".py", ".sh", ".pl", ".ipynb", ".png", ".jp
 
 
 def suffix_of(name: str) -> str:
-    return PurePosixPath(uncompressed_name(name)).suffix.lower()
+    return PurePosixPath(uncompressed_name(path_of(name))).suffix.lower()
 
 
 def split_of(name: str) -> Split | None:

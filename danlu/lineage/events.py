@@ -117,8 +117,9 @@ def _version(version: str) -> dict[str, Any]:
 
 
 def _address(location: str) -> tuple[str, str]:
-    """A namespace and a name, by OpenLineage's conventions for files and for S3."""
+    """A namespace and a name, by OpenLineage's conventions for files and for stores."""
     if not is_remote(location):
         return "file", location
-    bucket, _, key = location.removeprefix("s3://").partition("/")
-    return f"s3://{bucket}", key
+    protocol, _, rest = location.partition("://")
+    bucket, _, key = rest.partition("/")
+    return f"{protocol}://{bucket}", key

@@ -1,6 +1,5 @@
 """What every section of a recipe shares."""
 
-import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -19,6 +18,7 @@ from pydantic_core import PydanticCustomError
 
 from danlu.errors import suggest
 from danlu.workspace.refs import NAME_PATTERN
+from danlu.workspace.urls import absolute, is_foreign
 
 
 class Section(BaseModel):
@@ -61,13 +61,15 @@ def recipe_folder(info: ValidationInfo) -> Path:
 def _locate(path: str, info: ValidationInfo) -> str:
     if not path.strip():
         raise ValueError("the path is empty")
-    if match := re.match(r"(\w+)://([^/]*)", path):
-        if match[1] != "s3":
-            raise ValueError(f"{match[1]}:// is not supported; use a local path or s3://")
-        if "@" in match[2]:
-            raise ValueError("credentials belong in the environment, not in a URL")
-        return path.rstrip("/")
-    return os.path.normpath(recipe_folder(info) / Path(path).expanduser())
+    return absolute(path, recipe_folder(info))
+
+
+def _require_folder(path: str) -> str:
+    if is_foreign(path):
+        raise ValueError(
+            f"{path.partition('://')[0]}:// is not supported; use a local path or s3://"
+        )
+    return path
 
 
 def _check_name(name: str) -> str:
@@ -95,7 +97,10 @@ def _expand_amount(given: Any) -> Any:
 
 
 Location = Annotated[str, AfterValidator(_locate)]
-"""A local path, made absolute from the recipe's folder, or an s3:// URL."""
+"""A local path, made absolute from the recipe's folder, or any URL that fsspec reads."""
+
+Folder = Annotated[Location, AfterValidator(_require_folder)]
+"""One that is local or on S3."""
 
 Name = Annotated[str, AfterValidator(_check_name)]
 

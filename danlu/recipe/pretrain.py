@@ -3,7 +3,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, TypeAdapter, ValidationInfo, field_validator, model_validator
 
-from danlu.recipe.base import Amount, Gate, Location, Section, recipe_folder
+from danlu.recipe.base import Amount, Folder, Gate, Section, recipe_folder
 from danlu.recipe.methods import (
     ENCODER_DECODERS,
     SWITCHES,
@@ -110,7 +110,7 @@ class Pretrain(Section):
             return None
         is_path = given.startswith(("./", "../", "/", "~")) or "://" in given
         if is_path or (recipe_folder(info) / given).is_dir():
-            return TypeAdapter(Location).validate_python(given, context=info.context)
+            return TypeAdapter(Folder).validate_python(given, context=info.context)
         return given
 
     @field_validator("checkpoint_every", mode="before")

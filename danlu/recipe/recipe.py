@@ -2,7 +2,7 @@ import re
 
 from pydantic import Field, TypeAdapter, ValidationInfo, field_validator
 
-from danlu.recipe.base import Gate, Location, Name, Section
+from danlu.recipe.base import Folder, Gate, Location, Name, Section
 from danlu.recipe.compute import Compute
 from danlu.recipe.corpus import Corpus, CorpusGate
 from danlu.recipe.embeddings import Embeddings, EmbeddingsGate
@@ -32,7 +32,7 @@ class Recipe(Section):
 
     name: Name
     """What the artifacts are called: `corpus/NAME@1`, `model/NAME@1`."""
-    workspace: Location = Field("workspace", validate_default=True)
+    workspace: Folder = Field("workspace", validate_default=True)
     """The folder or `s3://bucket/prefix` that holds everything made."""
     seed: int = Field(1, ge=0, lt=2**32)
     """Seeds the holdout, the tokenizer's sample, the weights, the batches and the fine-tuning."""

@@ -23,7 +23,7 @@ corpus:
 ```
 
 - `danlu init PATH…` writes a commented recipe for your files. [`recipes/`](../recipes) has more.
-- Relative paths start at the recipe's folder, in `--set` too. A path may be an `s3://` URL.
+- Relative paths start at the recipe's folder, in `--set` too. A path may be a URL.
 - `--set a.b=value` changes a key for one run. The value is YAML, and an item of a list is picked by
   its index or its name: `--set corpus.sources.wire.weight=2`.
 - Counts and sizes may be written `1e6`, `500K`, `2B` or `20GB`; all are powers of ten.

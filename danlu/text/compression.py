@@ -190,8 +190,8 @@ class Unpacker:
 
 @contextmanager
 def open_decompressed(location: str, max_expansion: int = MAX_EXPANSION) -> Iterator[Stream]:
-    """The content of a local or S3 file, compressed or not. Damage raises InputError."""
-    with open_location(location) as file:
+    """The content of a file at a path or a URL, compressed or not. Damage raises InputError."""
+    with open_location(location, seekable=False) as file:
         unpacker = Unpacker(file, max_expansion)
         yield unpacker.decompress(unpacker.stored, location)[0]
 

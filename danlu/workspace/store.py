@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, TypeVar
 
-from danlu.errors import DanluError
+from danlu.errors import DanluError, InputError
 from danlu.workspace.records import Checksum
+from danlu.workspace.urls import is_foreign, is_url, open_url
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem
@@ -27,10 +28,13 @@ _CONNECTIONS = 32
 
 
 def is_remote(location: str) -> bool:
-    return location.startswith("s3://")
+    return is_url(location)
 
 
 def filesystem(location: str) -> "AbstractFileSystem":
+    if is_foreign(location):
+        cause = f"{location.partition('://')[0]}:// is not supported here"
+        raise InputError(cause, fix="use a local path or s3://")
     if is_remote(location):
         from danlu.workspace.s3 import PatientS3
 
@@ -40,8 +44,10 @@ def filesystem(location: str) -> "AbstractFileSystem":
     return fsspec.filesystem("file")
 
 
-def open_location(location: str) -> IO[bytes]:
-    """Opens a local path or an S3 URL for reading."""
+def open_location(location: str, seekable: bool = True) -> IO[bytes]:
+    """Opens a local path or a URL for reading. To be seekable, a web server's file is copied."""
+    if is_foreign(location):
+        return open_url(location, seekable)
     stream: IO[bytes] = filesystem(location).open(location, "rb")
     return stream
 

@@ -87,7 +87,7 @@ def _sample_file(file: FoundFile, source: Source) -> Volume:
     deadline = None
     with (
         suppress(InputError),  # the run reports a bad file, with all that it knows
-        open_location(file.location) as stored,
+        open_location(file.location, seekable=False) as stored,
         closing(entries_in(stored, file.location, source)) as entries,
     ):
         for record in records_in(entries, source):

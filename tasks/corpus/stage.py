@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import ClassVar
 
 from danlu.formats.corpus import DOCUMENTS, INDEX
@@ -66,7 +67,10 @@ class CorpusStage(Stage):
         older = self._unlisted_before(job.parent)
         sources = [readers.with_guesses(s, self._guessed[s.name]) for s in recipe.corpus.sources]
         corpus = recipe.corpus.model_copy(update={"sources": sources})
-        return build_corpus(corpus, recipe.seed, job, job.crew(), taken_down, older)
+        crew = job.crew()
+        if any("memory://" in source.path for source in sources):  # no worker can see those
+            crew = replace(crew, mapper=lambda _, function, items: [*map(function, items)])
+        return build_corpus(corpus, recipe.seed, job, crew, taken_down, older)
 
     def _unlisted_before(self, version: Artifact | None) -> list[Artifact]:
         """Its forebears, if release 0.1 built it, which kept no list of the texts that had left."""

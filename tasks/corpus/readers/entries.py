@@ -32,6 +32,7 @@ from danlu.text.decoding import (
     split_lines,
 )
 from danlu.workspace.store import open_location
+from danlu.workspace.urls import path_of
 
 # What the operating system left in an archive, as opposed to what its maker put there.
 _LITTER = re.compile(r"(^|/)(__MACOSX/|\.git/|\._|\.DS_Store$|Thumbs\.db$|desktop\.ini$)")
@@ -59,7 +60,7 @@ class Entry:
     @property
     def name(self) -> str:
         """In lower case, without its folder or a suffix of compression."""
-        return uncompressed_name((self.member or self.location).rpartition("/")[2]).lower()
+        return uncompressed_name((self.member or path_of(self.location)).rpartition("/")[2]).lower()
 
     @property
     def suffix(self) -> str:
@@ -136,7 +137,7 @@ class Entry:
 
 def entries_of(location: str, source: Source) -> Generator[Entry, None, None]:
     """Nothing is extracted to disk, so a member's path can never lead anywhere."""
-    with open_location(location) as file:
+    with open_location(location, seekable=False) as file:
         yield from entries_in(file, location, source)
 
 

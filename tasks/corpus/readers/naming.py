@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 
 from danlu.recipe.sources import Source
 from danlu.text.compression import uncompressed_name
+from danlu.workspace.urls import path_of
 
 _PAPERWORK = re.compile(
     r"(readme|licen[cs]e|copying|md5sums?|sha\d*sums?)"
@@ -30,8 +31,8 @@ def is_excluded(location: str, member: str, source: Source) -> bool:
     """A pattern matches any run of folders and names below the source's path, in either case."""
     if not source.exclude:
         return False
-    *folders, name = location.split("/")
-    for above in source.path.split("/"):
+    *folders, name = path_of(location).split("/")
+    for above in path_of(source.path).split("/"):
         if folders[:1] == [above]:
             del folders[0]
     path = "/".join(["", *folders, name, *filter(None, [member]), ""]).lower()
@@ -57,4 +58,4 @@ def names_one_text_file(source: Source) -> bool:
 
 
 def _last_name(source: Source) -> str:
-    return uncompressed_name(source.path.rpartition("/")[2]).lower()
+    return uncompressed_name(path_of(source.path).rpartition("/")[2]).lower()

@@ -6,6 +6,7 @@ writing that is lost with it. One that is damaged raises InputError, since anoth
 
 from danlu.errors import InputError
 from danlu.text.compression import SUFFIXES
+from danlu.workspace.urls import path_of
 from tasks.corpus.readers.census import writing_bytes
 from tasks.corpus.readers.entries import Entry
 from tasks.corpus.readers.markup import kind_of_markup
@@ -81,7 +82,7 @@ def lost_bytes(entry: Entry, refusal: NotDataError) -> int:
 def _is_failed_download(entry: Entry) -> bool:
     """One often leaves nothing, or an error page, under the name of an archive."""
     unpacked = entry.layers and entry.layers[-1] not in ("tar", "zip")
-    if unpacked or not (entry.member or entry.location).lower().endswith(_ARCHIVES):
+    if unpacked or not (entry.member or path_of(entry.location)).lower().endswith(_ARCHIVES):
         return False
     if entry.head.startswith((b"PAR1", b"WARC/")):  # `.parquet.gzip` is compressed inside
         return False
