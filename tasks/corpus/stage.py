@@ -33,9 +33,8 @@ class CorpusStage(Stage):
         for number, source in enumerate(corpus.sources):
             place = f"corpus.sources.{number}"
             sources |= readers.source_files(source, memo, f"{place}.path")
-            earlier = readers.Earlier.of(parent, source.name)
             files = sources[source.name]
-            self._guessed[source.name] = readers.guess_keys(source, files, earlier, place)
+            self._guessed[source.name] = readers.guess_keys(source, files, parent, place)
         for number, path in enumerate(corpus.decontaminate):
             files = memo.source_files(path, f"corpus.decontaminate.{number}")
             sources[f"evaluation set {number + 1}"] = files

@@ -42,11 +42,16 @@ def forecast(
     """`built` has the artifacts that exist, by kind. `text_bytes` stands in for the sources."""
     assumptions: list[str] = []
     if "corpus" in built:
-        text = Volume(built["corpus"].metrics["bytes"], built["corpus"].metrics["kept"])
+        text = Volume.of_corpus(built["corpus"].metrics)
     elif text_bytes:
         text = Volume(text_bytes, text_bytes / _USUAL_DOCUMENT_BYTES)
     else:
         text = _sampled(recipe, assumptions)
+    if text.is_chinese and _masks_bytes(recipe):
+        assumptions.append(
+            "The text is in Chinese characters, and masks will often cover part of one: "
+            "set `tokenizer.level: character` and `pretrain.masking: whole-word`"
+        )
     config = _starting_config(recipe, built, assumptions)
     if "tokenizer" in built:
         vocabulary = read_vocabulary(built["tokenizer"].store)
@@ -60,6 +65,13 @@ def forecast(
     if "tokens" in built:
         tokens = built["tokens"].metrics["train_tokens"]
     return Forecast(text, max(1, round(tokens)), vocabulary, config, assumptions)
+
+
+def _masks_bytes(recipe: Recipe) -> bool:
+    """Whether single tokens of a new byte-level BPE are hidden, rather than words."""
+    pretrain = recipe.pretrain
+    masking = pretrain.method_settings["switches"].get("masking")
+    return recipe.tokenizer.level == "byte" and not pretrain.init_from and masking == "subword"
 
 
 def _sampled(recipe: Recipe, assumptions: list[str]) -> Volume:

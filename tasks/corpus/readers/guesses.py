@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from danlu.errors import InputError
 from danlu.recipe.sources import Source
 
-_MAJORITY = 2 / 3
+_RIVAL = 0.6  # a value with this share of the winner's votes leaves a doubt
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,7 @@ def decide(ballots: Sequence[Ballot], place: str) -> Decision | None:
         return None
     if not fitting or votes[ranked[0]] > votes[fitting[0]]:
         raise _conflict(ballots, ranked[0], place)
-    is_clear = votes[fitting[0]] >= _MAJORITY * sum(votes[value] for value in fitting)
-    values = tuple(fitting[:1] if is_clear else fitting)
+    values = tuple(value for value in fitting if votes[value] > _RIVAL * votes[fitting[0]])
     witnesses = dict.fromkeys(_witness(ballots, value).evidence for value in values)
     return Decision(ballots[0].guess.key, values, "; ".join(witnesses))
 

@@ -71,6 +71,10 @@ class Reader(ABC):
         """What the entry looks like, for each recipe key that would settle such a choice."""
         return []
 
+    def record_count(self) -> int | None:
+        """For estimates, where the format says it without being read."""
+        return None
+
     def oversized(self, position: str, fix: str = _RAISE_THE_LIMIT) -> Record:
         limit = self.source.max_record_bytes
         return bad_record(position, oversized_note(limit, fix), limit)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Self
 
@@ -22,7 +22,7 @@ from tasks.corpus.readers.guesses import (
     misfit,
     require_sensible,
 )
-from tasks.corpus.readers.reader import NOT_TEXT, NotDataError
+from tasks.corpus.readers.reader import NOT_TEXT, NotDataError, Reader
 
 REDDIT = "Reddit submissions"
 _SPREAD, _LARGEST, _MEMBERS = 24, 4, 24  # of a source's files; likewise; of an archive's members
@@ -34,42 +34,48 @@ File = FoundFile | SourceFile
 class Survey:
     """One file, or one member of an archive."""
 
+    file: str
     place: str
     format: str  # a value of the recipe's `format`
-    description: str
+    kind: str  # for people: "CSV, GB18030, gzip"
+    description: str  # the same, with what the reader chose
     ballots: list[Ballot]
 
-
-@dataclass(frozen=True)
-class Earlier:
-    """What the last version of a corpus knew of a source."""
-
-    contents: frozenset[str] = frozenset()  # its files' checksums
-    guessed: Mapping[str, str] = field(default_factory=dict)
-
     @classmethod
-    def of(cls, corpus: Artifact | None, source: str) -> Self:
-        if corpus is None or source not in corpus.manifest.settings["sources"]:
-            return cls()
-        guessed = corpus.manifest.settings["sources"][source].get("guessed", {})
-        return cls(frozenset(file.sha256 for file in corpus.manifest.sources[source]), guessed)
+    def of(cls, reader: Reader, file: File) -> Self:
+        entry, kind = reader.entry, ", ".join([reader.kind(), *reader.wrapping()])
+        description = ", ".join([kind, *reader.choices()])
+        ballots = [
+            Ballot(each, len(entry.head), file.name, entry.member) for each in reader.guesses()
+        ]
+        return cls(file.name, entry.place, reader.format(), kind, description, ballots)
 
 
 def guess_keys(
-    source: Source, files: Sequence[SourceFile], earlier: Earlier, place: str
+    source: Source, files: Sequence[SourceFile], parent: Artifact | None, place: str
 ) -> dict[str, str]:
-    """What the recipe leaves open. It is guessed once: new files can only be refused."""
+    """What the recipe leaves open. It is guessed once: later files can only be refused."""
     if source.format == "reddit":
         return {}
-    new = [file for file in files if file.sha256 not in earlier.contents]
-    kept = earlier.guessed if len(new) < len(files) else {}
-    guessed = {key: value for key, value in kept.items() if is_open(source, key)}
-    source = with_guesses(source, guessed)
+    known = parent.manifest.sources.get(source.name, []) if parent else []
+    contents, names = {file.sha256 for file in known}, {file.name for file in known}
+    new = [file for file in files if file.sha256 not in contents]
+    kept = {}
+    if parent and any(file.sha256 in contents or file.name in names for file in files):
+        earlier = parent.manifest.settings["sources"][source.name].get("guessed", {})
+        kept = {key: value for key, value in earlier.items() if is_open(source, key)}
+    return kept | settle(with_guesses(source, kept), files, new, place)
+
+
+def settle(
+    source: Source, files: Sequence[File], new: Sequence[File], place: str
+) -> dict[str, str]:
+    """Guesses the keys that are open, and checks those that were guessed before."""
     surveys = survey_source(source, [*sample_of(new), *sample_of(files)], files)
     for survey in surveys:
         closed = [each.guess for each in survey.ballots if not is_open(source, each.guess.key)]
         require_sensible(closed, source, survey.place)
-    place = f"{place} (`{source.name}`)"
+    guessed, place = {}, f"{place} (`{source.name}`)"
     for found in decisions(source, surveys, place):
         if not is_open(source, found.key):
             if new and getattr(source, found.key) not in found.values:
@@ -79,6 +85,17 @@ def guess_keys(
         elif is_shared(found.key, surveys):
             guessed[found.key] = found.values[0]
     return guessed
+
+
+def as_likely_read(source: Source, files: Sequence[File]) -> Source:
+    """For estimates and previews, which leave refusing to the stage."""
+    try:
+        surveys = survey_source(source, sample_of(files), files)
+        found = [each for each in decisions(source, surveys, "") if is_open(source, each.key)]
+    except InputError:
+        return source
+    keys = {each.key: each.values[0] for each in found if is_shared(each.key, surveys)}
+    return with_guesses(source, keys)
 
 
 def with_guesses(source: Source, guessed: Mapping[str, str]) -> Source:
@@ -149,10 +166,8 @@ def _surveys(file: File, source: Source) -> Iterator[Survey]:
                     raise
                 refusal = refusal and error
                 continue
-            words = [reader.kind(), *reader.wrapping(), *reader.choices()]
-            size, refusal = len(entry.head), None
-            ballots = [Ballot(guess, size, file.name, entry.member) for guess in reader.guesses()]
-            yield Survey(entry.place, reader.format(), ", ".join(words), ballots)
+            refusal = None
+            yield Survey.of(reader, file)
             if not entry.member or not entry.fits_in_head:  # going on would unpack all of it
                 return
     if refusal:

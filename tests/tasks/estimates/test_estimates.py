@@ -7,7 +7,7 @@ import pytest
 from danlu import load_recipe
 from tasks.estimates.forecast import forecast
 from tasks.estimates.line import estimate_line
-from tests.support import make_recipe, prose
+from tests.support import make_recipe, prose, write_jsonl
 
 RECIPES = Path(__file__).parents[3] / "recipes"
 
@@ -55,3 +55,27 @@ def test_a_large_packed_file_is_sized_from_its_head(tmp_path):
     found = forecast(make_recipe(tmp_path), {}).text
     assert found.bytes == pytest.approx(sum(map(len, texts)), rel=0.15)
     assert found.documents == pytest.approx(len(texts), rel=0.15)
+
+
+def test_each_of_many_small_files_counts_as_a_document_and_pictures_do_not(tmp_path):
+    texts = [prose(n, sentences=900 if n == 7 else 1 + n % 40) for n in range(500)]
+    (tmp_path / "text").mkdir()
+    for number, text in enumerate(texts):
+        (tmp_path / f"text/{number}.txt").write_text(text)
+    for number in range(30):
+        (tmp_path / f"text/{number}.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(900 * number))
+    found = forecast(make_recipe(tmp_path), {}).text
+    assert found.documents == 500
+    assert found.bytes == pytest.approx(sum(map(len, texts)), rel=0.02)
+
+
+def test_a_recipe_that_would_mask_parts_of_chinese_characters_is_told_so(tmp_path):
+    write_jsonl(tmp_path / "text/a.jsonl", [{"text": "今天天气很好，我们去公园散步。" * 9}])
+
+    def is_told(**sections):
+        assumptions = forecast(make_recipe(tmp_path, **sections), {}).assumptions
+        return any("tokenizer.level: character" in line for line in assumptions)
+
+    assert is_told()
+    assert not is_told(tokenizer={"level": "character"})
+    assert not is_told(pretrain={"masking": "whole-word"})

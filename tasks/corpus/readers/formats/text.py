@@ -103,7 +103,8 @@ def guess_layout(lines: list[str], alone: bool, complete: bool) -> Guess:
     counted = f"{'' if complete else 'over '}{len(units):,} {split}s"
     is_wrapped = _is_wrapped(filled)
     if by_line and is_wrapped:
-        return Guess("layout", ("file",), ("block",), f"{counted}, wrapped at a margin")
+        one_block = ("block",) if len(filled) < 5 * _MANY else ()
+        return Guess("layout", ("file",), one_block, f"{counted}, wrapped at a margin")
 
     likely, sign = _likely_layouts(units, split, alone, complete)
     if sign == _ARTICLE and len(filled) >= 2 * _MANY and not is_wrapped:

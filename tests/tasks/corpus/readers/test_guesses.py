@@ -74,7 +74,7 @@ def test_one_collection_does_not_cut_many_articles_into_lines(tmp_path):
 
 @pytest.mark.parametrize("count", [150, 600])
 def test_a_new_file_does_not_change_how_the_old_ones_are_read(tmp_path, count):
-    assert records_built(recipe_for(tmp_path, {"jan": lines(6), "feb": lines(6, 6)})) == 2
+    assert records_built(recipe_for(tmp_path, {"jan": lines(4), "feb": lines(4, 6)})) == 2
     with pytest.raises(InputError, match=r"`layout: file` was guessed .* like `layout: line`"):
         layout_of(recipe_for(tmp_path, {"mar": lines(count, 12)}))
 
@@ -106,3 +106,8 @@ def test_files_that_name_their_own_fields_may_differ_unless_one_is_in_doubt():
     assert decide([ballot("body"), ballot("summary", "body")], "").values == ("body",)
     with pytest.raises(InputError, match="no one `text_field`"):
         decide([ballot("text"), ballot("question", "answer")], "")
+
+
+def test_a_file_that_is_written_again_keeps_its_layout(tmp_path):
+    assert records_built(recipe_for(tmp_path, {"log": lines(110)})) == 110
+    assert layout_of(recipe_for(tmp_path, {"log": lines(30, 110)})) == "line"

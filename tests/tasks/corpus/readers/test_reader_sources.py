@@ -15,7 +15,7 @@ from danlu.errors import InputError
 from danlu.recipe.sources import Format, Source
 from danlu.workspace import Workspace
 from danlu.workspace.sources import ChecksumMemo
-from tasks.corpus.readers import Earlier, guess_keys, parts_of, source_files, with_guesses
+from tasks.corpus.readers import guess_keys, parts_of, source_files, with_guesses
 from tasks.corpus.readers.detection import READERS
 from tests.support import write_jsonl
 
@@ -26,7 +26,7 @@ def parts(path, **keys):
     source = Source(name="test", path=str(path), **keys)
     memo = ChecksumMemo(Workspace("/nonexistent"), "test")
     files = source_files(source, memo, "path")
-    guessed = guess_keys(source, files["test"], Earlier(), "source")
+    guessed = guess_keys(source, files["test"], None, "source")
     return parts_of(with_guesses(source, guessed), SimpleNamespace(sources=files))
 
 
