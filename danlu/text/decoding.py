@@ -8,7 +8,6 @@ from itertools import chain
 
 from danlu.errors import InputError
 
-SAMPLE_LINES = 500
 # Stands for bytes that could not be decoded. No valid text holds it, unlike U+FFFD.
 UNDECODABLE = "\udcff"
 
@@ -126,14 +125,3 @@ def split_lines(blocks: Iterable[str], max_bytes: int) -> Iterator[str | None]:
     if length:
         line = "".join(pieces)
         yield None if is_longer(line, max_bytes) else line
-
-
-def first_lines(lines: Iterator[str | None]) -> list[str | None]:
-    """Takes enough lines to learn a file's layout from, and fewer if they are long."""
-    taken, length = [], 0
-    for line in lines:
-        taken.append(line)
-        length += len(line or "")
-        if len(taken) == SAMPLE_LINES or (length > 10**6 and len(taken) > 2):
-            break
-    return taken

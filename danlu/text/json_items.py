@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import chain
 from typing import Any
 
@@ -158,7 +159,7 @@ class _Parser:
             if not taken and kind in ("map_key", "end_map", "end_array"):
                 return _Node(value) if kind == "map_key" else None
             taken.append(event)
-            builder.event(kind, value)
+            builder.event(kind, float(value) if type(value) is Decimal else value)
             depth += _NESTING.get(kind, 0)
             size += len(value) + 3 if type(value) is str else 3
             if depth > 1000:

@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from danlu.text.decoding import SAMPLE_LINES
-
 MISPLACED_QUOTE = "a quotation mark is misplaced"
 UNCLOSED_QUOTE = "a quotation mark is never closed"
 
@@ -40,24 +38,6 @@ def split_rows(
             row = Row(number, line.split(delimiter))
         if row.problem or any(cell.strip() for cell in row.cells):
             yield row
-
-
-def is_quoted(head: list[str | None], delimiter: str) -> bool:
-    """False where quotation marks are simply part of the text, as in GLUE's TSV files."""
-    if delimiter != "\t":
-        return True
-    lines = [line or "" for line in head]
-    rows = list(split_rows(lines, delimiter, True, 10**9))
-    if broken := [row for row in rows if row.problem]:
-        first = broken[0]
-        if first.problem == UNCLOSED_QUOTE and len(head) >= SAMPLE_LINES:
-            # Lines that lack their tabs are the inside of a cell that outlasts the head.
-            return any(line.count("\t") + 1 < len(rows[0].cells) for line in lines[first.line :])
-        return sum('""' in line for line in lines) > 3 * len(broken)
-    # A program that quotes leaves no bare mark inside a cell.
-    starts = {row.line for row in rows} | {len(lines) + 1}
-    marked = (row.line for row in rows if any('"' in cell for cell in row.cells))
-    return all('""' in lines[number - 1] for number in marked if number + 1 in starts)
 
 
 class _Lines:
@@ -95,14 +75,20 @@ def _quoted_row(number: int, first: str, ahead: _Lines, delimiter: str, max_leng
     lines = chain([first + "\n"], more_lines())
     reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=spaced)
     try:
-        return Row(number, next(reader))
+        row, problem = Row(number, next(reader)), None
     except csv.Error as error:
-        unclosed = taken or "end of data" in str(error)
+        problem = UNCLOSED_QUOTE if taken or "end of data" in str(error) else MISPLACED_QUOTE
+    # Many TSV files quote nothing. There a mark must not join whole rows into one cell.
+    widths = {(line or "").count("\t") + 1 for _, line in taken if line != ""}
+    if delimiter == "\t" and len(cells) > 1 and widths == {len(cells)}:
+        problem = MISPLACED_QUOTE
+    if not problem:
+        return row
     if length > max_length and not _look_like_rows(taken, delimiter):
         _skip_rest_of_cell([first, *(line for _, line in taken)], ahead)
         return Row(number, [], too_large(max_length))
     ahead.put_back(taken)
-    return Row(number, cells, UNCLOSED_QUOTE if unclosed else MISPLACED_QUOTE)
+    return Row(number, cells, problem)
 
 
 def _look_like_rows(lines: list[_Line], delimiter: str) -> bool:

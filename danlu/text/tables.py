@@ -5,15 +5,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from danlu.text.decoding import first_lines
-from danlu.text.rows import MISPLACED_QUOTE, Row, is_quoted, split_rows
+from danlu.text.rows import MISPLACED_QUOTE, Row, split_rows
+
+T = TypeVar("T")
 
 DELIMITERS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
-_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 100, 50_000
+_SAMPLE_LINES, _SAMPLE_ROWS = 500, 100
 _MAX_TITLE_ROWS = 12
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+_INNER_MARKS = re.compile(r'(?<=[^\t\n"])"+(?=[^\t\r\n"])')
 _HEADING = re.compile(r"#?\d? ?[^\W\d][\w .:#%?/()（）\[\]-]{0,58}(?<![.])|#")
 
 
@@ -50,7 +52,8 @@ class Table:
     def items(self) -> Iterator[Item]:
         names, unit = self.names, f"sheet {self.sheet}, row" if self.sheet else "line"
         for line, cells, problem in self.rows:
-            if cells != self.header:  # as where files were joined end to end
+            # A header comes again where files were joined, and a fence ends one from a chatbot.
+            if cells != self.header and cells[:1] != ["```"]:
                 yield Item(unit, line, dict(zip(names, cells, strict=False)), problem)
 
 
@@ -70,6 +73,16 @@ def find_column(names: Sequence[str], wanted: Iterable[str]) -> int | None:
     return None
 
 
+def first_of(values: Iterator[T], count: int) -> list[T]:
+    """Takes enough lines or records to learn a file's layout from, and fewer if they are long."""
+    taken, length = [], 0
+    for value in islice(values, count):
+        taken.append(value)
+        if (length := length + len(str(value))) > 10**6 and len(taken) > 2:
+            break
+    return taken
+
+
 def read_table(
     lines: Iterable[str | None],
     usual_names: Iterable[str] = (),
@@ -82,13 +95,15 @@ def read_table(
     `usual_names` is taken for the header. `delimiter` wins when the content does not decide.
     """
     lines = iter(lines)
-    head = first_lines(lines)
+    head = first_of(lines, _SAMPLE_LINES)
     usual = {plain_name(name) for name in usual_names}
     if head and (declared := re.fullmatch(r"sep=(.)\s*", head[0] or "")):  # Excel's own hint
         head[0], delimiter = "", declared[1]
     else:
         delimiter = _delimiter_of(head, usual, delimiter)
-    quoted = is_quoted(head, delimiter)
+    # In many TSV files, GLUE's among them, quotation marks are simply part of the text.
+    marks = _INNER_MARKS.findall("\n".join(filter(None, head))) if delimiter == "\t" else []
+    quoted = marks.count('"') <= marks.count('""')
     first = list(islice(split_rows(head, delimiter, quoted, max_row_length), _SAMPLE_ROWS))
     start, header = _find_header(first, usual)
     width = len(header) if header else _usual_width(first)
@@ -121,8 +136,8 @@ def _delimiter_of(head: list[str | None], usual: set[str], default: str) -> str:
     choices = [delimiter for delimiter, width in widths.items() if width == max(widths.values())]
     if len(choices) == 1:
         return choices[0]
-    sample = "\n".join(filter(None, head[:_SAMPLE_ROWS]))
-    dialect = Sniffer().detect(sample[:_SAMPLE_CHARACTERS], delimiters=choices)
+    sample = "\n".join(filter(None, head[:_SAMPLE_ROWS]))[:50_000].replace("\0", "")
+    dialect = Sniffer().detect(sample, delimiters=choices)
     return (dialect and dialect.delimiter) or default
 
 
@@ -165,6 +180,8 @@ def _find_header(rows: list[Row], usual: set[str]) -> tuple[int, list[str] | Non
         width = _usual_width(rows)
         full = (n for n, row in enumerate(rows[:_MAX_TITLE_ROWS]) if 2 * len(_filled(row)) > width)
         place = next(full, 0)
+        if not all(rows[place].cells if rows else ()) and _heads(rows[place + 1 :]):
+            place += 1  # the row above names groups of columns
         if not _heads(rows[place:]):
             return 0, None
     return rows[place].line + 1, [cell.strip() for cell in rows[place].cells]

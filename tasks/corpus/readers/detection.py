@@ -4,6 +4,7 @@ from danlu.errors import InputError
 from danlu.text.json_items import objects_in
 from danlu.text.tables import find_column, read_table
 from tasks.corpus.readers.entries import Entry
+from tasks.corpus.readers.fields import all_names
 from tasks.corpus.readers.formats.gutenberg import GutenbergReader
 from tasks.corpus.readers.formats.html import HtmlReader
 from tasks.corpus.readers.formats.json_records import JsonLinesReader, JsonReader
@@ -66,7 +67,7 @@ def reader_for(entry: Entry) -> Reader:
 
 def _is_reddit_dump(entry: Entry, reader: type[Reader]) -> bool:
     if reader is TableReader:
-        names = read_table(entry.sample_lines[:20], ["score", "url"]).header or []
+        names = read_table(entry.sample_lines[:20], ["score", *all_names(entry.source)]).names
     elif reader in (JsonLinesReader, JsonReader):
         names = [name for post in objects_in(entry.sample_lines[:5]) for name in post]
     else:

@@ -9,7 +9,7 @@ from typing import Any, Self
 from danlu.errors import InputError, suggest
 from danlu.recipe.sources import Source
 from danlu.text.rows import too_large
-from danlu.text.tables import Item, find_column
+from danlu.text.tables import Item, find_column, first_of
 from tasks.corpus.readers.entries import Entry
 from tasks.corpus.readers.guesses import Guess
 from tasks.corpus.readers.phrases import phrases_of
@@ -33,7 +33,7 @@ USUAL_NAMES = {
     "date": "date published date_publish date_published publish_date published_at pub_date "
     "timestamp created_at created datetime time meta.date metadata.date 日期 发布时间 时间 時間",
 }
-_SAMPLE_ITEMS, _SAMPLE_CHARACTERS = 200, 10**6
+SAMPLE_ITEMS = 200
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ class FieldReader(Reader):
 
     def start(self, items: Iterator[Item], named: bool = True) -> None:
         """Finds the fields in the first of the items."""
-        first = first_items(items)
+        first = first_of(items, SAMPLE_ITEMS)
         self.items, self.schema = chain(first, items), Schema.of(first, self.entry, named)
 
     def records(self) -> Iterator[Record]:
@@ -142,17 +142,6 @@ class FieldReader(Reader):
 
     def guesses(self) -> list[Guess]:
         return [self.schema.guess] if self.schema.guess else []
-
-
-def first_items(items: Iterator[Item]) -> list[Item]:
-    """Takes enough to know the fields by, and fewer if they are long."""
-    taken, length = [], 0
-    for item in items:
-        taken.append(item)
-        length += len(str(item.fields))
-        if len(taken) == _SAMPLE_ITEMS or (length > _SAMPLE_CHARACTERS and len(taken) > 2):
-            break
-    return taken
 
 
 def all_names(source: Source) -> list[str]:

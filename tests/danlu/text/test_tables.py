@@ -2,7 +2,7 @@ import csv
 import io
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from danlu.text.tables import find_column, read_table
@@ -19,6 +19,7 @@ def table_of(text, names=("id", "text")):
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
 )
 def test_what_a_program_wrote_is_read_back(texts, delimiter, quoting):
+    assume(delimiter != "\t" or not any({"\t", "\n"} <= set(text) for text in texts))  # like rows
     rows, out = [[str(n), text] for n, text in enumerate(texts)], io.StringIO()
     writer = csv.writer(out, delimiter=delimiter, quoting=quoting, lineterminator="\n")
     writer.writerows([["id", "text"], *rows])
@@ -49,6 +50,16 @@ def test_rows_keep_their_line_numbers():
 def test_bare_quotes_in_tsv_are_text():
     rows = [["1", '"Never closed'], ["2", '"Quoted"'], ["3", '"Yes," he said']]
     assert table_of("id\ttext\n" + "\n".join(map("\t".join, rows)))[1] == rows
+
+
+def test_late_quotes_in_tsv_swallow_no_rows():
+    texts = ["plain"] * 600 + ['"Opens', "between", 'closes"', '"Never closed', "last"]
+    rows = [[str(n), text] for n, text in enumerate(texts)]
+    assert table_of("id\ttext\n" + "\n".join(map("\t".join, rows)))[1] == rows
+
+
+def test_a_nul_is_only_a_character():
+    assert table_of("A man\0 sings.;1\nA dog runs.;2", ())[1][0] == ["A man\0 sings.", "1"]
 
 
 def test_a_stray_quote_in_csv_spoils_one_row():

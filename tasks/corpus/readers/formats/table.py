@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from itertools import islice
 
 from danlu.text.columnar import arrow_items, is_arrow, is_parquet, parquet_items
-from danlu.text.tables import DELIMITERS, Item, find_column, read_table
+from danlu.text.tables import DELIMITERS, Item, find_column, first_of, read_table
 from danlu.text.workbooks import is_workbook, read_sheets
 from tasks.corpus.readers.census import writing_bytes
 from tasks.corpus.readers.entries import Entry
-from tasks.corpus.readers.fields import FieldReader, Schema, all_names, first_items, names_for
-from tasks.corpus.readers.reader import NOT_TEXT, UNREAD
+from tasks.corpus.readers.fields import SAMPLE_ITEMS, FieldReader, Schema, all_names, names_for
+from tasks.corpus.readers.reader import NOT_TEXT, UNREAD, NoWritingError
 from tasks.corpus.records import Record
 
 
@@ -65,7 +65,9 @@ class WorkbookReader(FieldReader):
         names = all_names(self.source)
         tables = read_sheets(entry.seekable(), entry.place, self.source.max_expansion, names)
         self._sheets = {table.sheet: list(table.items()) for table in tables}
-        sample = [item for items in self._sheets.values() for item in first_items(iter(items))]
+        sample = [item for items in self._sheets.values() for item in items[:SAMPLE_ITEMS]]
+        if not sample:
+            raise NoWritingError("the workbook has no rows", entry.place, "export it again")
         self.schema = Schema.of(sample, entry)
 
     def records(self) -> Iterator[Record]:
@@ -98,7 +100,7 @@ class ParquetReader(FieldReader):
         super().__init__(entry)
         self._file, self._max_expansion = entry.seekable(), self.source.max_expansion
         items = self._read(self._file, entry.place, self._max_expansion)
-        self.schema = Schema.of(first_items(items), entry)
+        self.schema = Schema.of(first_of(items, SAMPLE_ITEMS), entry)
 
     def records(self) -> Iterator[Record]:
         schema = self.schema
