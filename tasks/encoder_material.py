@@ -3,9 +3,9 @@
 import random
 from contextlib import suppress
 
-from danlu.datasets.examples import Locations, subsample
+from danlu.datasets.examples import subsample
 from danlu.datasets.sentences import fitting_sentences, sample_corpus, sample_of
-from danlu.datasets.similarity import read_pairs, similarity_files
+from danlu.datasets.similarity import Pairs, read_pairs, similarity_files
 from danlu.errors import InputError
 from danlu.formats.embeddings import Description
 from danlu.formats.model import CONFIG, FOLDER
@@ -25,16 +25,16 @@ _PLACE = "embeddings.fit_on"
 class Material:
     """Making one reads the files, and refuses them if they will not do."""
 
-    def __init__(self, keys: Embeddings, sources: Sources) -> None:
+    def __init__(self, keys: Embeddings, sources: Sources, pairs: Pairs | None = None) -> None:
         self._keys = keys
         files = {key: {file.name: file.location for file in sources[key]} for key in sources}
         self._sentences: list[str] = []
-        self._pairs = _scored_pairs(files["pairs"]) if "pairs" in files else []
+        self._pairs = _scored_pairs(pairs) if pairs else []
         if "fit_on" in files:
             self._sentences = fitting_sentences(files["fit_on"], keys.text_field)
             _require_enough(self._sentences, keys.fit_on)
             with suppress(InputError):  # they need not be pairs, nor have scores
-                self._pairs = self._pairs or _scored_pairs(files["fit_on"])
+                self._pairs = self._pairs or _scored_pairs(read_pairs(files["fit_on"]))
 
     def description(self, model: Artifact) -> Description:
         keys = self._keys
@@ -67,8 +67,7 @@ def fitting_sources(keys: Embeddings, memo: ChecksumMemo) -> Sources:
     return {"fit_on": memo.source_files(keys.fit_on, _PLACE, similarity_files)}
 
 
-def _scored_pairs(files: Locations) -> list[tuple[str, str, float]]:
-    pairs = read_pairs(files)
+def _scored_pairs(pairs: Pairs) -> list[tuple[str, str, float]]:
     examples = subsample(pairs.splits[pairs.first_split("dev", "test")], _MOST_PAIRS)
     return [(each.text, each.pair or "", each.target) for each in examples]
 

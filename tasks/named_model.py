@@ -4,6 +4,7 @@ import re
 from pathlib import Path, PurePosixPath
 
 from danlu.errors import InputError
+from danlu.formats.casing import is_miscased
 from danlu.workspace import Artifact, Ref, Workspace
 from danlu.workspace.refs import KINDS
 
@@ -37,4 +38,7 @@ def accepted_model(workspace: Workspace, given: str, place: str) -> Artifact:
     if model.status != "accepted":
         raise InputError(f"{model.ref} has not passed its gate", place, "choose another model")
     model.require_files()
+    if ref.kind == "pretrained" and is_miscased(model):
+        cause = f"{model.ref} was imported with a tokenizer that drops its case or accents"
+        raise InputError(cause, place, "give its folder or hub name, which imports it again")
     return model

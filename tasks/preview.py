@@ -3,16 +3,18 @@
 import codecs
 import json
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from tokenizers import Tokenizer, decoders
 
 from danlu.errors import InputError
+from danlu.formats.casing import casing_of
 from danlu.formats.tokenizer import CONFIG, ROLES, Vocabulary, read_tokenizer, read_vocabulary
 from danlu.formats.tokens import TokenArrays, token_shards
 from danlu.recipe import Recipe
 from danlu.recipe.tokenizer import SUPPLIED
-from danlu.workspace import Artifact
+from danlu.workspace import Artifact, Store
 from tasks.corpus.sampling import first_documents
 from tasks.estimates.forecast import forecast
 from tasks.line import Line
@@ -87,9 +89,15 @@ def _tokenizer(
 
 def _published_tokenizer(model: str) -> tuple[Tokenizer, list[str]]:
     from transformers import AutoTokenizer
+    from transformers.utils import cached_file
 
     try:
         loaded = AutoTokenizer.from_pretrained(model, trust_remote_code=False)
+        folder = Path(
+            str(cached_file(model, "config.json"))
+        ).parent  # now with the tokenizer's files
+        if told := casing_of(Store(str(folder))):
+            loaded = AutoTokenizer.from_pretrained(model, trust_remote_code=False, **told)
     except (OSError, ValueError) as error:
         cause = f"cannot load the tokenizer of {model}: {str(error).splitlines()[0]}"
         raise InputError(cause, "pretrain.init_from", "run `--until tokenizer` first") from error

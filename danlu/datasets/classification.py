@@ -1,196 +1,211 @@
 """A user's own texts or pairs, each with a label, several labels or a number."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from danlu.datasets import labels as cells
-from danlu.datasets.examples import Dataset, Example, Locations, gather_splits
-from danlu.datasets.files import split_of
-from danlu.datasets.labels import Problem
-from danlu.datasets.records import Records, as_text, read_records
+from danlu.datasets.account import Guess, some_of
+from danlu.datasets.class_folders import ClassFolders
+from danlu.datasets.columns import (
+    PAIR,
+    TEXT,
+    TEXT_HEADINGS,
+    Field,
+    NoExamplesError,
+    is_id,
+    is_prose,
+    require,
+)
+from danlu.datasets.examples import Dataset, Example, Locations
+from danlu.datasets.files import Role
+from danlu.datasets.labels import Heading, Problem
+from danlu.datasets.reader import Part, Reader
+from danlu.datasets.records import Records, as_text
 from danlu.errors import InputError
 from danlu.recipe.evaluate import ClassifyTask
-from danlu.text.tables import plain_name
 
-_TEXTS = ("text", "sentence", "content", "review", "comment", "comment_text", "body", "document",
-          "message", "tweet", "article", "question", "query", "description", "title", "文本",
-          "内容", "评论", "句子", "正文", "标题")  # fmt: skip
-_PAIRS = {
-    "sentence1": "sentence2",
-    "sentence_a": "sentence_b",
-    "text1": "text2",
-    "text_a": "text_b",
-    "premise": "hypothesis",
-    "question1": "question2",
-    "#1 String": "#2 String",
-    "question": "sentence",
-    "query": "passage",
-    "text": "text_pair",
-    "句子1": "句子2",
+_HEADINGS: dict[Heading, str] = {
+    "class": "class folder category categories topic topics intent tags 类别 分类",
+    "score": "score similarity relatedness_score rating stars 分数 评分",
+    None: "target sentiment is_duplicate quality y",
 }
-_SCORES = ("score", "similarity", "relatedness_score", "rating", "stars", "分数", "评分")
-_LABELS = ("label", "labels", "gold_label", "class", "category", "categories", "target", "topic",
-           "topics", "sentiment", "intent", "tags", "is_duplicate", "quality", "y", "标签", "类别",
-           "分类", *_SCORES)  # fmt: skip
-_IDS = ("id", "idx", "index", "unnamed0", "编号", "序号")
 _MAX_LABEL_LENGTH = 100
 
 
-class _File(NamedTuple):
-    records: Records
-    texts: list[str]
-    pairs: list[str] | None
-    column: str
-    labels: list[Any]
+def _are_labels(values: list[Any]) -> bool:
+    return any(map(as_text, values)) and not is_prose(values) and not isinstance(values[0], dict)
+
+
+_LABEL = Field(
+    "label_field",
+    ["label labels gold_label 标签", " ".join(_HEADINGS.values())],
+    _are_labels,
+    "labels",
+)
 
 
 def read_classification(files: Locations, task: ClassifyTask) -> Dataset:
     """A target is a label, a sorted list of labels or a number, as `facts["problem"]` says."""
-    read = {name: _read_file(name, location, task) for name, location in files.items()}
-    labelled = {name: file for name, file in read.items() if file}
-    if len({file.pairs is None for file in labelled.values()}) > 1:
-        raise InputError("some files hold pairs of texts and some do not", task.path)
-    problem = task.problem or _problem_of(list(labelled.values()), task.path)
-    splits = gather_splits(
-        {name: files[name] for name in labelled} or files,
-        lambda name, _: _examples(name, labelled[name], problem) if labelled else [],
-    )
-    if problem == "regression":
-        return Dataset(splits, {"problem": problem})
-    return _with_usual_spellings(Dataset(splits, {"problem": problem}), task.path)
+    return _Classification(files, task).labelled()
 
 
-def _read_file(name: str, location: str, task: ClassifyTask) -> _File | None:
-    """None for a test split whose labels are withheld."""
-    given = [task.text_field, task.pair_field, *(task.label_field or [])]
-    usual = [*_TEXTS, *_PAIRS, *_PAIRS.values(), *_LABELS]
-    records = read_records(location, [*usual, *(key for key in given if key and not key.isdigit())])
-    text, pair = _text_columns(records, task)
-    others = [each for each in records.columns if each not in (text, pair)]
-    others = [each for each in others if plain_name(each) not in _IDS]
-    is_test = split_of(name) == "test" and name != task.path.rpartition("/")[2]
-    if is_test and not (records.find(task.label_field) if task.label_field else others):
-        return None
-    column, labels = _label_column(records, task, others)
-    if is_test and all(cells.is_missing(each) or as_text(each) == "-1" for each in labels):
-        return None
-    return _File(
-        records, records.texts(text), records.texts(pair) if pair else None, column, labels
-    )
+class _Classification(Reader[ClassifyTask]):
+    fields = (TEXT, PAIR, _LABEL)
+    headings = TEXT_HEADINGS
 
+    def roles(self) -> dict[str, Role]:
+        self._folders = ClassFolders.among(self.files, self.task.splits)
+        return self._folders.roles() if self._folders else super().roles()
 
-def _text_columns(records: Records, task: ClassifyTask) -> tuple[str, str | None]:
-    pair = records.require(task.pair_field, (), "pair_field") if task.pair_field else None
-    if not (task.text_field or pair):
-        for first, second in _PAIRS.items():
-            if (text := records.find([first])) and (other := records.find([second])):
-                return text, other
-        if not records.find(_TEXTS):
-            taken = [records.find([name]) for name in (*(task.label_field or ()), *_LABELS)]
-            prose = [name for name in records.columns if name not in taken]
-            prose = [name for name in prose if _is_prose(records.columns[name])]
-            if len(prose) == 1 or (len(prose) == 2 and not records.has_header):
-                return prose[0], prose[1] if len(prose) == 2 else None
-    return records.require(task.text_field, _TEXTS, "text_field"), pair
+    def parse(self, name: str) -> Records:
+        return self._folders.records(name, self.open) if self._folders else super().parse(name)
 
+    def choose(self, records: Records) -> Iterator[Guess]:
+        given = [require(records, name) for name in self.task.label_field or ()]
+        named = given or [name for each in _LABEL.names if (name := records.find([each]))]
+        yield from (texts := self.choose_texts(records, named, paired=not records.has_header))
+        taken = [guess.value for guess in texts]
+        others = [n for n, c in records.columns.items() if n not in taken and not is_id(n, c)]
+        if len(given) > 1:
+            yield Guess(_LABEL.key, given, "")
+        elif not named and len(others) > 1 and all(_are_flags(records.columns[n]) for n in others):
+            yield Guess(_LABEL.key, others, "the other columns hold only 0 and 1")
+        else:
+            yield _LABEL.choose(records, given[0] if given else None, taken)
 
-def _is_prose(values: list[Any]) -> bool:
-    sample = [as_text(value) for value in values[:200]]
-    wordy = sum(" " in text or not text.isascii() for text in sample)
-    return 2 * wordy > len(sample) and 2 * len(set(sample)) > min(len(sample), 60)
+    def examples(self, part: Part) -> Iterator[Example]:
+        """Their targets are as the file has them, until all files have shown what they mean."""
+        records, texts, labels = part.records, self.texts(part, TEXT.key), self._labels(part)
+        if cells.are_withheld(labels) and self.may_lack_answers(part.name):
+            raise NoExamplesError("no row has a label", records.location, "give labelled data")
+        if not any(texts):
+            fix = "set the task's `text_field`"
+            raise InputError("the column of texts is empty", records.location, fix)
+        pairs = self.texts(part, PAIR.key) if PAIR.key in self.account.columns else None
+        for row, text in enumerate(texts):
+            yield Example(part.id(row), text, pairs[row] if pairs else None, labels[row])
 
-
-def _label_column(records: Records, task: ClassifyTask, others: list[str]) -> tuple[str, list[Any]]:
-    if task.label_field:
-        chosen = [records.require(name, (), "label_field") for name in task.label_field]
-    elif records.find(_LABELS) or not others:
-        chosen = [records.require(None, _LABELS, "label_field")]
-    elif len(others) == 1 or all(_is_flags(records.columns[name]) for name in others):
-        chosen = others
-    else:
-        chosen = [records.require(None, (), "label_field")]
-    if len(chosen) == 1:
-        return chosen[0], records.columns[chosen[0]]
-    for name in chosen:
-        if not _is_flags(records.columns[name]):
-            fix = "name one column of labels, or several of 0 and 1"
-            raise InputError(f"the column `{name}` holds more than 0 and 1", records.location, fix)
-    flags = zip(*(records.columns[name] for name in chosen), strict=True)
-    return "labels", [
-        [
-            name
-            for name, flag in zip(chosen, row, strict=True)
-            if cells.is_yes(cells.plain_label(flag))
+    def _labels(self, part: Part) -> list[Any]:
+        records, names = part.records, self.account.columns[_LABEL.key]
+        if isinstance(names, str):
+            return records.columns[self.column(part, _LABEL.key)]
+        columns = [records.columns[require(records, name)] for name in names]
+        for name, flags in zip(names, columns, strict=True):
+            if not _are_flags(flags):
+                fix = "name one column of labels, or several of 0 and 1"
+                raise InputError(f"`{name}` holds more than 0 and 1", records.location, fix)
+        return [
+            [name for name, x in zip(names, row, strict=True) if cells.is_yes(cells.plain_label(x))]
+            for row in zip(*columns, strict=True)
         ]
-        for row in flags
-    ]
+
+    def labelled(self) -> Dataset:
+        first = self.parts[0]
+        names = first.records.class_names.get(self.column(first, _LABEL.key), [])
+        problem = self.task.problem or self._guess_problem(names)
+        unlabelled = self._marks_of_no_label(problem, names)
+        for part, row, each in self.rows():
+            if not isinstance(each.target, list) and cells.plain_label(each.target) in unlabelled:
+                self.skip(part, row, "having no gold label")
+                del part.examples[row]
+            else:
+                part.examples[row] = each._replace(target=_target(part, row, problem))
+        if problem == "regression":
+            return self.dataset(problem, problem=problem)
+        labels = self._respell(problem == "multi-label")
+        told = f"{problem}, {len(labels):,} classes ({some_of(labels)})"
+        numbered = {"class_names": names} if names else {}
+        dataset = self.dataset(told, problem=problem, labels=labels, **numbered)
+        _require_shared_labels(dataset, self.task.path)
+        return dataset
+
+    def _guess_problem(self, names: list[str]) -> Problem:
+        first, values = self.parts[0], [each.target for *_, each in self.rows()]
+        column = self.column(first, _LABEL.key)
+        said = (k for k, usual in _HEADINGS.items() if first.records.find(usual.split()) == column)
+        problem, evidence = cells.guess_problem(values, next(said, None))
+        if (names or self._folders) and not any(isinstance(value, list) for value in values):
+            problem, evidence = "single-label", "the files name their classes"
+        if problem is None:
+            fix = "set the task's `problem` to single-label, multi-label or regression"
+            raise InputError(evidence, self.task.path, fix)
+        self.account.guesses.append(Guess("problem", problem, evidence))
+        return problem
+
+    def _marks_of_no_label(self, problem: Problem, names: list[str]) -> set[str]:
+        if self.task.skip_labels is not None:
+            return set(map(cells.plain_label, self.task.skip_labels))
+        counts = Counter(cells.plain_label(each.target) for *_, each in self.rows())
+        if problem != "single-label" or names:
+            marks = [each for each in ["-", *["-1"] * bool(names)] if each not in names]
+        elif (guessed := cells.guess_no_label(counts)) is None:
+            cause = (
+                f"the -1 of {counts['-1']:,} rows may be a class, or mean that there is no label"
+            )
+            fix = "set the task's `skip_labels` to [] to learn it, or to [-1] to skip those rows"
+            raise InputError(cause, self.task.path, fix)
+        else:
+            marks = guessed
+        if marks := [mark for mark in marks if counts[mark]]:
+            evidence = f"{sum(map(counts.__getitem__, marks)):,} rows seem to have no gold label"
+            self.account.guesses.append(Guess("skip_labels", marks, evidence))
+        return set(marks)
+
+    def _respell(self, several: bool) -> list[str]:
+        """Gives each label its usual spelling, and returns them all."""
+        everything = _labels_of(each for *_, each in self.rows())
+        usual = cells.usual_spellings(everything)
+        for part, row, each in self.rows():
+            target = (
+                sorted({usual[name] for name in each.target}) if several else usual[each.target]
+            )
+            part.examples[row] = each._replace(target=target)
+        labels = sorted(set(usual.values()), key=lambda name: (cells.as_number(name) or 0, name))
+        fix = "check the task's `label_field`"
+        if len(labels) < 2:
+            raise InputError(
+                f"every example has the label `{''.join(labels)}`", self.task.path, fix
+            )
+        if len(everything) >= 20 and len(labels) > 0.8 * len(everything):
+            raise InputError("nearly every example has a label of its own", self.task.path, fix)
+        return labels
 
 
-def _is_flags(values: Iterable[Any]) -> bool:
+def _are_flags(values: Iterable[Any]) -> bool:
     labels = {cells.plain_label(value) for value in values} - {""}
     return all(cells.is_yes(label) is not None for label in labels)
 
 
-def _problem_of(files: list[_File], path: str) -> Problem:
-    problem = cells.guess_problem([label for file in files for label in file.labels])
-    if problem is None and plain_name(files[0].column) not in map(plain_name, _SCORES):
-        cause = "a label such as `1,3` may be one number or two labels"
-        raise InputError(cause, path, "set the task's `problem` to regression or multi-label")
-    return problem or "regression"
-
-
-def _examples(name: str, file: _File, problem: Problem) -> list[Example]:
-    if not any(file.texts):
-        fix = "set the task's `text_field`"
-        raise InputError("the column of texts is empty", file.records.location, fix)
-    return [
-        Example(f"{name}:{number}", text, file.pairs[row] if file.pairs else None, target)
-        for row, (number, text) in enumerate(zip(file.records.numbers, file.texts, strict=True))
-        for target in [_target(file, row, problem)]
-    ]
-
-
-def _target(file: _File, row: int, problem: Problem) -> Any:
-    value, place = file.labels[row], file.records.place(row)
-    if problem == "multi-label":
+def _target(part: Part, row: int, problem: Problem) -> Any:
+    value = part.examples[row].target
+    if problem == "multi-label" and not isinstance(value, dict):
         return cells.split_labels(value)
-    if cells.is_missing(value):
-        raise InputError(f"this example has no `{file.column}`", place, "label it or remove it")
+    if cells.is_missing(value) and value != "-":
+        fix = f"label it, or set the task's `skip_labels` to ['{as_text(value)}']"
+        raise InputError("this example has no label", part.records.place(row), fix)
     if problem == "regression":
         if (number := cells.as_number(value)) is None:
             fix = "mend it, or set the task's `problem` to single-label"
-            raise InputError(f"`{as_text(value):.40}` is not a number", place, fix)
+            raise InputError(
+                f"`{as_text(value):.40}` is not a number", part.records.place(row), fix
+            )
         return number
     if isinstance(value, dict | list) or len(label := cells.plain_label(value)) > _MAX_LABEL_LENGTH:
         fix = "mend the row, or set the task's `label_field`"
-        raise InputError(f"`{value!s:.40}…` does not look like a label", place, fix)
+        raise InputError(
+            f"`{value!s:.40}…` does not look like a label", part.records.place(row), fix
+        )
     return label
 
 
-def _with_usual_spellings(dataset: Dataset, path: str) -> Dataset:
-    several = dataset.facts["problem"] == "multi-label"
+def _labels_of(examples: Iterable[Example]) -> list[str]:
+    targets = (each.target for each in examples)
+    return [name for each in targets for name in (each if isinstance(each, list) else [each])]
 
-    def labels_of(examples: Iterable[Example]) -> list[str]:
-        return [name for each in examples for name in (each.target if several else [each.target])]
 
-    everything = labels_of(each for split in dataset.splits.values() for each in split)
-    usual = cells.usual_spellings(everything)
-
-    def respelt(target: Any) -> Any:
-        return sorted({usual[name] for name in target}) if several else usual[target]
-
-    splits = {
-        split: [each._replace(target=respelt(each.target)) for each in examples]
-        for split, examples in dataset.splits.items()
-    }
-    labels = sorted(set(usual.values()), key=lambda name: (cells.as_number(name) or 0, name))
-    fix = "check the task's `label_field`"
-    if len(labels) < 2:
-        raise InputError(f"every example has the label `{''.join(labels)}`", path, fix)
-    if len(everything) >= 20 and len(labels) > 0.8 * len(everything):
-        raise InputError("nearly every example has a label of its own", path, fix)
-    for split, examples in splits.items():
-        if set(labels_of(examples)).isdisjoint(labels_of(splits.get("train", examples))):
+def _require_shared_labels(dataset: Dataset, path: str) -> None:
+    for split, examples in dataset.splits.items():
+        if set(_labels_of(examples)).isdisjoint(_labels_of(dataset.splits.get("train", examples))):
             fix = "write the labels in the same way in every file"
             raise InputError(f"the {split} split shares no label with training", path, fix)
-    return Dataset(splits, dataset.facts | {"labels": labels})

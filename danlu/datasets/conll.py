@@ -1,45 +1,83 @@
-"""CoNLL's columns: a word a line with its tag last, and a blank line after each sentence."""
+"""CoNLL's columns: a word a line with its tag, and a blank line after each sentence."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
+from danlu.datasets.columns import SAMPLE_ROWS, counts_up
+from danlu.datasets.files import suffix_of
+from danlu.datasets.records import Records
 from danlu.errors import InputError
 from danlu.text.words import UNSPACED_CLASS
 
 TAG = re.compile(r"O|[BIESLUM][-_]\S+")
+SENTENCE = "sentence at line"  # the unit of such records
+
 _UNSPACED = re.compile(f"[{UNSPACED_CLASS}\u3000-\u303f\uff00-\uff65]")
+_POSITION = re.compile(r"(?<=.)[0-9]+$")
 
 
-class Sentence(NamedTuple):
-    line: int
-    words: list[str]
-    tags: list[str]
+def is_conll(text: str, location: str) -> bool:
+    """Whether most of the first lines are of one width, and have a tag."""
+    rows = [_cells(line) for line in text[:20_000].split("\n") if line.strip() and line[:2] != "# "]
+    widths = Counter(len(row) for row in rows if len(row) > 1 and _has_tag(row))
+    return suffix_of(location) != ".csv" and 2 * max(widths.values(), default=-1) >= len(rows)
 
 
-def is_conll(text: str) -> bool:
-    """Whether most of the first lines end in a tag."""
-    rows = [_cells(line) for line in text[:20_000].split("\n") if line.strip()]
-    return 2 * sum(len(row) > 1 and bool(TAG.fullmatch(row[-1])) for row in rows) > len(rows)
-
-
-def read_sentences(text: str, location: str) -> Iterator[Sentence]:
-    sentence = None
-    for number, line in enumerate([*text.split("\n"), ""], 1):
+def read_conll(text: str, location: str) -> Records:
+    """A record is a sentence. Its columns are named 1, 2 and so on, and `last`."""
+    sentences: dict[int, list[list[str]]] = {}
+    start = 0
+    for number, line in enumerate(text.split("\n"), 1):
         cells = _cells(line)
-        if not cells or cells[0] == "-DOCSTART-":
-            if sentence:
-                yield sentence
-            sentence = None
-        elif TAG.fullmatch(cells[-1]):
-            sentence = sentence or Sentence(number, [], [])
-            # A tag alone belongs to a space, in a file with one character a line.
-            sentence.words.append(cells[0] if len(cells) > 1 else " ")
-            sentence.tags.append(cells[-1])
-        elif sentence or not (line.startswith("#") or number == 1):  # a comment, or a header
+        if not cells or "-DOCSTART-" in cells[:2]:
+            start = 0
+        elif _has_tag(cells) and (start or not _is_comment(line, cells)):
+            sentences.setdefault(start := start or number, []).append(cells)
+        elif start or not (line.startswith("#") or number == 1):  # a comment, or a header
             fix = "give each word on a line with its tag last: O, B-PER, I-PER and so on"
             raise InputError(f"`{cells[-1][:40]}` is not a tag", f"{location}, line {number}", fix)
+    [(width, _)] = Counter(len(row) for rows in sentences.values() for row in rows).most_common(1)
+    fitted = [[_fitted(row, width) for row in rows] for rows in sentences.values()]
+    names = [*map(str, range(1, width)), "last"]
+    columns = {name: [[r[n] for r in rows] for rows in fitted] for n, name in enumerate(names)}
+    return Records(location, columns, list(sentences), SENTENCE, has_header=False)
+
+
+def _has_tag(cells: list[str]) -> bool:
+    return any(map(TAG.fullmatch, cells[1:] or cells))
+
+
+def _is_comment(line: str, cells: list[str]) -> bool:
+    return line.startswith("#") and ("=" in cells or not TAG.fullmatch(cells[-1]))
+
+
+def _fitted(cells: list[str], width: int) -> list[str]:
+    """A tag alone belongs to a space, in a file with one character a line."""
+    return cells if len(cells) == width else [*(cells[:-1] + [" "] * width)[: width - 1], cells[-1]]
+
+
+def word_column(records: Records) -> str:
+    """The first that neither numbers a sentence's words nor names its document."""
+    for name, sentences in records.columns.items():
+        longer = [words for words in sentences[:SAMPLE_ROWS] if len(words) > 1]
+        numbered = sum(counts_up(words) or len(set(words)) == 1 for words in longer)
+        if 2 * numbered <= len(longer):
+            return name
+    return "1"
+
+
+def has_positions(sentences: Sequence[Sequence[str]]) -> bool:
+    """Whether each character is followed by its place in its word, as in Weibo's `北0 京1`."""
+    words = [word for each in sentences[:SAMPLE_ROWS] for word in each]
+    marked = [word for word in words if _POSITION.fullmatch(word, 1)]
+    is_chinese = 2 * sum(not word.isascii() for word in marked) > len(marked)
+    return is_chinese and len(marked) > 0.9 * len(words)
+
+
+def without_positions(words: Sequence[str]) -> list[str]:
+    return [_POSITION.sub("", word) for word in words]
 
 
 def _cells(line: str) -> list[str]:

@@ -3,13 +3,13 @@
 import hashlib
 import random
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from danlu.datasets.files import Split, split_of
-from danlu.errors import InputError
+from danlu.datasets.account import Account
+from danlu.datasets.files import Split
 from danlu.text.words import fold
 
 Locations = Mapping[str, str]  # of a task's files, by name
@@ -28,21 +28,7 @@ class Dataset:
 
     splits: dict[Split, list[Example]]
     facts: dict[str, Any] = field(default_factory=dict)  # JSON that its jobs need, such as labels
-    notes: list[str] = field(default_factory=list, kw_only=True)  # shown beside the scores
-
-
-def gather_splits(
-    files: Locations, read: Callable[[str, str], list[Example]]
-) -> dict[Split, list[Example]]:
-    """Calls `read(name, location)` on each file. A lone or unnamed file is one to be scored."""
-    splits: dict[Split, list[Example]] = {}
-    for name, location in files.items():
-        if examples := read(name, location):
-            splits.setdefault(split_of(name) or "test", []).extend(examples)
-    if not splits:
-        place = next(iter(files.values()), "")
-        raise InputError("the task has no examples with answers", place, "give labelled data")
-    return {"test": splits["train"]} if splits.keys() == {"train"} else splits
+    account: Account = field(default_factory=Account, kw_only=True)
 
 
 def hold_out(

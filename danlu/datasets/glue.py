@@ -1,15 +1,19 @@
 """GLUE's nine tasks, in their native files or in the columns of the hub's copy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
+from danlu.datasets.account import Guess
+from danlu.datasets.columns import PAIR, TEXT, Field
 from danlu.datasets.examples import Dataset, Example, Locations
-from danlu.datasets.files import Split, data_files, read_text, split_of, suffix_of
+from danlu.datasets.files import Role, read_text, split_of, suffix_of
 from danlu.datasets.labels import as_number, plain_label
-from danlu.datasets.records import Records, parse_records, read_records
+from danlu.datasets.reader import Part, Reader
+from danlu.datasets.records import Records
 from danlu.errors import InputError
+from danlu.recipe.evaluate import GlueTask
 from danlu.text.tables import plain_name
 
 _BINARY = ("0", "1")
@@ -41,44 +45,61 @@ _ALL_COLUMNS = {name for layout in LAYOUTS.values() for name in layout.columns}
 _COLA_COLUMNS = ("source", "label", "mark", "sentence")
 
 
-def glue_files(names: Sequence[str]) -> list[str]:
-    """Test files have no labels, and MRPC's folder also holds the corpus that it was cut from."""
-    if len(names) == 1:
-        return list(names)
-    labelled = [name for name in data_files(names) if split_of(name) in ("train", "dev")]
-    plain = [name for name in labelled if split_of(PurePosixPath(name).name[:5])]
-    return plain or labelled
-
-
-def read_glue(files: Locations, task: str | None) -> Dataset:
-    if len(folders := {name.rpartition("/")[0] for name in files} - {"train", "dev"}) > 1:
-        fix = f"point it at one task's folder, such as {max(folders)}"
-        raise InputError("these are the files of several tasks", min(files.values()), fix)
-    tables = {name: _read(location) for name, location in files.items()}
-    first = next(iter(tables.values()))
-    task = task or _recognise(first)
-    splits: dict[Split, list[Example]] = {}
-    for name, records in tables.items():
-        split: Split = "train" if split_of(name) == "train" else "dev"
-        splits.setdefault(split, []).extend(_examples(name, records, task))
-    if "dev" not in splits:
+def read_glue(files: Locations, task: GlueTask) -> Dataset:
+    reader = _Glue(files, task)
+    if all(part.role != "dev" for part in reader.parts):
         fix = "point it at the folder that holds train.tsv and dev.tsv"
-        raise InputError("GLUE is scored on a dev file, and there is none", first.location, fix)
-    labels = list(LAYOUTS[task].labels)
+        raise InputError("GLUE is scored on a dev file, and there is none", task.path, fix)
+    labels = list(LAYOUTS[reader.which].labels)
     problem = "single-label" if labels else "regression"
-    notes = [
-        f"broken rows skipped in {name}: {each.skipped:,}"
-        for name, each in tables.items()
-        if each.skipped
-    ]
-    return Dataset(splits, {"task": task, "problem": problem, "labels": labels}, notes=notes)
+    told = f"GLUE's {reader.which}, {problem}"
+    return reader.dataset(told, task=reader.which, problem=problem, labels=labels)
 
 
-def _read(location: str) -> Records:
-    if suffix_of(location) != ".tsv":
-        return read_records(location, _ALL_COLUMNS)
-    text = read_text(location)
-    return _read_native(text, location) or parse_records(text, location, _ALL_COLUMNS)
+class _Glue(Reader[GlueTask]):
+    fields = (TEXT, PAIR, Field("label_field", []))
+    headings = tuple(_ALL_COLUMNS)
+
+    def roles(self) -> dict[str, Role]:
+        """Test files have no labels, and MRPC's folder also holds the corpus it is cut from."""
+        roles = super().roles()
+        if len(roles) == 1 or self.task.splits:
+            return {name: "train" if role == "train" else "dev" for name, role in roles.items()}
+        labelled = [name for name, role in roles.items() if role in ("train", "dev")]
+        names = [name for name in labelled if split_of(PurePosixPath(name).name[:5])] or labelled
+        folders = {name.rpartition("/")[0] for name in names}
+        if len(tasks := {folder for folder in folders if not split_of(folder)}) > 1:
+            fix = f"point it at one task's folder, such as {max(tasks)}"
+            raise InputError("these are the files of several tasks", self.task.path, fix)
+        return {name: roles[name] for name in names}
+
+    def parse(self, name: str) -> Records:
+        text = read_text(self.open(name)) if suffix_of(name) == ".tsv" else ""
+        if not (records := _read_native(text, self.files[name])):
+            return super().parse(name)
+        lines = range(records.numbers[0], text.rstrip("\n").count("\n") + 2)
+        if broken := sorted({*lines} - {*records.numbers}):
+            self.account.skipped["being broken"] += (f"{name}:{line}" for line in broken)
+        return records
+
+    def choose(self, records: Records) -> Iterator[Guess]:
+        self.which = self.task.task or _recognise(records)
+        if not (columns := _columns(records, self.which)):
+            cause = f"{self.which} needs the columns {', '.join(LAYOUTS[self.which].columns)}"
+            fix = "use GLUE's own files; its test files have no labels"
+            raise InputError(cause, records.location, fix)
+        yield Guess("task", self.which, "" if self.task.task else "by its columns and its folder")
+        keys = [*[TEXT.key, PAIR.key][: len(columns) - 1], "label_field"]
+        yield from (Guess(key, name, "") for key, name in zip(keys, columns, strict=True))
+
+    def examples(self, part: Part) -> Iterator[Example]:
+        records, columns = part.records, self.account.columns
+        texts = [self.texts(part, key) for key in (TEXT.key, PAIR.key) if key in columns]
+        if not all(map(any, texts)):
+            raise InputError("a column of texts is empty", records.location)
+        pairs = texts[1] if len(texts) == 2 else [None] * len(records)
+        targets = _targets(records, self.column(part, "label_field"), self.which)
+        return map(Example, map(part.id, range(len(records))), texts[0], pairs, targets)
 
 
 def _read_native(text: str, location: str) -> Records | None:
@@ -96,7 +117,7 @@ def _read_native(text: str, location: str) -> Records | None:
     if not rows or any(len(row) != len(header) or not row[-1] for row in rows) or _is_quoted(text):
         return None
     columns = {name: [row[place] for row in rows] for place, name in enumerate(header)}
-    return Records(location, columns, list(numbered), skipped=len(lines) - start - len(rows))
+    return Records(location, columns, list(numbered))
 
 
 def _is_quoted(text: str) -> bool:
@@ -125,7 +146,8 @@ def _recognise(records: Records) -> str:
 
 
 def _has_its_labels(records: Records, task: str) -> bool:
-    first = records.columns[_columns(records, task)[-1]][:20]
+    column = _columns(records, task)[-1]
+    first = [*records.columns[column][:20], *range(len(records.class_names.get(column, [])))]
     return any(plain_label(cell) in LAYOUTS[task].labels for cell in first)
 
 
@@ -142,23 +164,11 @@ def _columns(records: Records, task: str) -> list[str]:
     return found if len(found) == len(wanted) else []
 
 
-def _examples(name: str, records: Records, task: str) -> list[Example]:
-    if not (columns := _columns(records, task)):
-        cause = f"{task} needs the columns {', '.join(LAYOUTS[task].columns)}"
-        raise InputError(
-            cause, records.location, "use GLUE's own files; its test files have no labels"
-        )
-    *texts, targets = [*map(records.texts, columns[:-1]), _targets(records, columns[-1], task)]
-    if not all(map(any, texts)):
-        raise InputError("a column of texts is empty", records.location)
-    pairs = texts[1] if len(texts) == 2 else [None] * len(records)
-    ids = [f"{name}:{number}" for number in records.numbers]
-    return list(map(Example._make, zip(ids, texts[0], pairs, targets, strict=True)))
-
-
 def _targets(records: Records, column: str, task: str) -> list[Any]:
     labels, cells = LAYOUTS[task].labels, records.texts(column)
-    known = {str(n): label for n, label in enumerate(labels)} | {label: label for label in labels}
+    names = [name.lower() for name in records.class_names.get(column, [])]
+    known = {str(n): label for n, label in enumerate(labels)}
+    known |= dict(zip(names, labels, strict=False)) | {label: label for label in labels}
     meanings = {
         cell: known.get(plain_label(cell).lower()) if labels else as_number(cell)
         for cell in dict.fromkeys(cells)

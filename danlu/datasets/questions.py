@@ -1,90 +1,93 @@
-"""Questions about passages: SQuAD's JSON, or one record a question as the hub has it."""
+"""Questions about passages: SQuAD's or CMRC's JSON, or a record each, as the hub has them."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
-from danlu.datasets.examples import Dataset, Example, Locations, gather_splits
-from danlu.datasets.files import split_of
-from danlu.datasets.records import Records, read_records
+from danlu.datasets.columns import Field, NoExamplesError
+from danlu.datasets.examples import Dataset, Example, Locations
+from danlu.datasets.reader import Gathered, Part, Reader
+from danlu.datasets.records import Records
 from danlu.errors import InputError
+from danlu.recipe.evaluate import SquadTask
 from danlu.text.decoding import repair
 
 _HAN = re.compile("[\u4e00-\u9fff]")
 _FIX = "give SQuAD's JSON, or records with `context`, `question` and `answers`"
 
 
-@dataclass(frozen=True)
-class _Question:
-    place: str
-    context: Any
-    fields: Any
-
-
-def read_questions(files: Locations) -> Dataset:
+def read_questions(files: Locations, task: SquadTask) -> Dataset:
     """A target lists `[text, start]` of each answer; the start is None if the passage lacks it."""
-    splits = gather_splits(files, _read_file)
-    examples = [each for split in splits.values() for each in split]
+    reader = _Questions(files, task)
+    examples = [each for *_, each in reader.rows()]
     sample = "".join(each.text for each in examples[:: max(1, len(examples) // 200)])
-    facts = {
-        "chinese": 4 * len(_HAN.findall(sample)) > len(sample),
-        "unanswerable": not all(each.target for each in examples),
-    }
-    return Dataset(splits, facts)
+    chinese = 4 * len(_HAN.findall(sample)) > len(sample)
+    unanswerable = not all(each.target for each in examples)
+    problem = "questions" + " in Chinese" * chinese + ", some without an answer" * unanswerable
+    return reader.dataset(problem, chinese=chinese, unanswerable=unanswerable)
 
 
-def _read_file(name: str, location: str) -> list[Example]:
-    records = read_records(location, ["context", "question"])
-    questions = _nested(records) if "paragraphs" in records.columns else _flat(records)
-    examples = [_example(f"{name}:{n}", each) for n, each in enumerate(questions, 1)]
-    answers = [answer for each in examples for answer in each.target]
-    if any(start is not None for _, start in answers):
-        return examples
-    if not answers and split_of(name) == "test":  # they are withheld
-        return []
-    raise InputError("no question here has an answer in its passage", location, _FIX)
-
-
-def _nested(articles: Records) -> Iterator[_Question]:
-    for row, paragraphs in enumerate(articles.columns["paragraphs"]):
-        place = f"{articles.location}, article {row + 1}"
-        for number, paragraph in enumerate(_list(paragraphs, "paragraphs", place), 1):
-            inside = f"{place}, paragraph {number}"
-            questions = paragraph.get("qas") if isinstance(paragraph, dict) else None
-            for fields in _list(questions, "qas", inside):
-                yield _Question(inside, paragraph.get("context"), fields)
-
-
-def _flat(records: Records) -> Iterator[_Question]:
-    usual = {"context": ["context", "passage"], "question": ["question"], "id": ["id"]}
-    usual["answers"] = ["answers", "answer", "answer_text"]
-    found = {key: column for key, names in usual.items() if (column := records.find(names))}
-    if missing := usual.keys() - found.keys() - {"id"}:
-        raise InputError(f"there is no `{max(missing)}` here", records.location, _FIX)
-    for row in range(len(records)):
-        fields = {key: records.columns[column][row] for key, column in found.items()}
-        yield _Question(records.place(row), fields["context"], fields)
-
-
-def _list(value: Any, name: str, place: str) -> list[Any]:
-    if not isinstance(value, list):
-        raise InputError(f"`{name}` must be a list", place, _FIX)
-    return value
-
-
-def _example(fallback_id: str, question: _Question) -> Example:
-    fields, place = question.fields, question.place
-    asked = fields.get("question") if isinstance(fields, dict) else None
-    for name, value in (("context", question.context), ("question", asked)):
-        if not isinstance(value, str) or not value.strip():
-            raise InputError(f"a `{name}` is missing or empty", place, _FIX)
-    context = repair(question.context)[0]
-    given = [] if fields.get("is_impossible") is True else _answers(fields.get("answers"), place)
-    answers = [[text, _locate(text, start, context)] for text, start in given if text]
-    return Example(
-        str(fields.get("id") or fallback_id), context, repair(str(asked))[0].strip(), answers
+class _Questions(Reader[SquadTask]):
+    fields = (
+        Field("text_field", ["context context_text", "passage"]),
+        Field("question_field", ["question query_text"]),
+        Field("answer_field", ["answers", "answer answer_text"]),
     )
+    has_one_language = True  # Chinese is scored by other rules
+
+    def parse(self, name: str) -> Records:
+        records = super().parse(name)
+        rows = [
+            (records.place(row), {key: cells[row] for key, cells in records.columns.items()})
+            for row in range(len(records))
+        ]
+        for key, unit in (("paragraphs", "paragraph"), ("qas", "question")):
+            if any(key in fields for _, fields in rows):
+                rows = [
+                    inner for place, fields in rows for inner in _under(fields, key, place, unit)
+                ]
+        keys = dict.fromkeys(key for _, fields in rows for key in fields)
+        return Gathered(
+            records.location,
+            {key: [fields.get(key) for _, fields in rows] for key in keys},
+            range(1, len(rows) + 1),
+            ids=[str(each.get("id") or each.get("query_id") or "") for _, each in rows],
+            places=[place for place, _ in rows],
+        )
+
+    def examples(self, part: Part) -> list[Example | None]:
+        examples = [self._example(part, row) for row in range(len(part.records))]
+        answers = [answer for each in examples if each for answer in each.target]
+        found = sum(start is not None for _, start in answers)
+        # Placeholders stand for withheld answers, and by chance a passage may hold one.
+        if not found or (10 * found < len(answers) and self.may_lack_answers(part.name)):
+            cause = "no question has an answer in its passage"
+            raise NoExamplesError(cause, part.records.location, _FIX)
+        return examples
+
+    def _example(self, part: Part, row: int) -> Example | None:
+        columns, place = part.records.columns, part.records.place(row)
+        context, asked, given = (columns[self.column(part, each.key)][row] for each in self.fields)
+        for name, value in (("context", context), ("question", asked)):
+            if not isinstance(value, str):
+                raise InputError(f"a `{name}` is missing", place, _FIX)
+            if not value.strip():
+                self.skip(part, row, f"an empty {name}")
+                return None
+        if "is_impossible" in columns and columns["is_impossible"][row] is True:
+            given = []
+        context = repair(context)[0]
+        answers = [[t, _locate(t, start, context)] for t, start in _answers(given, place) if t]
+        return Example(part.id(row), context, repair(asked)[0].strip(), answers)
+
+
+def _under(outer: dict[str, Any], key: str, place: str, unit: str) -> Iterator[tuple[str, Any]]:
+    """The objects listed under a key, each with its place and the fields of the one above."""
+    listed = outer.get(key)
+    if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
+        raise InputError(f"`{key}` must be a list of objects", place, _FIX)
+    shared = {name: value for name, value in outer.items() if name not in (key, "id")}
+    return ((f"{place}, {unit} {n}", shared | each) for n, each in enumerate(listed, 1))
 
 
 def _answers(given: Any, place: str) -> list[tuple[str, Any]]:

@@ -6,7 +6,7 @@ from io import BytesIO
 from typing import Any
 
 from danlu.datasets.files import MAX_BYTES, read_bytes, suffix_of
-from danlu.errors import InputError, suggest
+from danlu.errors import InputError
 from danlu.text import json_items
 from danlu.text.columnar import arrow_items, class_names, is_arrow, is_parquet, parquet_items
 from danlu.text.compression import BLOCK_BYTES, MAX_EXPANSION
@@ -22,7 +22,6 @@ class Records:
     numbers: Sequence[int]  # of each record in its file
     unit: str = "line"
     has_header: bool = True
-    skipped: int = 0
     sheets: Sequence[str] = ()  # of each record, in a workbook
     unread_sheets: Sequence[str] = ()
     class_names: dict[str, list[str]] = field(default_factory=dict)  # of `ClassLabel` columns
@@ -39,17 +38,6 @@ class Records:
         names = list(self.columns)
         found = find_column(names, usual)
         return None if found is None else names[found]
-
-    def require(self, given: str | None, usual: Iterable[str], key: str) -> str:
-        """The column that the task's `key` names, or else one with a usual name."""
-        if found := self.find([given] if given else usual):
-            return found
-        if given:
-            fix = suggest(given, self.columns)
-            raise InputError(f"there is no column `{given}`", self.location, fix)
-        cause = f"cannot tell which column holds the {key.removesuffix('_field')}"
-        fix = f"set the task's `{key}` to one of: {', '.join(self.columns)}"
-        raise InputError(cause, self.location, fix)
 
     def texts(self, column: str) -> list[str]:
         return [as_text(value) for value in self.columns[column]]

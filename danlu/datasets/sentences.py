@@ -7,18 +7,22 @@ from collections.abc import Sequence
 from itertools import islice, pairwise
 from typing import NamedTuple
 
+from danlu.datasets.columns import TEXT, named_pair, prose_columns
 from danlu.datasets.examples import Locations
-from danlu.datasets.files import read_bytes, suffix_of
-from danlu.datasets.pair_files import TEXT_NAMES, named_pair, sentence_columns, text_columns
-from danlu.datasets.records import Records, as_text, is_json, parse_records, read_records
-from danlu.datasets.similarity import pair_files
+from danlu.datasets.files import TABLES, is_tabbed, read_bytes, require_one_language, suffix_of
+from danlu.datasets.records import (
+    Records,
+    as_text,
+    is_binary_table,
+    is_json,
+    parse_records,
+    read_records,
+)
+from danlu.datasets.similarity import gold_files, read_file, sentence_pairs
 from danlu.errors import InputError
-from danlu.text.compression import open_decompressed
 from danlu.text.decoding import decode
 from danlu.workspace import Store
 
-_TABLES = (".csv", ".tsv")
-_RECORDS = (*_TABLES, ".jsonl", ".ndjson", ".parquet")
 _MAX_SHARDS = 32
 _READ_FACTOR = 20  # sentences split for each one kept, so that a few books are not the whole sample
 
@@ -38,16 +42,16 @@ class Sample(NamedTuple):
 
 def read_sentences(location: str, field: str | None = None) -> list[str]:
     """One for each line or record, empty ones too, so that vectors line up with the file."""
-    data = read_bytes(location)
-    if data.startswith(b"PAR1"):
-        return _column(read_records(location), field)
+    data, headings = read_bytes(location), [field] if field else TEXT.names
+    if is_binary_table(data, location):
+        return _column(read_records(location, headings), field)
     text = decode(data, location)
     if not text.strip():
         raise InputError("this file holds no sentences", location)
     if is_json(text, location) and (strings := _json_strings(text)):
         return strings
-    if field or is_json(text, location) or suffix_of(location) in _TABLES:
-        return _column(parse_records(text, location, [field] if field else TEXT_NAMES), field)
+    if field or is_json(text, location) or suffix_of(location) in TABLES:
+        return _column(parse_records(text, location, headings), field)
     return [line.strip() for line in text.rstrip().split("\n")]
 
 
@@ -60,14 +64,14 @@ def _json_strings(text: str) -> list[str] | None:
 
 
 def _column(records: Records, field: str | None) -> list[str]:
-    if field:
-        return records.texts(records.require(field, (), "text_field"))
-    candidates = text_columns(records) or [*records.columns]
-    named = records.find(TEXT_NAMES)
-    if not named and len(candidates) != 1:
-        fix = f"give --text-field, one of: {', '.join(candidates)}"
-        raise InputError("cannot tell which column holds the sentences", records.location, fix)
-    return records.texts(named or candidates[0])
+    try:
+        lone = next(iter(records.columns)) if len(records.columns) == 1 else None
+        return records.texts(TEXT.choose(records, field or lone).value)
+    except InputError as error:
+        if field:
+            raise
+        fix = f"give --text-field, one of: {', '.join(prose_columns(records) or records.columns)}"
+        raise InputError(error.cause, error.place, fix) from None
 
 
 def fitting_sentences(files: Locations, field: str | None = None) -> list[str]:
@@ -79,24 +83,17 @@ def fitting_sentences(files: Locations, field: str | None = None) -> list[str]:
 
 
 def _paired_sentences(files: Locations) -> list[str] | None:
-    if any(suffix_of(name) not in _RECORDS and _is_prose(files[name]) for name in files):
+    names = gold_files(files) or files
+    if not all(suffix_of(name) in TABLES or is_tabbed(files[name]) for name in names):
         return None
+    require_one_language(files)
     sentences: list[str] = []
-    for _, records in pair_files(files):
-        # A document's text beside its title is no pair.
-        columns = named_pair(records) if records.find(TEXT_NAMES) else sentence_columns(records)
-        if not columns:
+    for records in (read_file(files, name) for name in names):
+        is_titled = records.find(TEXT.names) and not named_pair(records)  # a document is no pair
+        if is_titled or not (pairs := sentence_pairs(records)):
             return None
-        pairs = zip(*map(records.texts, columns), strict=True)
         sentences += [sentence for pair in pairs for sentence in pair if sentence]
     return sentences
-
-
-def _is_prose(location: str) -> bool:
-    """SICK, SNLI and SemEval are `.txt` files too, but tab-separated."""
-    with open_decompressed(location) as stream:
-        head = stream.read(4096)
-    return ".gs." not in location and 2 * head.count(b"\t") <= head.count(b"\n")
 
 
 def split_sentences(text: str) -> list[str]:

@@ -1,15 +1,21 @@
 """Sentences with entities: CoNLL, words with their tags, or texts with spans of characters."""
 
+import ast
 import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
-from danlu.datasets.conll import TAG, read_sentences, spaced
-from danlu.datasets.examples import Dataset, Example, Locations, gather_splits
-from danlu.datasets.files import read_bytes, split_of
-from danlu.datasets.records import Records, is_json, read_records
+from danlu.datasets import conll
+from danlu.datasets.account import Guess, some_of
+from danlu.datasets.columns import Field, NoExamplesError, is_prose
+from danlu.datasets.conll import TAG
+from danlu.datasets.examples import Dataset, Example, Locations
+from danlu.datasets.files import TABLES, read_bytes, suffix_of
+from danlu.datasets.reader import Part, Reader
+from danlu.datasets.records import Records, is_binary_table, is_json, parse_records
 from danlu.errors import InputError
 from danlu.recipe.evaluate import TagTask
 from danlu.text.decoding import decode, repair
@@ -17,16 +23,19 @@ from danlu.text.words import UNSPACED_CLASS
 
 Entity = list[Any]  # first word, one past the last, type
 
-_TEXTS = ("tokens", "words", "text", "sentence")
-_TAGS = ("ner_tags", "tags", "labels", "label", "ner", "entities", "spans")
 _WORD = re.compile(rf"[^\W{UNSPACED_CLASS}]+|\S")
+_LIST = re.compile(r"""\[(['"\[{(].*|\d+(, ?\d+)+)?\]""", re.DOTALL)
+_ANY_TAG = re.compile(r"(?<!\w)[BISU][-_]\w|\sO\s*$", re.MULTILINE)
 
 
 def read_tagging(files: Locations, task: TagTask) -> Dataset:
     """An example's text is the sentence as it would be written, and its pair a word a line."""
-    splits = gather_splits(files, lambda name, location: _read_file(name, location, task))
-    types = {kind for split in splits.values() for each in split for *_, kind in each.target}
-    return Dataset(splits, {"types": sorted(types)})
+    reader = _Tagging(files, task)
+    types = sorted({kind for *_, each in reader.rows() for *_, kind in each.target})
+    problem = (
+        f"entities ({some_of(types)})" + ", without the characters' positions" * reader.positions
+    )
+    return reader.dataset(problem, types=types)
 
 
 def words_of(example: Example) -> list[str]:
@@ -57,47 +66,100 @@ def tags_of(entities: Sequence[Entity], length: int) -> list[str]:
     return tags
 
 
-def _read_file(name: str, location: str, task: TagTask) -> list[Example]:
-    data = read_bytes(location)
-    if data.startswith(b"PAR1") or is_json(text := decode(data, location), location):
-        examples = _from_records(name, read_records(location), task)
-    else:
-        examples = [
-            _example(f"{name}:{each.line}", each.words, entities_of(each.tags))
-            for each in read_sentences(text, location)
-        ]
-    if any(each.target for each in examples):
+def _literal(cell: Any) -> Any:
+    """A list that was saved in a cell as text."""
+    if isinstance(cell, str) and _LIST.fullmatch(cell):
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return ast.literal_eval(cell)
+    return cell
+
+
+def _items(cell: Any) -> Any:
+    cell = _literal(cell)
+    return cell.split() if isinstance(cell, str) else cell
+
+
+def _are_tags(cells: list[Any]) -> bool:
+    tags = [tag for each in map(_items, cells) if isinstance(each, list) for tag in each]
+    return bool(tags) and all(isinstance(tag, str) and TAG.fullmatch(tag) for tag in tags)
+
+
+_WORDS = Field(
+    "text_field",
+    ["tokens words", "text sentence text_a"],
+    lambda cells: is_prose(cells) and not _are_tags(cells),
+    "words",
+)
+_TAGS = Field(
+    "label_field", ["ner_tags ner", "tags labels label", "entities spans"], _are_tags, "tags"
+)
+
+
+class _Tagging(Reader[TagTask]):
+    fields = (_WORDS, _TAGS)
+    positions = False
+
+    def parse(self, name: str) -> Records:
+        data = read_bytes(location := self.open(name))
+        if is_binary_table(data, location) or is_json(text := decode(data, location), location):
+            return super().parse(name)
+        if conll.is_conll(text, location):
+            return conll.read_conll(text, location)
+        if suffix_of(name) not in TABLES and not _ANY_TAG.search(text):
+            raise NoExamplesError("there are no tags", location, "tag words as O, B-PER or I-PER")
+        return parse_records(text, location, self.usual_names())
+
+    def choose(self, records: Records) -> Iterator[Guess]:
+        task, columns = self.task, records.columns
+        if records.unit != conll.SENTENCE:
+            yield from super().choose(records)
+            return
+        words = Guess(_WORDS.key, conll.word_column(records), "the first column of words")
+        yield (words := _WORDS.choose(records, task.text_field) if task.text_field else words)
+        chunks = [n for n in [*columns][:-1] if any({"B-NP", "I-NP"} & {*x} for x in columns[n])]
+        yield _TAGS.choose(records, task.label_field, [words.value, *chunks])
+        self.positions = bool(task.positions)
+        if task.positions is None and conll.has_positions(columns[words.value]):
+            self.positions = True
+            yield Guess("positions", True, "each character is followed by a number")
+
+    def examples(self, part: Part) -> list[Example | None]:
+        records = part.records
+        texts, labels = (records.columns[self.column(part, each.key)] for each in self.fields)
+        if records.unit == conll.SENTENCE:
+            self._require_same_layout(part)
+            texts = [*map(conll.without_positions, texts)] if self.positions else texts
+        examples = [self._example(part, row, text, labels[row]) for row, text in enumerate(texts)]
+        if not any(each and each.target for each in examples):
+            fix = "tag them as B-TYPE and I-TYPE"
+            raise NoExamplesError("there are no entities", records.location, fix)
         return examples
-    if split_of(name) == "test":  # its tags are withheld
-        return []
-    raise InputError("this file holds no entities", location, "tag them as B-TYPE and I-TYPE")
 
+    def _require_same_layout(self, part: Part) -> None:
+        column = self.column(part, _WORDS.key)
+        is_moved = not self.task.text_field and conll.word_column(part.records) != column
+        is_marked = conll.has_positions(part.records.columns[column])
+        if is_moved or (self.task.positions is None and is_marked != self.positions):
+            cause = f"its words are not laid out as those of {self.parts[0].name} are"
+            raise InputError(cause, part.records.location, "give every file the same columns")
 
-def _example(id: str, words: Sequence[str], entities: list[Entity]) -> Example:
-    written = spaced([" ".join(word.split()) or " " for word in words])
-    return Example(id, "".join(written), "\n".join(written), entities)
-
-
-def _from_records(name: str, records: Records, task: TagTask) -> list[Example]:
-    texts = records.columns[records.require(task.text_field, _TEXTS, "text_field")]
-    if split_of(name) == "test" and not records.find([task.label_field or "", *_TAGS]):
-        return []
-    labels = records.columns[records.require(task.label_field, _TAGS, "label_field")]
-    examples = []
-    for row, (text, given) in enumerate(zip(texts, labels, strict=True)):
+    def _example(self, part: Part, row: int, text: Any, given: Any) -> Example | None:
         try:
-            words, entities = _parse(text, given or [], task.tags)
+            words, entities = _parse(_literal(text), _items(given or []), self.task.tags)
         except ValueError as error:
-            raise InputError(str(error), records.place(row), "see docs/evaluation.md") from None
-        if words:
-            examples.append(_example(f"{name}:{records.numbers[row]}", words, entities))
-    return examples
+            raise InputError(
+                str(error), part.records.place(row), "see docs/evaluation.md"
+            ) from None
+        if not words:
+            self.skip(part, row, "having no words")
+            return None
+        written = conll.spaced([" ".join(word.split()) or " " for word in words])
+        return Example(part.id(row), "".join(written), "\n".join(written), entities)
 
 
 def _parse(text: Any, given: Any, names: list[str] | None) -> tuple[list[str], list[Entity]]:
     if not isinstance(text, str | list):
         raise ValueError("this example has no words")
-    given = given.split() if isinstance(given, str) else given
     if isinstance(text, str) and (
         not given or isinstance(given, dict) or isinstance(given[0], dict | list)
     ):
@@ -105,14 +167,15 @@ def _parse(text: Any, given: Any, names: list[str] | None) -> tuple[list[str], l
     if not isinstance(given, list):
         raise ValueError("the tags must be a list")
     if isinstance(text, str):
-        text = list(text) if len(text) == len(given) else text.split()
+        text = list(text) if len(text) == len(given) else _items(text)
     if len(text) != len(given):
         raise ValueError(f"there are {len(text)} words and {len(given)} tags")
     return [repair(str(word))[0] for word in text], entities_of([_tag(t, names) for t in given])
 
 
 def _tag(given: Any, names: list[str] | None) -> str:
-    if isinstance(given, int):
+    if isinstance(given, int) or (isinstance(given, str) and given.isdecimal()):
+        given = int(given)
         if not 0 <= given < len(names or []):
             raise ValueError(f"the tag {given} has no name: list the names in the task's `tags`")
         given = (names or [])[given]

@@ -1,51 +1,62 @@
 """The texts that a task is scored on, found without knowing its kind."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from danlu.datasets.conll import is_conll, read_sentences, spaced
-from danlu.datasets.files import data_files, read_bytes, split_of
-from danlu.datasets.records import is_json, parse_records, read_records
+from danlu.datasets import conll
+from danlu.datasets.class_folders import ClassFolders
+from danlu.datasets.columns import TEXT_HEADINGS, prose_columns
+from danlu.datasets.files import Patterns, file_roles, read_bytes, read_text
+from danlu.datasets.records import Records, is_binary_table, is_json, parse_records, read_records
 from danlu.errors import InputError
 from danlu.text.decoding import decode
-from danlu.text.tables import plain_name, read_table
+from danlu.text.tables import plain_name
 from danlu.text.words import words
 from danlu.workspace.sources import find_files
 
-_TEXT_NAMES = ("text", "sentence", "sentence1", "question", "question1", "article", "#1 String")
 _WORD_LISTS = {"tokens", "words"}
 # Labels, answers, ids and titles are short or common, and say nothing of a leak.
 _NOT_TEXT = ("label", "labels", "tags", "answers", "entities", "title", "url", "parse", "filename")
 
 
-def evaluation_texts(path: str) -> Iterator[str]:
+def evaluation_texts(path: str, splits: Patterns | None = None) -> Iterator[str]:
     """Each distinct dev and test text of a task's folder, glob or file, local or on S3.
 
     Where no file is named for those splits, any example may be held out, so all are given.
     """
     found = {file.name: file.location for file in find_files(path, path)}
-    names = data_files(list(found))
-    held_out = [name for name in names if split_of(name) in ("dev", "test")]
-    if not names:
+    folders = ClassFolders.among(found, splits)
+    roles = folders.documents if folders else file_roles(found, splits)
+    if not roles:
         raise InputError("this folder holds no data files", path, "point it at a task's files")
-    texts = (text for name in held_out or names for text in _texts_of(found[name]))
+    held_out = [found[name] for name, role in roles.items() if role in ("dev", "test")]
+    files = held_out or [found[name] for name, role in roles.items() if role != "unclear"]
+    texts = map(read_text, files) if folders else (t for file in files for t in _texts_of(file))
     return iter(dict.fromkeys(text.strip() for text in texts if _is_text(text)))
 
 
-def _texts_of(location: str) -> Iterator[str]:
+def _texts_of(location: str) -> Iterable[str]:
     data = read_bytes(location)
-    if data.startswith(b"PAR1"):
-        yield from _strings(read_records(location).columns)
-    elif is_json(text := decode(data, location), location):
-        yield from _strings(parse_records(text, location).columns)
-    elif is_conll(text):
-        yield from ("".join(spaced(each.words)) for each in read_sentences(text, location))
-    else:
-        table = read_table(text.split("\n"), _TEXT_NAMES, "\t")
-        names = table.header or [""] * table.width
-        for row in table.rows:
-            named = zip([*names, *[""] * len(row.cells)], row.cells, strict=False)
-            yield from (cell for name, cell in named if _may_hold_text(name))
+    if is_binary_table(data, location) or is_json(text := decode(data, location), location):
+        return _cells(read_records(location, TEXT_HEADINGS))
+    if conll.is_conll(text, location):
+        records = conll.read_conll(text, location)
+        sentences = records.columns[conll.word_column(records)]
+        if conll.has_positions(sentences):
+            sentences = [*map(conll.without_positions, sentences)]
+        return ("".join(conll.spaced(each)) for each in sentences)
+    try:
+        return _cells(parse_records(text, location, TEXT_HEADINGS))
+    except InputError:  # rows of several widths, as SemEval and QQP have
+        return re.split(r"[\t\n]", text)
+
+
+def _cells(records: Records) -> Iterator[str]:
+    prose = prose_columns(records)
+    for name, cells in records.columns.items():
+        if _may_hold_text(name) or prose == [name]:  # titles, where they are all the text there is
+            yield from (text for cell in cells for text in _strings(cell, plain_name(name)))
 
 
 def _strings(value: Any, name: str = "") -> Iterator[str]:
@@ -57,7 +68,7 @@ def _strings(value: Any, name: str = "") -> Iterator[str]:
                 yield from _strings(inner, plain_name(key))
     elif isinstance(value, list):
         if name in _WORD_LISTS and all(isinstance(word, str) for word in value):
-            yield "".join(spaced(value))
+            yield "".join(conll.spaced(value))
         else:
             yield from (text for item in value for text in _strings(item, name))
 

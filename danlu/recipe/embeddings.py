@@ -56,6 +56,12 @@ class StsTask(StsSettings, Task):
     """Sentence similarity by cosine, with no training: STS-B, SemEval STS, SICK or QNLI."""
 
     kind: Literal["sts"]
+    text_field: str | None = None
+    """The column of the first sentence, when it has no usual name. Without a header, its number."""
+    pair_field: str | None = None
+    """The column of the second sentence."""
+    score_field: str | None = None
+    """The column of the gold score."""
     seeds: int | None = Field(3, ge=1, le=100)
     """Flows fitted for each pooling, of which the median is reported."""
     fit_on: Annotated[Literal["target", "corpus"] | Location, _WORDS_FIRST] = "target"

@@ -30,25 +30,36 @@ class ClassifyTask(SupervisedTask):
     label_field: Annotated[list[str], OneOrMore] | None = None
     """The column of the label, or several columns of 0 and 1, one a label."""
     problem: Literal["single-label", "multi-label", "regression"] | None = None
-    """By default lists are multi-label, and fractions or over 20 numbers are regression."""
+    """By default lists are multi-label, and fractions or over 20 different scores regression."""
+    skip_labels: Annotated[list[str], OneOrMore] | None = None
+    """Labels that mark a row with no gold label, which is skipped. By default `-`, and a rare
+    -1 beside other classes than 0 and 1."""
 
 
 class TagTask(SupervisedTask):
-    """Entity tagging, from CoNLL or JSON Lines."""
+    """Entity tagging, from CoNLL or from records."""
 
     kind: Literal["tag"]
     text_field: str | None = None
-    """The field of the words, or of the text that spans point into."""
+    """The column of the words, or of the text that spans point into. In CoNLL, its number."""
     label_field: str | None = None
-    """The field of the tags or spans."""
+    """The column of the tags or spans. In CoNLL, its number or `last`."""
     tags: list[str] | None = None
     """The tags in order, when the file has their numbers."""
+    positions: bool | None = None
+    """Whether each character in CoNLL is followed by its place in its word, as in `北0 京1`."""
 
 
 class SquadTask(SupervisedTask):
     """Extractive question answering in the layout of SQuAD 1.1 or 2.0."""
 
     kind: Literal["squad"]
+    text_field: str | None = None
+    """The column of the passage, when it has no usual name."""
+    question_field: str | None = None
+    """The column of the question."""
+    answer_field: str | None = None
+    """The column of the answers."""
     stride: int = Field(128, ge=0)
     """Tokens that neighbouring windows of a passage share, at most half of a window."""
     max_answer_tokens: int | None = Field(None, ge=1)

@@ -1,10 +1,11 @@
 """What the kinds of task share."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from danlu.recipe.base import Amount, Location, Name, Section
+from danlu.recipe.lists import OneOrMore
 
 
 class Task(Section):
@@ -15,6 +16,9 @@ class Task(Section):
     kind: str
     path: Location
     """A folder or glob of files named for their splits (train, dev, test), or one file."""
+    splits: dict[Literal["train", "dev", "test"], Annotated[list[str], OneOrMore]] | None = None
+    """The files of each split, as names, folders or globs within `path`, when their names do not
+    tell: `{train: '*.csv', test: june.csv}`. Test wins over dev, and dev over train."""
     seeds: int | None = Field(None, ge=1, le=100)
     """Runs, of which the median is reported. By default five on GPUs and one on a CPU."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"

@@ -14,7 +14,10 @@ _MODES = {"fine-tune": "fine-tuned", "probe": "a probe", "as-is": "the model as 
 def scores_view(metrics: dict[str, Any]) -> RenderableType:
     details = metrics["details"]
     rows = [row for task in details for row in _rows(task, metrics["tasks"][task], details[task])]
-    notes = [(task, "; ".join(_notes(details[task]))) for task in details]
+    notes = []
+    for task, about in details.items():
+        read = [f"read {about['read']['summary']}"] if "read" in about else []  # not in 0.1
+        notes.append((task, "\n".join([*read, "; ".join(_notes(about))])))
     if "perplexity" in metrics:
         figures = f"perplexity {number(metrics['perplexity'])}, loss {number(metrics['loss'])}"
         text = "held-out text" if metrics["loss_split"] == "holdout" else "training text"

@@ -121,7 +121,12 @@ def _scores(evaluation: Artifact, workspace: Workspace) -> str:
             notes.append(
                 f"Held-out documents left out, as an ancestor trained on them: {spoilt:,}."
             )
-    return page(table(header, rows, right=range(2, 6)), text(" ".join(notes)))
+    read = bullets(
+        "; ".join([f"{task} read {about['read']['summary']}", *about["notes"]])
+        for task, about in metrics["details"].items()
+        if "read" in about  # not in 0.1
+    )
+    return page(table(header, rows, right=range(2, 6)), read, text(" ".join(notes)))
 
 
 def _score_rows(metrics: dict[str, Any], theirs: dict[str, Any]) -> Iterator[list[str]]:
@@ -134,13 +139,13 @@ def _score_rows(metrics: dict[str, Any], theirs: dict[str, Any]) -> Iterator[lis
 
 
 def _champions_evaluation(evaluation: Artifact, workspace: Workspace) -> Artifact | None:
-    """Its latest on the same task files, unless the champion is the model that was scored."""
+    """Its latest on the same examples, unless the champion is the model that was scored."""
     name, scored = evaluation.ref.name.removesuffix("-scores"), _model_of(evaluation)
     holder = champion(workspace, name)
     if holder is None or str(holder.ref) == scored:
         return None
     for earlier in workspace.history("evaluation", name):
-        if _model_of(earlier) == str(holder.ref) and _files(earlier) == _files(evaluation):
+        if _model_of(earlier) == str(holder.ref) and _examples(earlier) == _examples(evaluation):
             return earlier
     return None
 
@@ -150,8 +155,10 @@ def _model_of(evaluation: Artifact) -> str:
     return (inputs.get("model") or inputs["pretrained"]).ref
 
 
-def _files(evaluation: Artifact) -> set[str]:
-    return {file.sha256 for files in evaluation.manifest.sources.values() for file in files}
+def _examples(evaluation: Artifact) -> set[str | None]:
+    """A digest for each task. Release 0.1 kept none, and may have read the same files otherwise."""
+    tasks = evaluation.manifest.settings.get("tasks", {})
+    return {settings.get("examples_read") for settings in tasks.values()}
 
 
 def _verdict(artifact: Artifact) -> str:

@@ -44,7 +44,8 @@ def build_corpus(
 ) -> Built:
     evaluation_sets = None
     if corpus.decontaminate:  # first, so that a bad set is refused before Dask starts
-        evaluation_sets = EvaluationSets.index(corpus.decontaminate, crew.scratch)
+        splits = job.settings.get("evaluation_splits") or []
+        evaluation_sets = EvaluationSets.index(corpus.decontaminate, splits, crew.scratch)
     parts = {source.name: readers.parts_of(source, job) for source in corpus.sources}
     reading = read_sources(corpus, parts, job.cache, crew, purges)
     chunks = reading.chunks

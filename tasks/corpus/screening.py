@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import PurePath
 from typing import Self
 
@@ -9,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from danlu.datasets import evaluation_texts
+from danlu.datasets.files import Patterns
 from danlu.formats.corpus import PURGED, write_table
 from danlu.text.overlap import OverlapIndex
 from danlu.workspace import Store
@@ -30,13 +33,12 @@ class EvaluationSets:
     ends: list[int]  # of each set's texts in the index
 
     @classmethod
-    def index(cls, paths: Sequence[str], store: Store) -> Self:
-        from danlu.datasets import evaluation_texts
-
+    def index(cls, paths: Sequence[str], splits: Sequence[Patterns | None], store: Store) -> Self:
+        """`splits` are those that the recipe's tasks give for these paths, if any does."""
         texts: list[str] = []
         ends = []
-        for path in paths:
-            texts += dict.fromkeys(evaluation_texts(path))
+        for path, patterns in zip_longest(paths, splits):
+            texts += evaluation_texts(path, patterns)
             ends.append(len(texts))
         store.write(_INDEX, OverlapIndex.of(texts).encode())
         return cls(store, [PurePath(path).name for path in paths], ends)

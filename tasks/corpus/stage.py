@@ -21,7 +21,7 @@ class CorpusStage(Stage):
     version = 2
     payload = (DOCUMENTS, INDEX)
     grows = True
-    added_settings: ClassVar[Settings] = {"sources.*.guessed": None}
+    added_settings: ClassVar[Settings] = {"sources.*.guessed": None, "evaluation_splits": None}
 
     def __init__(self, recipe: Recipe, workspace: Workspace) -> None:
         super().__init__(recipe, workspace)
@@ -42,6 +42,8 @@ class CorpusStage(Stage):
 
     def settings(self, inputs: Inputs) -> Settings:
         corpus = self.recipe.corpus
+        of_tasks = {task.path: task.splits for task in self.recipe.evaluate.tasks if task.splits}
+        splits = [of_tasks.get(path) for path in corpus.decontaminate]
         return {
             "seed": self.recipe.seed,
             "order": [source.name for source in corpus.sources],
@@ -49,6 +51,7 @@ class CorpusStage(Stage):
             "dedup": corpus.dedup.model_dump(),
             "holdout": corpus.holdout.model_dump(),
             "block": {key: sorted(set(listed)) for key, listed in corpus.block},
+            "evaluation_splits": splits if any(splits) else None,
         }
 
     def _source_settings(self, source: Source) -> Settings:

@@ -1,14 +1,14 @@
 """The embeddings stage: of the line's own model, or of one that a command names."""
 
 from danlu import progress
-from danlu.datasets.similarity import similarity_files
+from danlu.datasets.similarity import read_pairs
 from danlu.errors import InputError
 from danlu.formats.embeddings import DIAGNOSTICS, PLOTS
 from danlu.formats.model import CONFIG, FOLDER
 from danlu.recipe import Recipe
 from danlu.recipe.embeddings import Embeddings, StsTask
 from danlu.workspace import Artifact, Checksum, Workspace
-from danlu.workspace.sources import ChecksumMemo
+from danlu.workspace.sources import ChecksumMemo, find_files
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.embeddings import embeddings_checks
@@ -39,11 +39,15 @@ class EmbeddingsStage(Stage):
     def prepare(self, memo: ChecksumMemo) -> Sources:
         tasks = [task for task in self.recipe.evaluate.tasks if isinstance(task, StsTask)]
         sources = fitting_sources(self.keys, memo)
+        pairs = None
         if tasks:  # for the edit-distance diagnostic
+            found = find_files(tasks[0].path, "embeddings.pairs")
+            pairs = read_pairs({file.name: file.location for file in found}, tasks[0])
+            opened = sorted(pairs.account.opened)
             sources["pairs"] = memo.source_files(
-                tasks[0].path, "embeddings.pairs", similarity_files
+                tasks[0].path, "embeddings.pairs", lambda _: opened
             )
-        self._material = Material(self.keys, sources)
+        self._material = Material(self.keys, sources, pairs)
         return sources
 
     def settings(self, inputs: Inputs) -> Settings:

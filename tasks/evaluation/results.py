@@ -19,7 +19,10 @@ def task_result(kind: Kind[Any], plan: Plan, results: list[Json]) -> TaskResult:
     runs, baseline, name = kind.runs(plan, results), kind.baseline(plan), kind.task.name
     scores = [kind.score(plan.scored, run.predictions) for run in runs]
     ends = intervals([kind.scorer(plan.scored, run.predictions) for run in runs], len(plan.scored))
+    account = kind.dataset.account
     details: Json = {"kind": kind.task.kind, "examples": len(plan.scored), **plan.details} | {
+        "read": account.as_json(),
+        "notes": [*account.notes(), *plan.details["notes"]],
         "seeds": [run.seed for run in runs if run.seed is not None],
         "runs": [
             {"seed": run.seed, "scores": each, **run.details}

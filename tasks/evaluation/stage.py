@@ -4,7 +4,6 @@ from typing import Any
 
 from danlu.errors import InputError, suggest
 from danlu.recipe import Recipe
-from danlu.recipe.task import Task
 from danlu.workspace import Artifact, SourceFile, Workspace
 from danlu.workspace.sources import ChecksumMemo
 from data_quality.checks import Check
@@ -14,10 +13,10 @@ from ray_train.launcher import Json
 from tasks.encoder_material import Material, fitting_sources
 from tasks.evaluation.held_out import measure_held_out
 from tasks.evaluation.jobs import JobData, JobRunner, RayJob
-from tasks.evaluation.kinds import KINDS
 from tasks.evaluation.kinds.kind import Kind, LineEncoder, Plan, Setup
 from tasks.evaluation.model_facts import ModelFacts
 from tasks.evaluation.overlap import measure_overlap
+from tasks.evaluation.reading import place_of, read_task
 from tasks.evaluation.results import task_result
 from tasks.named_model import accepted_model, is_ref
 from tasks.stage import Built, Inputs, Job, Settings, Sources, Stage
@@ -32,9 +31,8 @@ class TasksStage(Stage):
         self.kinds: dict[str, Kind[Any]] = {}
         sources: Sources = {}
         for task in self.recipe.evaluate.tasks:
-            found = _find_files(task, memo)
-            located = {key: {file.name: file.location for file in found[key]} for key in found}
-            self.kinds[task.name] = KINDS[task.kind](task, located.pop("path"), located)
+            self.kinds[task.name] = read_task(task)
+            found = _files_of(self.kinds[task.name], memo)
             sources |= {f"{task.name}.{key}".removesuffix(".path"): found[key] for key in found}
         self._refuse_unknown_floors()
         self._material = self._encoder_material(memo)
@@ -161,17 +159,12 @@ def _model_among(inputs: Inputs) -> Artifact:
     return inputs.get("model") or inputs["pretrained"]
 
 
-def _find_files(task: Task, memo: ChecksumMemo) -> dict[str, list[SourceFile]]:
-    """By the key that names them."""
-    kind, place = KINDS[task.kind], f"evaluate.tasks.{task.name}"
-    found = {"path": memo.source_files(task.path, f"{place}.path", kind.choose_files)}
-    if not found["path"]:
-        fix = "point it at one file, or at a folder of files named train, dev or test"
-        raise InputError(
-            f"{task.path} holds no files of a `{task.kind}` task", f"{place}.path", fix
-        )
+def _files_of(kind: Kind[Any], memo: ChecksumMemo) -> dict[str, list[SourceFile]]:
+    """Those that were read, by the key that names them."""
+    task, opened = kind.task, sorted(kind.dataset.account.opened)
+    found = {"path": memo.source_files(task.path, place_of(task, "path"), lambda _: opened)}
     others = kind.other_paths(task).items()
-    return found | {key: memo.source_files(path, f"{place}.{key}") for key, path in others}
+    return found | {key: memo.source_files(path, place_of(task, key)) for key, path in others}
 
 
 def jobs_of(kind: Kind[Any], plan: Plan) -> list[RayJob]:
@@ -186,7 +179,8 @@ def _settings_of(kind: Kind[Any], plan: Plan) -> Settings:
     located = {"name", "path", *kind.other_paths(kind.task)}
     keys = kind.task.model_dump(mode="json", exclude=located, exclude_none=True)
     sizes = {"train_examples": len(plan.train), "examples": len(plan.scored)}
-    return keys | plan.settings | sizes | {"jobs": plan.jobs, "version": kind.version}
+    work = {"jobs": plan.jobs, "version": kind.version, "examples_read": kind.digest}
+    return keys | plan.settings | sizes | work
 
 
 def _describe(plan: Plan) -> str:

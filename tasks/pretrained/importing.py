@@ -11,6 +11,7 @@ from transformers.models.auto import modeling_auto
 
 from danlu import progress
 from danlu.errors import InputError
+from danlu.formats import casing
 from danlu.formats.model import FOLDER, HEADS, HEADS_FILE, WEIGHTS
 from danlu.formats.pipeline import Pipeline, module_folders, read_pipeline
 from danlu.formats.tokenizer import ROLES
@@ -58,6 +59,7 @@ def import_model(job: Job, origin: Origin, is_continued: bool) -> Built:
             pipeline = import_modules(pipeline, root, target, config, length, origin)
         checksums = job.output.upload_folder(target, FOLDER)
     metrics = _shape(config) | {"parameters": parameters, "modules": str(pipeline) or "none"}
+    metrics[casing.METRIC] = _lowers_case(tokenizer)
     return Built(metrics | ({"revision": root.name} if "hub" in job.settings else {}), checksums)
 
 
@@ -127,6 +129,12 @@ def _read_tokenizer(source: Path, names: list[str], config: Any, origin: Origin)
     loader = transformers.BertTokenizer if is_wordpiece else transformers.AutoTokenizer
     try:
         tokenizer = loader.from_pretrained(source, trust_remote_code=False)
+        if (
+            tokenizer.is_fast
+            and _lowers_case(tokenizer)
+            and (told := casing.casing_of(Store(str(source))))
+        ):
+            tokenizer = loader.from_pretrained(source, trust_remote_code=False, **told)
     except Exception as error:  # each kind of tokenizer fails in its own way
         raise InputError(
             f"cannot read the model's tokenizer: {error}", origin.place, fix
@@ -135,3 +143,8 @@ def _read_tokenizer(source: Path, names: list[str], config: Any, origin: Origin)
         cause = f"{type(tokenizer).__name__} cannot be saved as a tokenizer.json"
         raise InputError(cause, origin.place, "choose another model")
     return tokenizer
+
+
+def _lowers_case(tokenizer: Any) -> bool:
+    normalizer = tokenizer.backend_tokenizer.normalizer
+    return normalizer is not None and "A" not in normalizer.normalize_str("A")

@@ -2,8 +2,9 @@ from functools import cached_property, partial
 from typing import ClassVar
 
 from danlu.errors import InputError
+from danlu.formats.casing import casing_of, is_miscased
 from danlu.formats.model import FOLDER
-from danlu.formats.pipeline import INDEX
+from danlu.formats.pipeline import INDEX, module_folders
 from danlu.recipe import Recipe
 from danlu.workspace import Artifact, Ref, Store, Workspace
 from danlu.workspace.sources import ChecksumMemo
@@ -41,10 +42,23 @@ class ImportStage(Stage):
 
     def settings(self, inputs: Inputs) -> Settings:
         settings: Settings = {} if self.is_continued else {"any_architecture": True}
-        if is_folder(self.model) or is_ref(self.model):
+        if is_ref(self.model):
+            return settings
+        settings |= {"own_casing": True} if self._needs_own_casing else {}
+        if is_folder(self.model):
             return settings
         settings |= {"hub": self.origin.hub_name()}
         return settings | ({"modules": True} if self._was_imported_bare else {})
+
+    @cached_property
+    def _needs_own_casing(self) -> bool:
+        """Whether an import by Transformers' default casing is wrong, and must not be reused."""
+        if is_folder(self.model):
+            folder = Store(self.model)
+            home = module_folders(folder, self.origin.place)[0]
+            return bool(casing_of(folder / home if home else folder))
+        earlier = self.workspace.history(self.kind, self.name)
+        return any(e.manifest.settings.get("hub") == self.model and is_miscased(e) for e in earlier)
 
     @cached_property
     def _was_imported_bare(self) -> bool:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from danlu import progress
+from danlu.formats.casing import is_miscased
 from danlu.formats.drift import drift_passed
 from danlu.formats.model import WEIGHTS
 from danlu.formats.verdict import read_verdict
@@ -66,16 +67,21 @@ class Retraining:
         return self._report("first champion", f"{model.ref} is the first champion.")
 
     def _follow_import(self, importing: Runner) -> bool:
-        """A published champion is judged with its pooling and layers, if its import lacked them."""
+        """A published champion is judged with its modules and casing, if its import lacked them."""
         champion = self.challenge.champion
-        if champion.ref.kind != "pretrained" or ModelFacts.of(champion).pipeline:
+        if champion.ref.kind != "pretrained":
+            return True
+        is_bare, miscased = not ModelFacts.of(champion).pipeline, is_miscased(champion)
+        if not (is_bare or miscased):
             return True
         start = self.made.make(importing)
         weights = [each.manifest.files.get(WEIGHTS) for each in (champion, start)]
-        if weights[0] != weights[1] or not ModelFacts.of(start).pipeline:
+        if weights[0] != weights[1] or not (miscased or ModelFacts.of(start).pipeline):
             return True
         del self.challenge
-        reason = "the same model, with its sentence-transformers modules"
+        reason = (
+            f"the same model, with its {'casing' if miscased else 'sentence-transformers modules'}"
+        )
         return self._move(Move.after(self.moves[-1], str(start.ref), "start", reason))
 
     def _challenge(self, corpus_runner: Runner) -> Report:

@@ -31,7 +31,7 @@ RELEASED = Path(__file__).with_name("fingerprints.json")
 # build these once more. The failing test gives the digests to put here.
 CHANGED = {
     "corpus": "3d9e65e9",
-    "evaluation": "cbebe99c",
+    "evaluation": "63df0216",
     "drift": "68c93172",
     "novelty": "9aeafaa2",
     "verdict": "71049727",

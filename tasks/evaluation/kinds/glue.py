@@ -4,7 +4,7 @@ from typing import Any
 import numpy as np
 
 from danlu.datasets.examples import Dataset, Example, Locations
-from danlu.datasets.glue import LAYOUTS, MISMATCHED, glue_files, read_glue
+from danlu.datasets.glue import LAYOUTS, MISMATCHED, read_glue
 from danlu.datasets.metrics import Scorer
 from danlu.recipe.evaluate import GlueTask
 from danlu.text.tables import plain_name
@@ -29,12 +29,8 @@ _SCHEDULES = {
 class Glue(Labelling[GlueTask]):
     picks_epoch_on_scored = True
 
-    @staticmethod
-    def choose_files(names: Sequence[str]) -> list[str]:
-        return glue_files(names)
-
     def read(self, files: Locations) -> Dataset:
-        return read_glue(files, self.task.task)
+        return read_glue(files, self.task)
 
     @property
     def which(self) -> str:
@@ -42,7 +38,8 @@ class Glue(Labelling[GlueTask]):
 
     @property
     def has_two_dev_sets(self) -> bool:
-        return len({MISMATCHED in name for name in self.files if "matched" in name}) == 2
+        names = [file.name for file in self.dataset.account.files if "matched" in file.name]
+        return len({MISMATCHED in name for name in names}) == 2
 
     @property
     def metrics(self) -> Sequence[str]:

@@ -3,17 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from danlu.datasets.examples import Dataset, Example, Locations
-from danlu.datasets.files import data_files
 from danlu.datasets.metrics import Scorer, Scores
 from danlu.errors import DanluError, InputError
 from danlu.formats.embeddings import Description
 from danlu.recipe.task import Task
-from danlu.workspace import Artifact
+from danlu.workspace import Artifact, digest_of
 from ray_train.launcher import Json
 from tasks.evaluation.model_facts import ModelFacts
 
@@ -78,10 +78,10 @@ class Kind(ABC, Generic[TaskKeys]):
         self.task, self.files, self.other_files = task, files, other_files
         self.dataset = self.read(files)
 
-    @staticmethod
-    def choose_files(names: Sequence[str]) -> list[str]:
-        """Of the files that the task's path names, those that it reads."""
-        return data_files(names)
+    @cached_property
+    def digest(self) -> str:
+        """Of the examples, so that no score is reused once the same files are read otherwise."""
+        return digest_of(self.dataset.splits, self.dataset.facts)[:12]
 
     @staticmethod
     def other_paths(task: TaskKeys) -> dict[str, str]:

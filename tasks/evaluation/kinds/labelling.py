@@ -41,6 +41,8 @@ class Labelling(Supervised[TaskKeys]):
         numbered = [str(number) for number in range(len(model.labels))]
         if set(named) >= set(self.labels):
             return named
+        if len(names := self.dataset.facts.get("class_names", [])) == len(numbered):
+            return list(names)  # in the order that the files number them
         return numbered if numbered == self.labels else None
 
     def has_head(self, model: ModelFacts) -> bool:

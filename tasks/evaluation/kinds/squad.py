@@ -21,7 +21,7 @@ class Squad(Supervised[SquadTask]):
     can_probe = False
 
     def read(self, files: Locations) -> Dataset:
-        return read_questions(files)
+        return read_questions(files, self.task)
 
     @property
     def metrics(self) -> Sequence[str]:

@@ -12,7 +12,7 @@ from danlu.datasets.metrics import Scorer
 from danlu.datasets.metrics.labels import spearman
 from danlu.datasets.metrics.similarity import auc, cosines, weighted_by_subset, word_overlap
 from danlu.datasets.sentences import Sample, fitting_sentences, sample_corpus, sample_of
-from danlu.datasets.similarity import Pairs, read_pairs, similarity_files, subset_of
+from danlu.datasets.similarity import Pairs, read_pairs, subset_of
 from danlu.datasets.word_vectors import averaged_vectors, check_word_vectors
 from danlu.errors import DivergedError
 from danlu.formats.embeddings import Description
@@ -33,10 +33,6 @@ class Sts(Kind[StsTask]):
     dataset: Pairs
 
     @staticmethod
-    def choose_files(names: Sequence[str]) -> list[str]:
-        return similarity_files(names)
-
-    @staticmethod
     def other_paths(task: StsTask) -> dict[str, str]:
         paths = {"fit_on": task.fit_on, "word_vectors": task.word_vectors}
         return {
@@ -46,7 +42,7 @@ class Sts(Kind[StsTask]):
     def read(self, files: Locations) -> Pairs:
         if self.task.word_vectors:
             check_word_vectors(self._word_vectors_file)
-        return read_pairs(files)
+        return read_pairs(files, self.task)
 
     @property
     def _word_vectors_file(self) -> str:
@@ -134,8 +130,6 @@ class Sts(Kind[StsTask]):
             notes.append(f"scored a subsample of {len(scored):,} of {len(whole):,} examples")
         if (subsets := len(set(map(subset_of, scored)))) > 1:
             notes.append(f"the mean of {subsets} subsets, weighted by size")
-        if self.dataset.skipped:
-            notes.append(f"pairs skipped for having no score: {self.dataset.skipped:,}")
         return notes
 
     def _fitting_notes(self, fitting: Sample, width: int) -> list[str]:

@@ -46,7 +46,8 @@ class Summarize(Supervised[SummarizeTask]):
 
     def baseline(self, plan: Plan) -> Baseline:
         """Lead-3 for CNN/DailyMail and lead-1 for XSum, as their papers have it."""
-        references = [*self.dataset.splits.values()][-1][:1000]
+        splits = self.dataset.splits
+        references = (splits.get("train") or [*splits.values()][-1])[:1000]
         count = min(_LONGEST_LEAD, median_high(len(sentences(each.target)) for each in references))
         leads = ["\n".join(sentences(each.text)[:count]) for each in plan.scored]
         return Baseline(f"lead-{count}", leads)

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import ClassVar, TypeVar
 
 from danlu.datasets.examples import Example, hold_out, subsample, without
-from danlu.datasets.files import split_of
 from danlu.recipe.task import SupervisedTask
 from ray_train.launcher import Json
 from tasks.evaluation.kinds.kind import Kind, Plan, Run, Setup
@@ -104,7 +103,7 @@ class Supervised(Kind[TaskKeys]):
         details |= {
             "subsample": bool(parts),
             "left_out_of_training": division.left_training,
-            "notes": [*parts, *division.notes(), *self.dataset.notes, *_empty_note(train + scored)],
+            "notes": [*parts, *division.notes(), *_empty_note(train + scored)],
         }
         if mode != "fine-tune":
             return Plan(scored, settings, [{}], details, train)
@@ -131,7 +130,7 @@ class Supervised(Kind[TaskKeys]):
         splits = self.dataset.splits
         name = "test" if "test" in splits else "dev"
         scored = splits.get("test") or splits["dev"]
-        if all(split_of(file) != name for file in self.files):
+        if all(file.split != name for file in self.dataset.account.files):
             name = "all"
         if mode == "as-is":
             return _Division([], [], scored, name)

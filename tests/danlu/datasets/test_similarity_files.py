@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from danlu.datasets.metrics.labels import spearman
 from danlu.datasets.metrics.similarity import auc, cosines, weighted_by_subset, word_overlap
-from danlu.datasets.similarity import read_pairs, similarity_files, subset_of
+from danlu.datasets.similarity import read_pairs, subset_of
 from danlu.datasets.word_vectors import averaged_vectors, check_word_vectors
 from danlu.errors import InputError
 
@@ -35,7 +35,7 @@ def read(folder, files):
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_pairs({name: str(folder / name) for name in similarity_files([*files])})
+    return read_pairs({name: str(folder / name) for name in files})
 
 
 def triples(examples):
@@ -69,12 +69,14 @@ def test_every_layout_gives_the_same_pairs(tmp_path, name):
 
 def test_semeval_skips_unscored_lines_and_keeps_its_subsets_apart(tmp_path):
     scored = lines("{score}\t{a}\t{b}")
-    files = {"news.test.tsv": "\tNot scored.\tAt all.\n" + scored, "forums.test.tsv": scored}
-    pairs = read(tmp_path, files | {"README.txt": "About the data."})
+    turned = lines("{score}\t{b}\t{a}")
+    files = {"news.test.tsv": "\tNot scored.\tAt all.\n" + scored, "forums.test.tsv": turned}
+    pairs = read(tmp_path, files | {"00-readme.test.txt": "About the data."})
     assert [*map(subset_of, pairs.splits["test"])] == ["forums.test.tsv"] * 3 + [
         "news.test.tsv"
     ] * 3
-    assert (pairs.skipped, len(pairs.sentences)) == (1, 12)
+    assert pairs.account.skipped == {"having no score": ["news.test.tsv:1"]}
+    assert len(pairs.sentences) == 12
     assert pairs.splits["test"][3].id == "news.test.tsv:2"
 
 
@@ -126,8 +128,8 @@ def test_qnli_counts_entailment_as_positive_in_glues_files_and_the_hubs(tmp_path
     ("content", "cause", "place"),
     [
         ("A cat.,A dog.,1\nA b.,C d.,2\nA man.,A boy.,high\n", "`high` is not a score", "line 3"),
-        ("A cat.,A dog.,1\nA man.,,2\nA b.,C d.,3\n", "a sentence is missing", "line 2"),
-        ("sentence1,sentence2\nA cat.,A dog.\n", "no pair has a score", "pairs.csv"),
+        ("A cat.,A dog.,1\nA man.,,2\nA b.,C d.,4\n", "a sentence is missing", "line 2"),
+        ("sentence1,sentence2\nA cat.,A dog.\n", "which column holds the score", "pairs.csv"),
         ("text,label\nA cat sits.,1\n", "two columns of sentences", "pairs.csv"),
         ("", "no examples", "pairs.csv"),
     ],

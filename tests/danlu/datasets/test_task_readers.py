@@ -9,12 +9,12 @@ from danlu.datasets import evaluation_texts
 from danlu.datasets.classification import read_classification
 from danlu.datasets.examples import Example, hold_out
 from danlu.datasets.files import data_files, split_of
-from danlu.datasets.glue import glue_files, read_glue
+from danlu.datasets.glue import read_glue
 from danlu.datasets.questions import read_questions
 from danlu.datasets.summaries import read_summaries
 from danlu.datasets.tagging import read_tagging, words_of
 from danlu.errors import InputError
-from danlu.recipe.evaluate import ClassifyTask, SummarizeTask, TagTask
+from danlu.recipe.evaluate import ClassifyTask, GlueTask, SquadTask, SummarizeTask, TagTask
 
 REVIEWS = [("A fine film, truly", "good"), ("一部很差的电影", "bad"), ('He said "no" to it', "bad")]
 REVIEWS_CSV = (
@@ -24,6 +24,7 @@ REVIEWS_CSV = (
 
 def written(folder, files):
     for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     return {name: str(folder / name) for name in files}
 
@@ -35,6 +36,15 @@ def lines(*rows):
 def classification(folder, files, **keys):
     task = ClassifyTask(name="task", kind="classify", path=str(folder), **keys)
     return read_classification(written(folder, files), task)
+
+
+def glue(folder, files):
+    return read_glue(written(folder, files), GlueTask(name="t", kind="glue", path=str(folder)))
+
+
+def questions(folder, files):
+    task = SquadTask(name="t", kind="squad", path=str(folder))
+    return read_questions(written(folder, files), task)
 
 
 def labelled(*labels):
@@ -65,8 +75,12 @@ def test_splits_by_name(name, split):
 def test_paperwork_sources_and_second_copies_are_not_data():
     names = ["README.md", "dev.csv", "dev.jsonl", "labels.txt", "raw/train.csv", "train.csv"]
     assert data_files(names) == ["dev.csv", "train.csv"]
-    mrpc = ["dev.tsv", "dev_ids.tsv", "msr_paraphrase_train.txt", "test.tsv", "train.tsv"]
-    assert glue_files(mrpc) == ["dev.tsv", "train.tsv"]
+
+
+def test_glue_reads_neither_test_files_nor_the_corpus_that_mrpc_was_cut_from(tmp_path):
+    names = ["dev.tsv", "dev_ids.tsv", "msr_paraphrase_train.txt", "test.tsv", "train.tsv"]
+    dataset = glue(tmp_path, dict.fromkeys(names, "Quality\t#1 String\t#2 String\n1\ta\tb\n"))
+    assert dataset.account.opened == {"dev.tsv", "train.tsv"}
 
 
 @pytest.mark.parametrize(
@@ -143,7 +157,7 @@ def test_a_test_split_without_labels_is_left_out(tmp_path, test):
         ({"x.jsonl": lines({"text": "a", "label": 1}) + "{broken\n"}, {}, "x.jsonl, line 2"),
         ({"x.jsonl": "[1]\n[2]\n"}, {}, "must be a JSON object"),
         ({"x.parquet": b"PAR1 and no more"}, {}, "truncated or corrupt"),
-        (labelled("a", "", "b"), {}, "no `label`\n.*line 3"),
+        (labelled("a", "", "b"), {}, "no label\n.*line 3"),
         (labelled("a", "a"), {}, "every example has the label `a`"),
         (labelled(*(f"id{n}" for n in range(30))), {}, "a label of its own"),
         (labelled("1,2", "1", "2"), {}, "one number or two labels"),
@@ -198,20 +212,16 @@ def test_a_held_out_fifth_shares_no_text_and_ignores_order():
     ],
 )
 def test_each_glue_task_is_known_by_its_native_file(tmp_path, task, content, pair, target):
-    (tmp_path / "data").mkdir()
-    dataset = read_glue(written(tmp_path / "data", {"dev.tsv": content}), None)
+    dataset = glue(tmp_path / "data", {"dev.tsv": content})
     assert dataset.facts["task"] == task
-    assert dataset.notes == ["broken rows skipped in dev.tsv: 1"] * (task == "qqp")
+    assert dataset.account.skipped == ({"being broken": ["dev.tsv:3"]} if task == "qqp" else {})
     assert [each[1:] for each in dataset.splits["dev"]] == [('"One', pair, target)]
 
 
 def test_glue_as_the_hub_has_it(tmp_path):
     (tmp_path / "rte").mkdir()
     files = {"validation.parquet": parquet(sentence1=["a"], sentence2=["b"], label=[1])}
-    assert (
-        read_glue(written(tmp_path / "rte", files), None).splits["dev"][0].target
-        == "not_entailment"
-    )
+    assert glue(tmp_path / "rte", files).splits["dev"][0].target == "not_entailment"
 
 
 @pytest.mark.parametrize(
@@ -225,7 +235,7 @@ def test_glue_as_the_hub_has_it(tmp_path):
 )
 def test_malformed_glue_is_refused(tmp_path, files, told):
     with pytest.raises(InputError, match=told):
-        read_glue(written(tmp_path, files), None)
+        glue(tmp_path, files)
 
 
 def tagging(folder, files, **keys):
@@ -283,8 +293,8 @@ def test_malformed_tagging_is_refused(tmp_path, content, told):
         tagging(tmp_path, {"x.txt": content})
 
 
-def squad(*questions, context="In Oslo, or in Oslo, in 1990."):
-    return json.dumps({"data": [{"paragraphs": [{"context": context, "qas": list(questions)}]}]})
+def squad(*asked, context="In Oslo, or in Oslo, in 1990."):
+    return json.dumps({"data": [{"paragraphs": [{"context": context, "qas": list(asked)}]}]})
 
 
 def test_answers_are_found_where_their_starts_are_off(tmp_path):
@@ -293,7 +303,7 @@ def test_answers_are_found_where_their_starts_are_off(tmp_path):
         {"id": "q1", "question": "Where?", "answers": answers},
         {"id": "q2", "question": "Why?", "answers": [], "is_impossible": True},
     )
-    dataset = read_questions(written(tmp_path, {"dev.json": content}))
+    dataset = questions(tmp_path, {"dev.json": content})
     targets = {each.id: each.target for each in dataset.splits["dev"]}
     assert targets == {"q1": [["Oslo", 15], ["1990", 24], ["Lima", None]], "q2": []}
     assert dataset.facts == {"chinese": False, "unanswerable": True}
@@ -303,16 +313,16 @@ def test_answers_are_found_where_their_starts_are_off(tmp_path):
     ("content", "told"),
     [
         (squad({"question": "Where?", "answers": []})[:-5], "truncated or invalid"),
-        (squad({"answers": []}), "`question` is missing or empty\n.*article 1, paragraph 1"),
+        (squad({"question": "Where?"}, {"answers": []}), "is missing\n.*paragraph 1, question 2"),
         (squad({"question": "Where?", "answers": [{"answer_start": 3}]}), "has no `text`"),
-        (squad({"question": "Where?"}), "no question here has an answer"),
+        (squad({"question": "Where?", "answers": []}), "no question has an answer"),
         ('{"data": [{"paragraphs": 3}]}', "must be a list"),
-        (lines({"text": "a", "label": 1}), "there is no `question`"),
+        (lines({"text": "a", "label": 1}), "set the task's `text_field`"),
     ],
 )
 def test_malformed_questions_are_refused(tmp_path, content, told):
     with pytest.raises(InputError, match=told):
-        read_questions(written(tmp_path, {"dev.json": content}))
+        questions(tmp_path, {"dev.json": content})
 
 
 def test_summaries(tmp_path):

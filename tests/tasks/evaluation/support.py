@@ -10,10 +10,10 @@ from tokenizers import ByteLevelBPETokenizer
 
 from danlu.recipe.evaluate import Evaluate
 from danlu.workspace import Workspace
-from danlu.workspace.sources import ChecksumMemo, find_files
+from danlu.workspace.sources import ChecksumMemo
 from ray_train.downstream.assignment import Assignment, carry_out
 from ray_train.hardware import select_hardware
-from tasks.evaluation.kinds import KINDS
+from tasks.evaluation import reading
 from tasks.evaluation.kinds.kind import Setup
 from tasks.evaluation.model_facts import ModelFacts
 from tasks.evaluation.results import task_result
@@ -59,9 +59,7 @@ def imported(model, folder):
 
 def read_task(kind, path, **keys):
     [task] = Evaluate(tasks=[{"name": "task", "kind": kind, "path": str(path), **keys}]).tasks
-    found = {file.name: file.location for file in find_files(task.path, "path")}
-    chosen = KINDS[kind].choose_files(list(found))
-    return KINDS[kind](task, {name: found[name] for name in chosen}, {})
+    return reading.read_task(task)
 
 
 def plan_for(task, on_gpu=False, **facts):

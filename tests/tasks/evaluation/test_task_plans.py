@@ -5,8 +5,11 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from danlu.datasets.records import Records
 from danlu.errors import InputError
-from tests.support import write_jsonl
+from tasks.evaluation.stage import EvaluationStage
+from tests.danlu.datasets.test_task_choices import arrow
+from tests.support import make_recipe, runner_for, write_jsonl
 from tests.tasks.evaluation.support import plan_for, read_task, topic_row, write_splits
 
 SEA_OR_FARM = {"head": "classify", "labels": ("FARM", "SEA")}
@@ -142,6 +145,23 @@ def test_a_model_made_for_a_glue_task_is_scored_as_it_is_by_its_label_names(sst2
     assert (plan.settings["mode"], plan.settings["labels"]) == ("as-is", ["1", "0"])
 
 
+def test_a_head_without_names_is_matched_to_class_labels_by_number(tmp_path):
+    (tmp_path / "x.arrow").write_bytes(arrow(["sea", "farm"], text=["a b", "c d"], label=[0, 1]))
+    plan = plan_for(read_task("classify", tmp_path), head="classify", labels=("LABEL_0", "LABEL_1"))
+    assert (plan.settings["mode"], plan.settings["labels"]) == ("as-is", ["sea", "farm"])
+
+
+def test_no_score_is_reused_once_the_same_files_give_other_examples(folder, monkeypatch):
+    def settings():
+        task = {"name": "t", "kind": "classify", "path": str(folder / "train.jsonl")}
+        runner = runner_for(EvaluationStage, make_recipe(folder, evaluate={"tasks": [task]}))
+        return runner.stage.settings({})
+
+    first, again = settings(), settings()
+    monkeypatch.setattr(Records, "texts", lambda self, name: [t + "0" for t in self.columns[name]])
+    assert first == again != settings()
+
+
 def test_mnli_has_two_accuracies(tmp_path):
     for name in ("train", "dev_matched", "dev_mismatched"):
         rows = "sentence1\tsentence2\tgold_label\n" + f"a\t{name}\tneutral\n" * 2
@@ -172,6 +192,21 @@ def test_what_cannot_suit_the_model_is_refused(tmp_path, kind, row, keys, model,
     task = read_task(kind, write_jsonl(tmp_path / "dev.jsonl", [row]), **keys)
     with pytest.raises(InputError, match=told):
         plan_for(task, **model)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "sizes", "classes"),
+    [
+        ("classify", "chemprot", [4169, 2427, 3469], 13),
+        ("classify", "tnews", [1185, 2010], 15),
+        ("tag", "wnut17", [3394, 1009], 6),
+        ("tag", "resume-ner", [3821, 463, 477], 8),
+    ],
+)
+def test_the_labelled_sets_load_as_they_are(real_data, kind, name, sizes, classes):
+    dataset = read_task(kind, real_data / "labelled" / name).dataset
+    assert [*map(len, dataset.splits.values())] == sizes and not dataset.account.skipped
+    assert len(dataset.facts["types" if kind == "tag" else "labels"]) == classes
 
 
 @pytest.mark.parametrize(

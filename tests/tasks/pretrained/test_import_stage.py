@@ -8,11 +8,14 @@ import transformers
 from huggingface_hub import constants
 
 from danlu.errors import InputError
+from danlu.formats import casing
 from danlu.workspace import Workspace
 from tasks.evaluation.model_facts import ModelFacts
 from tasks.pretrained.stage import PretrainedStage
 from tests.support import accepted_artifact, failed_checks, make_recipe, runner_for
 from tests.tasks.evaluation.support import imported, save_model
+
+REVISION = "a" * 40
 
 
 @pytest.fixture
@@ -78,15 +81,20 @@ def test_a_ref_must_be_a_pinned_model(model, tmp_path):
             continued(origin, tmp_path)
 
 
-def test_a_hub_name_is_fetched_through_the_hubs_cache(model, tmp_path, monkeypatch):
-    repository, revision = tmp_path / "hub/models--someone--tiny", "a" * 40
+def on_the_hub(model, monkeypatch):
+    repository = model.parent / "hub/models--someone--tiny"
     (repository / "snapshots").mkdir(parents=True)
-    model.rename(repository / "snapshots" / revision)
+    model.rename(repository / "snapshots" / REVISION)
     (repository / "refs").mkdir()
-    (repository / "refs/main").write_text(revision)
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    (repository / "refs/main").write_text(REVISION)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(model.parent / "hub"))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    assert continued("someone/tiny", tmp_path).artifact.metrics["revision"] == revision
+    return "someone/tiny"
+
+
+def test_a_hub_name_is_fetched_through_the_hubs_cache(model, tmp_path, monkeypatch):
+    name = on_the_hub(model, monkeypatch)
+    assert continued(name, tmp_path).artifact.metrics["revision"] == REVISION
     with pytest.raises(InputError, match="neither a folder nor cached"):
         continued("someone/else", tmp_path)
 
@@ -130,13 +138,64 @@ def test_search_settings_in_an_old_configuration_are_kept(tmp_path):
 
 
 def test_a_roberta_with_berts_vocabulary_keeps_it(model, tmp_path):
-    for name in ("tokenizer.json", "tokenizer_config.json", "vocab.json", "merges.txt"):
-        (model / name).unlink()
-    (model / "vocab.txt").write_text(
-        "\n".join(["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", *"丹炉"]), "utf-8"
-    )
+    with_vocabulary(model, "丹 炉")
     kept = continued(model, tmp_path).artifact.store.locate("hf")
     assert transformers.AutoTokenizer.from_pretrained(kept)("丹炉")["input_ids"] == [2, 5, 6, 3]
+
+
+def with_vocabulary(model, words):
+    for name in ("tokenizer.json", "tokenizer_config.json", "vocab.json", "merges.txt"):
+        (model / name).unlink(missing_ok=True)
+    specials = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]"]
+    (model / "vocab.txt").write_text("\n".join([*specials, *words.split()]), "utf-8")
+
+
+def pieces(artifact, text):
+    return transformers.AutoTokenizer.from_pretrained(artifact.store.locate("hf")).tokenize(text)
+
+
+@pytest.mark.parametrize(
+    ("words", "config", "expected"),
+    [
+        ("Café café cafe", None, "Café"),
+        ("Café café cafe", {"model_max_length": 64}, "Café"),
+        ("Café café cafe", {"do_lower_case": True}, "cafe"),
+        ("café cafe", None, "café"),
+        ("cafe <S>", None, "cafe"),
+    ],
+)
+def test_case_and_accents_follow_the_vocabulary_unless_stated(model, words, config, expected):
+    with_vocabulary(model, words)
+    if config:
+        (model / "tokenizer_config.json").write_text(json.dumps(config))
+    artifact = imported(model, model.parent)
+    assert pieces(artifact, "Café") == [expected]
+    assert ("own_casing" in artifact.manifest.settings) == (expected != "cafe")
+
+
+def test_a_cased_tokenizer_json_stays_cased_without_its_config(model, tmp_path):
+    with_vocabulary(model, "Oslo oslo")
+    transformers.BertTokenizer.from_pretrained(model, do_lower_case=False).save_pretrained(model)
+    (model / "tokenizer_config.json").unlink()
+    assert pieces(imported(model, tmp_path), "Oslo") == ["Oslo"]
+
+
+@pytest.mark.parametrize("on_hub", [False, True])
+@pytest.mark.parametrize("word", ["Oslo", "oslo"])
+def test_only_a_miscased_import_of_the_release_is_made_again(model, monkeypatch, word, on_hub):
+    with_vocabulary(model, f"{word} lima")
+    folder, origin = model.parent, on_the_hub(model, monkeypatch) if on_hub else model
+    with monkeypatch.context() as released:
+        released.setattr(PretrainedStage, "_needs_own_casing", False)
+        released.setattr(casing, "casing_of", lambda folder: {})
+        released.setattr(casing, "METRIC", "unknown then")
+        old = continued(origin, folder).artifact
+    first, second = continued(origin, folder), continued(origin, folder)
+    assert (first.reused, second.reused) == (word == "oslo", True)
+    assert pieces(second.artifact, "Oslo") == [word]
+    if word == "Oslo":
+        with pytest.raises(InputError, match="drops its case"):
+            continued(old.ref, folder)
 
 
 def without_tokenizer(model):

@@ -1,0 +1,66 @@
+"""A folder for each class, and in it a text file for each example."""
+
+import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Self
+
+from danlu.datasets.examples import Locations
+from danlu.datasets.files import (
+    Patterns,
+    Role,
+    is_tabbed,
+    matching_roles,
+    read_text,
+    split_of,
+    suffix_of,
+)
+from danlu.datasets.reader import Gathered
+
+_DOCUMENT = re.compile(r"|\.(txt|text|md|eml|\d+)")
+_NO_EXAMPLE = re.compile(r"(^|/)(unsup|unlabell?ed)/|(^|/)readme(\.\w+)?$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class ClassFolders:
+    documents: dict[str, Role]
+    levels: list[int]  # of the folders in a document's path, those that may be its class
+
+    @classmethod
+    def among(cls, files: Locations, patterns: Patterns | None) -> Self | None:
+        """None if the files are laid out in another way."""
+        inside = [name for name in sorted(files) if "/" in name and not _NO_EXAMPLE.search(name)]
+        paths = {n: n.split("/")[:-1] for n in inside if _DOCUMENT.fullmatch(suffix_of(n))}
+        if 2 * len(paths) <= len(inside) or all(split_of(n.rpartition("/")[2]) for n in paths):
+            return None
+        folders = [set(level) - {None} for level in zip_longest(*paths.values())]
+        split = next((n for n, level in enumerate(folders) if all(map(split_of, level))), None)
+        levels = [n for n, level in enumerate(folders) if len(level) > 1 and n != split]
+        if not levels or all(is_tabbed(files[name]) for name in [*paths][:5]):
+            return None
+        paths = {
+            name: path for name, path in paths.items() if len(path) > max(levels[0], split or 0)
+        }
+        levels = [n for n in levels if n < min(map(len, paths.values()))]
+        if patterns:
+            return cls(matching_roles(paths, patterns), levels)
+        named = {name: "" if split is None else path[split] for name, path in paths.items()}
+        return cls({name: split_of(folder) or "all" for name, folder in named.items()}, levels)
+
+    def roles(self) -> dict[str, Role]:
+        """Each split is read as one table, which is given a name here."""
+        roles = self.documents.values()
+        return {"class folders" if role == "all" else f"{role} folders": role for role in roles}
+
+    def records(self, table: str, locate: Callable[[str], str]) -> Gathered:
+        role = self.roles()[table]
+        names = [name for name, own in self.documents.items() if own == role]
+        places = [*map(locate, names)]
+        with ThreadPoolExecutor(8) as pool:
+            columns = {"text": [*pool.map(read_text, places)]}
+        for level in self.levels:
+            heading = f"folder {level + 1}" if len(self.levels) > 1 else "folder"
+            columns[heading] = [name.split("/")[level] for name in names]
+        return Gathered(places[0], columns, range(len(names)), ids=names, places=places)
