@@ -33,9 +33,11 @@ class Lease(Record):
     @property
     def is_over(self) -> bool:
         """Whether that is certain without watching it."""
-        return not self.seconds or self._has_died() or time.time() - self.expires > _GREATEST_SKEW
+        overdue = time.time() - self.expires
+        # A holder that died here had this clock. The rest of its term lets its engines end.
+        return not self.seconds or overdue > _GREATEST_SKEW or (overdue > 0 and self._died_here())
 
-    def _has_died(self) -> bool:
+    def _died_here(self) -> bool:
         if self.process is None or self.process[0] != _pid_namespace():
             return False
         try:

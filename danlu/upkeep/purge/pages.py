@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import accumulate, compress
 from typing import Any
 
@@ -18,6 +18,7 @@ _BETWEEN_LINES_OR_CELLS = re.compile(r"(\n|(?<!\\)\|)")
 _MARKED = re.compile(r"^( *(?:(?:-|>|#+) )*).*?( ?)$")  # what makes it a bullet or a cell stays
 _EXAMPLE = re.compile(r"> \*\*(.+?)(?<!\\)\*\* \S")  # its id, and then its text
 _ESCAPE = re.compile(r"<!---->|\\(\W|_)|(\\[nrt])")  # Markdown's, and those of a log's repr
+_SKEW = timedelta(minutes=1)  # by which the server's clock may be ahead of the purge's
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Censor:
         self._traces = Traces(purges)
         self.latest = max(each.created for each in purges)
         # An id counts only until its purge: afterwards it may be another text's.
-        self._ids = {own: purge.created for purge in purges for own in purge.ids}
+        self._ids = {own: purge.created + _SKEW for purge in purges for own in purge.ids}
         self._subjects: set[str] = set()
         self._replacements: dict[str, str] = {}
 

@@ -69,6 +69,12 @@ def test_a_shared_phrase_and_a_later_use_of_the_id_stay(censor_after):
     assert blanked(censor_after(), later, now() + timedelta(days=1)) == later
 
 
+def test_a_page_from_just_before_the_purge_is_blanked_though_its_clock_was_ahead():
+    purge = Purge(query="short", threshold=0.8, traces=[], digests=[], ids=["short"], urls=[])
+    held, dated = quotation("short", "Call me"), purge.created + timedelta(seconds=8)
+    assert blanked(Censor([purge]), held, dated) == "> [purged]"
+
+
 @pytest.mark.parametrize(
     ("subject", "found", "subject_stays", "answer_stays"),
     [

@@ -111,16 +111,17 @@ def test_a_lease_that_is_released_empty_or_days_old_is_not_waited_for(tmp_path, 
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it takes /proc to know the process")
-def test_a_holder_killed_on_this_machine_is_not_waited_for(tmp_path):
+def test_a_holder_killed_on_this_machine_is_waited_for_only_until_its_term_ends(tmp_path):
     workspace = Workspace(tmp_path)
     command = [sys.executable, "-c", HOLDER, workspace.store.locate("leases/corpus/f")]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
         lease = Lease.model_validate_json(workspace.store.read("leases/corpus/f/1.json"))
-        was_over = lease.is_over
+        overdue = lease.model_copy(update={"expires": time.time() - 1})
+        was_over = overdue.is_over
         holder.kill()
-    assert (was_over, lease.is_over) == (False, True)
-    assert not lease.model_copy(update={"process": ("another machine", holder.pid)}).is_over
+    assert (was_over, lease.is_over, overdue.is_over) == (False, False, True)
+    assert not overdue.model_copy(update={"process": ("another machine", holder.pid)}).is_over
 
 
 def test_work_that_begins_or_wakes_after_a_look_is_noticed(tmp_path, pauses):
