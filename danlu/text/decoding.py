@@ -13,7 +13,7 @@ UNDECODABLE = "\udcff"
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
-_ASCII = bytes(range(1, 128))
+_BEYOND_ASCII = re.compile(rb"[^\x01-\x7f]")
 _SAMPLE_BYTES = 1 << 14
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")
 _UNMARKED = ("ascii", "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", "gb18030")
@@ -47,7 +47,7 @@ def decode_blocks(blocks: Iterable[bytes], place: str, encoding: str | None) -> 
 def _decoded(blocks: Iterator[bytes], place: str, declared: str | None) -> Iterator[str]:
     block = next(blocks, b"")
     # ASCII reads the same in every candidate, so the choice can wait for the first other byte.
-    while not declared and block and not block.lstrip(_ASCII):
+    while not declared and block and block.isascii() and b"\0" not in block:
         yield block.decode("ascii")
         block = next(blocks, b"")
     block += next(blocks, b"")
@@ -70,7 +70,8 @@ def encoding_of(head: bytes, place: str, declared: str | None = None) -> str:
 def _detect(head: bytes) -> tuple[str | None, float]:
     import chardet
 
-    start = max(0, len(head) - len(head.lstrip(_ASCII)) - 512)  # where the evidence begins
+    evidence = _BEYOND_ASCII.search(head)
+    start = max(0, evidence.start() - 512) if evidence else 0
     found = chardet.detect(
         head[start : start + _SAMPLE_BYTES],
         include_encodings=[*_MARKED, *_UNMARKED, *_NAMES],

@@ -10,6 +10,7 @@ from decimal import Decimal
 from itertools import chain
 from typing import Any
 
+import ijson
 import orjson
 
 from danlu.errors import InputError
@@ -24,11 +25,9 @@ _TOO_DEEP = "nested past the limit of about 1,000 levels"
 _HEAD = 1 << 20  # characters of a value, enough to tell its shape by
 _NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 _START = re.compile(r'\s*(\[\s*(\{\s*"|\]\s*$|"(?:[^"\\\n]|\\.)*+"\s*[,\]])|\{\s*"[^"\n]*"\s*:)')
-# What Python and people write although JSON has no such thing, and what stands in for it.
-_DIALECT = (
-    (re.compile(r'"(?<!\\"):\s*(?:NaN|-?Infinity)(?=\s*(?:[,}]|\Z))'), '":null'),
-    (re.compile(r",(?= *\n\s*[\]}])"), ""),
-)
+# What Python and people write, although JSON has no such thing.
+_NOT_A_NUMBER = re.compile(r'"(?<!\\"):\s*(?:NaN|-?Infinity)(?=\s*(?:[,}]|\Z))')
+_LAST_COMMA = re.compile(r",(?= *\n\s*[\]}])")
 _HALF_PAIR = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))", re.IGNORECASE)
 
 
@@ -38,7 +37,7 @@ def is_json(sample: str, suffix: str) -> bool:
 
 def is_json_lines(sample: str, suffix: str) -> bool:
     """A single object on a single line is a document, which may wrap many records."""
-    if suffix in LINES_SUFFIXES:
+    if suffix in LINES_SUFFIXES or (suffix == ".json" and not sample.strip()):
         return not sample.lstrip().startswith(("[\n", "[{", "{\n"))
     lines = [line for line in sample.split("\n", 20)[:20] if line.strip()]
     if sample.lstrip().startswith("[") or len(lines) < 2:
@@ -114,7 +113,11 @@ def document_items(
 
     def records() -> Iterator[tuple[str, Any]]:
         while node := parser.node():
-            if isinstance(node.head, list) or holds_records(node.head):
+            if _is_by_column(node.head):
+                columns = parser.whole(node)
+                for row in next(iter(columns.values())):
+                    yield "item", {name: cells.get(row) for name, cells in columns.items()}
+            elif isinstance(node.head, list) or holds_records(node.head):
                 yield from inside(node)
             else:
                 yield "item", parser.whole(node)
@@ -126,6 +129,16 @@ def document_items(
             yield Item(unit, numbers[unit], value)
     except RecursionError:
         raise InputError(f"the JSON is {_TOO_DEEP}", place) from None
+
+
+def _is_by_column(value: Any) -> bool:
+    """As pandas writes a table by default: each column an object, keyed by the rows' numbers."""
+    columns = list(value.values()) if isinstance(value, dict) else []
+    if not columns or not all(isinstance(column, dict) for column in columns):
+        return False
+    rows = columns[0]
+    is_flat = all(row.isdecimal() and not isinstance(rows[row], dict) for row in rows)
+    return is_flat and bool(rows) and all(column.keys() <= rows.keys() for column in columns)
 
 
 def _has_lists(value: Any) -> bool:
@@ -151,27 +164,28 @@ class _Parser:
 
     def node(self, limit: int = _HEAD) -> _Node | None:
         """The next value. None at the end of a list, an object or the file."""
-        from ijson import ObjectBuilder
-
-        builder, taken, size, depth = ObjectBuilder(), [], 0, 0
-        while self._ahead or next(self._batches, False):
-            kind, value = event = self._ahead.popleft()
-            if not taken and kind in ("map_key", "end_map", "end_array"):
-                return _Node(value) if kind == "map_key" else None
+        builder, taken, size, depth = ijson.ObjectBuilder(), [], 0, 0
+        ahead, limit = self._ahead, min(limit, self._max_bytes)
+        while size <= limit and (ahead or next(self._batches, False)):
+            kind, value = event = ahead.popleft()
             taken.append(event)
-            builder.event(kind, float(value) if type(value) is Decimal else value)
-            depth += _NESTING.get(kind, 0)
-            size += len(value) + 3 if type(value) is str else 3
-            if depth > 1000:
-                raise RecursionError
-            if size > self._max_bytes and not depth:
-                raise self._too_large()
+            size += 3
+            if kind in _NESTING:
+                if (depth := depth + _NESTING[kind]) < 0:
+                    return None
+                if depth > 1000:
+                    raise RecursionError
+            elif type(value) is str:
+                size += len(value)
+            elif type(value) is Decimal:
+                value = float(value)
             if not depth:
-                return _Node(builder.value)
-            if size > min(limit, self._max_bytes):
-                self._ahead.extendleft(reversed(taken))
-                return _Node(builder.value, ended=False)
-        return None
+                if size > self._max_bytes:
+                    raise self._too_large()
+                return _Node(builder.value if kind in _NESTING else value)
+            builder.event(kind, value)
+        ahead.extendleft(reversed(taken))
+        return _Node(builder.value, ended=False) if taken else None
 
     def whole(self, node: _Node) -> Any:
         again = node if node.ended else self.node(self._max_bytes)
@@ -192,8 +206,6 @@ class _Parser:
 
     def _parse(self, blocks: Iterable[str]) -> Iterator[bool]:
         """Pauses whenever there are events ahead."""
-        import ijson
-
         events, waiting = ijson.sendable_list(), 0
         parser = ijson.basic_parse_coro(events, multiple_values=True)
         for block in chain(_standard(blocks), [b""]):
@@ -223,9 +235,10 @@ def _standard(blocks: Iterable[str]) -> Iterator[bytes]:
         cut = len(text) if block is None else text.rfind(",")
         if cut <= 0:
             cut = len(text) if len(text) > _HEAD else 0
-        text, rest = text[:cut].replace("\ufeff[", "["), text[cut:]
-        for pattern, standard in _DIALECT:
-            text = pattern.sub(standard, text)
+        text, rest = text[:cut], text[cut:]
+        text = _LAST_COMMA.sub("", text)
+        if "NaN" in text or "Infinity" in text:
+            text = _NOT_A_NUMBER.sub('":null', text)
         if "\\ud" in text or "\\uD" in text:
             text = _HALF_PAIR.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text)
         if text:

@@ -78,10 +78,11 @@ def _quoted_row(number: int, first: str, ahead: _Lines, delimiter: str, max_leng
         row, problem = Row(number, next(reader)), None
     except csv.Error as error:
         problem = UNCLOSED_QUOTE if taken or "end of data" in str(error) else MISPLACED_QUOTE
-    # Many TSV files quote nothing. There a mark must not join whole rows into one cell.
-    widths = {(line or "").count("\t") + 1 for _, line in taken if line != ""}
-    if delimiter == "\t" and len(cells) > 1 and (widths or problem) and widths <= {len(cells)}:
-        problem = MISPLACED_QUOTE
+    if delimiter == "\t" and len(cells) > 1:
+        # Many TSV files quote nothing. There a mark must not join whole rows into one cell.
+        widths = {(line or "").count("\t") + 1 for _, line in taken if line != ""}
+        if (widths or problem) and widths <= {len(cells)}:
+            problem = MISPLACED_QUOTE
     if not problem:
         return row
     if length > max_length and not _look_like_rows(taken, delimiter):

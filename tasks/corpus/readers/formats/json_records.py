@@ -64,9 +64,10 @@ class JsonReader(FieldReader):
 
     def _within(self, fields: Any) -> list[Any]:
         """Itself, unless its text lies one list further down, as a SQuAD article's does."""
-        if not isinstance(fields, dict) or self._has_text(fields):
+        values = fields.values() if isinstance(fields, dict) else ()
+        lists = [inner for inner in values if isinstance(inner, list)]
+        if not lists or self._has_text(fields):
             return [fields]
-        lists = (inner for inner in fields.values() if isinstance(inner, list))
         return list(chain(*(each for each in lists if any(map(self._has_text, each))))) or [fields]
 
     def _has_text(self, fields: Any) -> bool:

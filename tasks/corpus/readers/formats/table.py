@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import groupby, islice
 
 from danlu.text.columnar import arrow_items, is_arrow, is_parquet, parquet_items
 from danlu.text.tables import DELIMITERS, Item, find_column, first_of, read_table
@@ -81,6 +81,9 @@ class WorkbookReader(FieldReader):
             reason, note = UNREAD if size else NOT_TEXT, f"it has no column `{self.schema.text}`"
             yield Record(f"sheet {sheet}", reason=reason, note=note, size=size)
 
+    def record_count(self) -> int:
+        return sum(map(len, self._sheets.values()))
+
 
 def _writing_in(items: list[Item]) -> int:
     return sum(writing_bytes("\n".join(item.fields.values())) for item in items)
@@ -112,6 +115,11 @@ class ParquetReader(FieldReader):
         items = self._read(self._file, self.entry.place, self._max_expansion, is_needed)
         return map(schema.record, items)
 
+    def record_count(self) -> int:
+        import pyarrow.parquet as pq
+
+        return pq.read_metadata(self._file).num_rows
+
 
 class ArrowReader(ParquetReader):
     formats = ("arrow",)
@@ -121,3 +129,9 @@ class ArrowReader(ParquetReader):
     @classmethod
     def recognises(cls, entry: Entry) -> bool:
         return is_arrow(entry.head, entry.suffix)
+
+    def record_count(self) -> int:
+        """An estimate, from the first batch."""
+        items = self._read(self._file, self.entry.place, self._max_expansion, lambda column: False)
+        place, first_batch = next(groupby(items, lambda item: self._file.tell()), (1, iter(())))
+        return sum(1 for _ in first_batch) * self.entry.size() // place

@@ -9,6 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from danlu.errors import InputError
+from danlu.recipe.sources import Source
+from tasks.corpus.readers.detection import reader_for
+from tasks.corpus.readers.entries import entries_of
 from tests.support import prose
 from tests.tables import as_arrow, as_csv, as_json, as_jsonl, as_parquet, as_xlsx
 
@@ -200,8 +203,9 @@ def test_a_column_without_a_header_goes_by_its_number(files):
         },
         lambda texts: {"a": [{"said": t} for t in texts[:-1]], "b": [{"said": texts[-1]}]},
         lambda texts: {f"n{n}": {"said": text} for n, text in enumerate(texts)},
+        lambda texts: {"text": dict(enumerate(texts)), "n": dict.fromkeys(range(len(texts)), 1)},
     ],
-    ids=["strings", "wrapped", "keyed", "squad", "search hits", "grouped", "keyed oddly"],
+    ids=["strings", "wrapped", "keyed", "squad", "hits", "grouped", "keyed oddly", "pandas"],
 )
 def test_shapes_of_json(files, wrap, count):
     texts = [f"{n} " + "word " * 80 for n in range(count)]
@@ -239,6 +243,21 @@ def test_limits_hold_in_json(files):
         files.read("deep.json", "[" * 10**5)
     with pytest.raises(InputError, match="max_record_bytes"):
         files.read("long.json", as_json([{"text": "a" * 10**6}]), max_record_bytes=1000)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "arrow", "xlsx"])
+def test_rows_are_counted_without_being_read(files, suffix):
+    write = WRITERS.get(suffix, lambda rows: as_xlsx({"A": [["text"], *[[STORY]] * len(rows)]}))
+    path = str(files.write(f"rows.{suffix}", write([{"text": STORY * 9}] * 100)))
+    entries = entries_of(path, Source(name="rows", path=path))
+    assert [reader_for(entry).record_count() for entry in entries] == [pytest.approx(100, abs=5)]
+
+
+def test_a_folder_from_save_to_disk_loses_nothing(files):
+    state = {"_data_files": [{"filename": "data-00000-of-00001.arrow"}], "_split": "train"}
+    (record,) = files.read("state.json", json.dumps(state, indent=2))
+    assert (record.reason, record.account.unread_bytes) == ("not_text", 0)
+    assert files.texts("data-00000-of-00001.arrow", as_arrow([{"text": STORY}])) == [STORY]
 
 
 def test_parquet_types_and_gaps(files):
