@@ -114,8 +114,11 @@ def _foresee(runner: Runner, earlier: dict[str, Step]) -> Step:
         if earlier[artifact.ref.kind].action == "reuse" and artifact.status == "refused":
             return Step(kind, "blocked", f"{artifact.ref} was refused")
     if awaited := [need for need in runner.stage.needs if need not in existing]:
-        return Step(kind, "build", f"it follows the new {awaited[-1]}")
+        read = "\n".join(runner.stage.how_read())
+        return Step(kind, "build", f"it follows the new {awaited[-1]}", outlook=read)
     inputs = runner.inputs_among(existing)
     decision = runner.decide(inputs)
-    outlook = runner.stage.outlook(inputs) if decision.action == "build" else ""
+    outlook = ""
+    if decision.action == "build":
+        outlook = "\n".join([*runner.stage.how_read(), runner.stage.outlook(inputs)]).strip()
     return Step(kind, decision.action, decision.reason, decision.artifact, outlook)

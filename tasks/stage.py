@@ -93,6 +93,10 @@ class Stage(ABC):
     def checks(self) -> list[Check]:
         """The built-in suite, with the recipe's thresholds."""
 
+    def how_read(self) -> list[str]:
+        """What `plan` can say of how its sources are read, and what was guessed."""
+        return []
+
     def outlook(self, inputs: Inputs) -> str:
         """What `plan` can say of a build's size or length, once its inputs exist."""
         return ""

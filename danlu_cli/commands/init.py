@@ -1,46 +1,44 @@
-import shlex
 from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
-
-import yaml
-from rich.console import Group, RenderableType
+from typing import Any
 
 from danlu.errors import InputError
-from danlu.recipe import parse_recipe
-from danlu.recipe.shorthand import task_entries
 from danlu_cli.commands import Result, chosen_workspace
-from danlu_cli.views.text import counted, heading, size, table, unbroken
-from tasks.drafting import DraftSource, absolute, draft_sources, recipe_text
+from danlu_cli.views.draft import draft_view
+from tasks.drafting.draft import draft_recipe
+from tasks.drafting.paths import absolute
+from tasks.drafting.sources import DraftSource
+from tasks.drafting.tasks import DraftTask
+from tasks.drafting.text import recipe_text
 
 
 def call(arguments: Namespace) -> Result:
     output = Path(absolute(arguments.output))
     if output.exists():
         raise InputError("this file is there already", str(output), "name another with --output")
-    sources = draft_sources(arguments.paths)
-    tasks = [entry | {"path": absolute(entry["path"])} for entry in task_entries(arguments.task)]
     workspace = absolute(chosen_workspace(arguments) or str(output.with_name("workspace")))
-    name = arguments.name or sources[0].name
-    text = recipe_text(name, workspace, sources, tasks, output.parent)
-    parse_recipe(yaml.safe_load(text), output.parent, origin="the new recipe")
+    given = arguments.paths, arguments.task, arguments.overrides
+    draft = draft_recipe(*given, arguments.name, workspace, output.parent)
     output.parent.mkdir(parents=True, exist_ok=True)
     with output.open("x", encoding="utf-8") as file:
-        file.write(text)
-    described = [asdict(source) | {"formats": sorted(source.formats)} for source in sources]
-    value = {"recipe": str(output), "name": name, "sources": described, "tasks": tasks}
-    return Result(value, lambda: _view(arguments.output, sources))
+        file.write(recipe_text(draft))
+    value = {
+        "recipe": str(output),
+        "name": draft.name,
+        "sources": [_source(each) for each in draft.sources if each.formats],
+        "left_out": [_source(each) for each in draft.sources if not each.formats],
+        "tasks": [_task(each) for each in draft.tasks],
+    }
+    return Result(value, lambda: draft_view(draft, arguments.output))
 
 
-def _view(recipe: str, sources: list[DraftSource]) -> RenderableType:
-    rows = [
-        (each.name, counted(each.files, "file"), size(each.size), "\n".join(each.descriptions))
-        for each in sources
-    ]
-    return Group(
-        f"Wrote {recipe}",
-        table(rows, right=[1, 2]),
-        heading("Next"),
-        unbroken(f"danlu plan {shlex.quote(recipe)}"),
-        unbroken(f"danlu run {shlex.quote(recipe)}"),
-    )
+def _source(source: DraftSource) -> dict[str, Any]:
+    guessed = {guess.key: guess.values[0] for guess in source.guesses}
+    return asdict(source) | {"keys": source.keys | guessed}
+
+
+def _task(task: DraftTask) -> dict[str, Any]:
+    guesses = [guess._asdict() for guess in task.account.guesses]
+    entry = {"name": task.name, "kind": task.kind, "path": task.path}
+    return entry | {"guesses": guesses, "read": task.account.as_json()}

@@ -17,6 +17,7 @@ def add_commands(add: Add) -> None:
     init.add_argument(
         "--task", action="append", default=[], metavar="KIND:PATH", help="a task to evaluate on"
     )
+    with_overrides(init, "layout=line or topics.label_field=tag", "give a key, not to be guessed")
     init.add_argument("-o", "--output", default="recipe.yaml", help="where (recipe.yaml)")
     with_workspace(init, "workspace, beside the recipe")
 

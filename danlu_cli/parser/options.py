@@ -12,12 +12,16 @@ def with_workspace(command: ArgumentParser, default: str = "./workspace") -> Non
     )
 
 
-def with_overrides(command: ArgumentParser, example: str = "pretrain.steps=500") -> None:
+def with_overrides(
+    command: ArgumentParser,
+    example: str = "pretrain.steps=500",
+    purpose: str = "change the recipe for this run",
+) -> None:
     command.add_argument(
         "--set",
         action="append",
         default=[],
         dest="overrides",
         metavar="KEY=VALUE",
-        help=f"change the recipe for this run, such as {example}",
+        help=f"{purpose}, such as {example}",
     )

@@ -62,6 +62,13 @@ class CorpusStage(Stage):
             **source.model_dump(include={"dedup", "supersede", "max_documents", "max_bytes"}),
         }
 
+    def how_read(self) -> list[str]:
+        return [
+            f"{source}: guessed `{key}: {value}`"
+            for source, keys in self._guessed.items()
+            for key, value in keys.items()
+        ]
+
     def build(self, job: Job) -> Built:
         from tasks.corpus.building import build_corpus
 

@@ -81,6 +81,14 @@ class TasksStage(Stage):
         plans = self.plans(inputs)
         return {"tasks": {name: _settings_of(self.kinds[name], plans[name]) for name in plans}}
 
+    def how_read(self) -> list[str]:
+        accounts = {name: kind.dataset.account for name, kind in self.kinds.items()}
+        return [
+            f"{name}: {line}"
+            for name, account in accounts.items()
+            for line in (account.summary(), *account.notes())
+        ]
+
     def outlook(self, inputs: Inputs) -> str:
         plans = self.plans(inputs)
         return "; ".join(f"{name}: {_describe(plan)}" for name, plan in plans.items())

@@ -1,0 +1,1 @@
+"""What `danlu init` does: looks at a user's files, and drafts a recipe for them."""
