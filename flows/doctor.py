@@ -16,6 +16,7 @@ from danlu.workspace import Store, Workspace
 from danlu.workspace.patience import first_contact
 from danlu.workspace.sources import find_files
 from flows.server import has_own_server
+from tasks.devices import choose_devices
 from tasks.engines import Engines
 
 _LEAST_FREE_BYTES = 2e9
@@ -133,9 +134,10 @@ class Doctor:
         yield from _judge("Dask", workers, machine.DASK_LIBRARIES)
 
     def _ray(self) -> Iterator[Diagnosis]:
-        compute = self.recipe.compute
+        devices = choose_devices(self.recipe)
+        compute = devices.compute
         if compute.ray == "local" and not compute.accelerator:
-            yield Diagnosis("Ray", "passed", "local, on the CPU")
+            yield Diagnosis("Ray", "passed", devices.remark or "local, on the CPU")
             return
         payload = {"probe": self._probe, "gpu": compute.accelerator is not None}
         with Engines(compute) as engines:
@@ -144,11 +146,7 @@ class Doctor:
         if lack := survey["shortfall"]:
             yield Diagnosis("Ray pool", "failed", lack["cause"], lack["fix"])
         else:
-            yield Diagnosis(
-                "Ray pool",
-                "passed",
-                f"it can supply {compute.workers} {compute.accelerator or 'CPU'} workers",
-            )
+            yield Diagnosis("Ray pool", "passed", survey["supply"])
 
 
 def _until_failure(subject: str, check: Callable[[], Iterator[Diagnosis]]) -> Iterator[Diagnosis]:

@@ -12,6 +12,9 @@ esac
 : "${RAY_AUTH_TOKEN:?set it to one secret on every machine, such as the output of: openssl rand -hex 32}"
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_worker_niceness=0
 
+# With no autoscaler, a run that needs more than the pool has is refused and not kept waiting.
+[[ $* == *--autoscaling-config* ]] || export DANLU_FIXED_POOL=${DANLU_FIXED_POOL:-1}
+
 # Even with usage statistics off, a head reports that they are off, and it probes cloud metadata
 # addresses unless this file exists.
 export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9

@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import Any
 
 import ray
-from ray.exceptions import OutOfMemoryError, RayError, WorkerCrashedError
+from ray.exceptions import OutOfMemoryError, RayError, TaskUnschedulableError, WorkerCrashedError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from danlu.errors import DanluError, PassingError
+from ray_train.launcher.growth import grown, patience
 from ray_train.launcher.pool import Pool, Share
 from ray_train.launcher.protocol import Json, append_reply, describe_failure, restore_failure
 
-_CHECK_SECONDS, _SCALE_UP_SECONDS = 180, 1200
+_CHECK_SECONDS = 180
 _RETRIES = 2  # of a task whose process or node was lost
 
 
@@ -40,9 +41,12 @@ class Outbox:
     postman: Any
     replies: Path
 
-    def send(self, index: int, event: Json) -> None:
+    def send(self, index: int | None, event: Json) -> None:
         # Waits, so that no event can arrive after the request's result.
         ray.get(self.postman.deliver.remote(self.replies, {"index": index, "event": event}))
+
+    def say(self, message: str) -> None:
+        self.send(None, {"say": message})
 
 
 def call(function: str, payload: Json, threads: int, outbox: Outbox, index: int) -> Json:
@@ -67,28 +71,32 @@ def _task(share: Share) -> Any:
     return ray.remote(num_cpus=share.cpus, max_retries=_RETRIES, **options)(_call_in_task)
 
 
-def _visit(node: str, pool: Pool) -> Any:
-    """A task that needs no resources, so that a busy node answers at once."""
-    options = {"max_calls": 1} if pool.compute.accelerator else {}
-    return ray.remote(num_cpus=0, scheduling_strategy=_on_node(node), **options)(_call_in_task)
-
-
 def map_tasks(function: str, payloads: list[Json], pool: Pool, outbox: Outbox) -> list[Json]:
+    """The results in order. The first failure cancels the rest."""
     share = pool.task_share(len(payloads))
     task = _task(share)
-    return _gather(
-        [task.remote(function, each, share.threads, outbox, n) for n, each in enumerate(payloads)]
-    )
+    tasks = pending = [
+        task.remote(function, each, share.threads, outbox, n) for n, each in enumerate(payloads)
+    ]
+    try:
+        while pending:
+            done, pending = ray.wait(pending, timeout=_CHECK_SECONDS)
+            if done:
+                _result_of(done[0])
+            else:  # Ray would wait for ever if every node has gone
+                grown(pool.now(), 1, 1, outbox.say, 2 * patience()).require(1)
+    finally:
+        for each in pending:
+            ray.cancel(each, force=True)
+    return [*map(_result_of, tasks)]
 
 
 def check_nodes(payload: Json, pool: Pool, outbox: Outbox) -> list[Json]:
-    share = pool.worker_share()
-    payload = payload | {"gpu": share.accelerator is not None}
-    visits = [_visit(node, pool) for node in pool.suitable]
-    # With no node up, one task makes the autoscaler start the first.
-    tasks, patience = (visits, _CHECK_SECONDS) if visits else ([_task(share)], _SCALE_UP_SECONDS)
-    function = "ray_train.preflight:check_node"
-    return _gather([task.remote(function, payload, 1, outbox, 0) for task in tasks], patience)
+    """A pool that may grow is not made to, since training may be a day away."""
+    if not pool.may_grow:
+        pool.require(pool.compute.workers)
+    payloads = dict.fromkeys(pool.suitable, payload | {"gpu": bool(pool.compute.accelerator)})
+    return _visit("ray_train.preflight:check_node", payloads, pool, outbox)
 
 
 def answering_part(pool: Pool) -> Pool:
@@ -107,38 +115,48 @@ def answering_part(pool: Pool) -> Pool:
 
 
 def survey_nodes(function: str, payload: Json, pool: Pool, outbox: Outbox) -> Json:
+    payloads = {node: payload | {"trains": node in pool.suitable} for node in pool.nodes}
+    shortfall = pool.shortfall(1 if pool.may_grow else pool.compute.workers)
+    supply = f"it has {pool.describe(pool.places)}"
+    if pool.shortfall(pool.compute.workers):
+        supply += f", and must grow to {pool.compute.workers} for training, which was not tried"
+    return {
+        "nodes": _visit(function, payloads, pool, outbox),
+        "supply": supply,
+        "shortfall": shortfall and describe_failure(shortfall),
+    }
+
+
+def _visit(function: str, payloads: dict[str, Json], pool: Pool, outbox: Outbox) -> list[Json]:
+    """On each node, by a task that needs no resources, so that a busy one answers at once."""
+    options = {"max_calls": 1} if pool.compute.accelerator else {}
+    task = ray.remote(num_cpus=0, **options)(_call_in_task)
     visits = [
-        _visit(node, pool).remote(
-            function, payload | {"trains": node in pool.suitable}, 1, outbox, 0
-        )
-        for node in pool.nodes
+        task.options(scheduling_strategy=_on_node(node)).remote(function, payload, 1, outbox, 0)
+        for node, payload in payloads.items()
     ]
-    shortfall = None
-    try:
-        pool.require(pool.compute.workers)
-    except DanluError as error:
-        shortfall = describe_failure(error)
-    return {"nodes": _gather(visits, _CHECK_SECONDS), "shortfall": shortfall}
+    done, late = ray.wait(visits, num_returns=len(visits), timeout=_CHECK_SECONDS)
+    for visit in late:
+        ray.cancel(visit, force=True)
+    results = []
+    for visit in done:
+        with suppress(TaskUnschedulableError):  # an autoscaler has just ended the node
+            results.append(_result_of(visit))
+    if late:
+        fix = "check that it reaches the workspace"
+        raise PassingError(f"a Ray node did not answer in {_CHECK_SECONDS} s", fix=fix)
+    return results
 
 
-def _gather(tasks: list[Any], patience: float | None = None) -> list[Json]:
-    """The results in order. The first failure cancels the rest."""
-    pending = tasks
+def _result_of(task: Any) -> Json:
     try:
-        while pending:
-            done, pending = ray.wait(pending, timeout=patience)
-            if not done:
-                fix = "check that it reaches the workspace, and that the pool can start its nodes"
-                raise PassingError(f"a Ray node did not answer in {patience} s", fix=fix)
-            if failure := ray.get(done[0]).get("failure"):
-                raise restore_failure(failure)
+        reply = ray.get(task)
     except (OutOfMemoryError, WorkerCrashedError) as error:
         fix = "it probably ran out of memory: choose a smaller model or batch"
         raise DanluError("a Ray worker died repeatedly on one task", fix=fix) from error
-    finally:
-        for task in pending:
-            ray.cancel(task, force=True)
-    return [reply["result"] for reply in ray.get(tasks)]
+    if "failure" in reply:
+        raise restore_failure(reply["failure"])
+    return dict(reply["result"])
 
 
 def _on_node(node: str) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from typing import Any, Protocol, Self
 
-from danlu import machine
+from danlu import machine, progress
 from danlu.recipe.compute import Compute
 from danlu.workspace import Store
 from ray_train.launcher.local import LocalRay
@@ -39,18 +39,19 @@ class Launcher:
             self._cluster = RayJobs(compute.ray)
 
     def check(self, workspace: Store) -> None:
-        """Fails unless the pool can supply the workers and every node is fit to be one."""
+        """Fails unless every node is fit to be a worker, and a fixed pool has enough of them."""
         ours = machine.versions(machine.RAY_LIBRARIES) if self.compute.ray != "local" else None
         self._ask({"do": "check", "payload": {"workspace": workspace.url, "versions": ours}})
 
     def survey(self, function: str, payload: Json) -> Json:
-        """`nodes` has a function's result on each node, and `shortfall` what the pool lacks."""
+        """`nodes` has a function's result on each node, `supply` what is up, and `shortfall`
+        what the pool lacks."""
         return dict(self._ask({"do": "survey", "function": function, "payload": payload}))
 
     def divide(self, most: int) -> int:
         """Shares the pool among as many training runs as it holds, and says how many."""
         self._lanes = 1
-        self._lanes = min(most, self._ask({"do": "count_lanes"}))
+        self._lanes = min(most, self._ask({"do": "count_lanes", "most": most}))
         return self._lanes
 
     def map(
@@ -75,11 +76,13 @@ class Launcher:
         return dict(self._ask(request, lambda _rank, event: on_event(event), work))
 
     def _ask(self, request: Json, on_event: OnEvent | None = None, work: str | None = None) -> Any:
-        pool = self.compute.model_dump(include={"ray", "workers", "accelerator"})
+        pool = self.compute.model_dump(include={"ray", "workers", "accelerator", "device"})
         request = request | {"compute": pool, "lanes": self._lanes}
         with closing(self._cluster.replies(request, work)) as replies:
             for reply in replies:
-                if on_event and "event" in reply:
+                if "event" in reply and reply["index"] is None:
+                    progress.say(reply["event"]["say"])
+                elif "event" in reply and on_event:
                     on_event(reply["index"], reply["event"])
         if "failure" in reply:
             raise restore_failure(reply["failure"])

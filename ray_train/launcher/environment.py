@@ -4,6 +4,8 @@ import os
 
 from danlu.workspace.node_cache import cache_folder
 
+START_TIMEOUT = "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S"
+
 _STAY_LOCAL = {
     "GLOO_SOCKET_IFNAME": "lo",
     "NCCL_SOCKET_IFNAME": "lo",
@@ -22,7 +24,7 @@ _EVERYWHERE = {
 _TRAINING_DEFAULTS = {
     "GOMP_SPINCOUNT": "3000",  # a thread that spins for long holds up the one that it waits for
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
-    "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": "600",
+    START_TIMEOUT: "600",
 }
 _NODE_DEFAULTS = {
     "RAY_raylet_start_wait_time_s": "300",

@@ -1,6 +1,8 @@
 """The driver of a Ray job: answers the request in its folder, and prints the replies to its log."""
 
 import json
+import os
+import shutil
 import sys
 import tempfile
 import time
@@ -41,4 +43,6 @@ def _print(line: str) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory(prefix="danlu-") as folder:
-        sys.exit(0 if answer(Path(request_name(1)).absolute(), Path(folder)) else 1)
+        copy = Path(shutil.copy(request_name(1), folder))
+        os.chdir(folder)  # a node that joins on the same machine unpacks the job's folder anew
+        sys.exit(0 if answer(copy, Path(folder)) else 1)

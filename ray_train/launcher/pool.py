@@ -1,19 +1,18 @@
-"""What a Ray cluster has, or can grow to, and how it is shared among workers."""
+"""What a Ray cluster has, and how it is shared among workers."""
 
 import math
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Self
 
 import ray
 
-from danlu.errors import InputError
+from danlu.errors import DanluError, InputError
 from danlu.recipe.compute import Compute
 
 Resources = dict[str, float]
 
 ACCELERATOR_TYPE = "accelerator_type:"
-_UNLIMITED_NODES = 10_000
 
 
 @dataclass(frozen=True)
@@ -32,46 +31,52 @@ class Share:
 class Pool:
     compute: Compute
     nodes: dict[str, Resources]  # those that are up, by id
-    at_most: list[Resources] = field(default_factory=list)  # all that an autoscaler may start
+    may_grow: bool = False
     lanes: int = 1  # runs that share it
 
     @classmethod
-    def of_cluster(cls, compute: Compute) -> Self:
+    def of_cluster(cls, compute: Compute, lanes: int) -> Self:
+        # Ray does not tell whether it has an autoscaler, so a head that has none says so itself.
+        is_fixed = compute.ray == "local" or os.environ.get("DANLU_FIXED_POOL") == "1"
+        return cls(compute, {}, not is_fixed, lanes).now()
+
+    def now(self) -> Self:
         nodes = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
-        if compute.ray != "local":
-            return cls(compute, nodes, _autoscalers_nodes())
-        # Ray counts the machine's cores, even those that this process may not use.
-        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else math.inf
-        return cls(
-            compute, {key: has | {"CPU": min(has["CPU"], allowed)} for key, has in nodes.items()}
-        )
+        if self.compute.ray == "local" and hasattr(os, "sched_getaffinity"):
+            # Ray counts the machine's cores, even those that this process may not use.
+            allowed = len(os.sched_getaffinity(0))
+            nodes = {key: has | {"CPU": min(has["CPU"], allowed)} for key, has in nodes.items()}
+        return replace(self, nodes=nodes)
 
     @property
     def suitable(self) -> dict[str, Resources]:
         """The nodes that are up and can hold a worker."""
-        return {key: has for key, has in self.nodes.items() if self._suits(has)}
-
-    def _suits(self, node: Resources) -> bool:
-        return bool(
-            node.get(
-                ACCELERATOR_TYPE + self.compute.accelerator if self.compute.accelerator else "CPU"
-            )
-        )
-
-    def _counts(self, resource: str) -> list[int]:
-        """For each suitable node, with the pool at its largest."""
-        up = [int(has.get(resource, 0)) for has in self.suitable.values()]
-        return max(
-            up, [int(has.get(resource, 0)) for has in self.at_most if self._suits(has)], key=sum
-        )
+        accelerator = self.compute.accelerator
+        needed = ACCELERATOR_TYPE + accelerator if accelerator else "CPU"
+        return {key: has for key, has in self.nodes.items() if has.get(needed)}
 
     @property
-    def _places(self) -> int:
+    def accelerators(self) -> list[str]:
+        """The types of GPU that are up."""
+        resources = {name for has in self.nodes.values() for name in has}
+        types = (name for name in resources if name.startswith(ACCELERATOR_TYPE))
+        return sorted(name.removeprefix(ACCELERATOR_TYPE) for name in types)
+
+    @property
+    def places(self) -> int:
+        """The GPUs of the type, or the cores, that are up."""
         return sum(self._counts("GPU" if self.compute.accelerator else "CPU"))
+
+    def describe(self, places: int) -> str:
+        accelerator = self.compute.accelerator
+        return f"{places} {f'{accelerator} GPU' if accelerator else 'core'}{'s' * (places != 1)}"
+
+    def _counts(self, resource: str) -> list[int]:
+        return [int(has.get(resource, 0)) for has in self.suitable.values()]
 
     def room_for_runs(self) -> int:
         self.require(self.compute.workers)
-        return max(1, self._places // self.compute.workers)
+        return max(1, self.places // self.compute.workers)
 
     def worker_share(self) -> Share:
         self.require(self.compute.workers)
@@ -79,11 +84,13 @@ class Pool:
 
     def task_share(self, tasks: int) -> Share:
         self.require(1)
-        return self._share(min(tasks * self.lanes, self._places))
+        return self._share(min(tasks * self.lanes, self.places))
 
     def _share(self, side_by_side: int) -> Share:
         """The most cores each with which all of them fit, since none can span two nodes."""
         cores = self._counts("CPU")
+        if self.compute.accelerator:  # any more wait for other nodes
+            side_by_side = min(side_by_side, self.places)
         whole = range(1 if self.compute.accelerator else max(cores), 0, -1)
         fitting = (n for n in whole if sum(has // n for has in cores) >= side_by_side)
         fraction = math.floor(1000 * min(cores) / math.ceil(side_by_side / len(cores))) / 1000
@@ -91,39 +98,34 @@ class Pool:
 
     def require(self, workers: int) -> None:
         """Ray would wait for ever for what the pool lacks."""
-        accelerator, places = self.compute.accelerator, self._places
-        if places >= (workers if accelerator else 1):
-            return
+        if shortfall := self.shortfall(workers):
+            raise shortfall
+
+    def shortfall(self, workers: int) -> DanluError | None:
+        accelerator, places = self.compute.accelerator, self.places
+        if places >= (needed := workers if accelerator else 1):
+            return None
+        if self.may_grow:
+            has = f"{places} of them" if places else " and ".join(self.accelerators) or "none"
+            return DanluError(
+                f"the pool did not grow to {self.describe(needed)}: it has {has}",
+                "compute",
+                "check that a worker group has this compute.accelerator, with a maxReplicas and a "
+                "quota for compute.workers. `ray status` on the head shows what is pending",
+            )
         if accelerator is None:
             fix = "join a worker node to it: docs/clusters.md has the commands"
-            raise InputError("no node of the Ray cluster offers a CPU", "compute.ray", fix)
+            return InputError("no node of the Ray cluster offers a CPU", "compute.ray", fix)
         if places:
-            raise InputError(
-                f"{workers} workers need {workers} {accelerator} GPUs, and the pool has {places}",
+            return InputError(
+                f"{workers} workers need {self.describe(workers)}, and the pool has {places}",
                 "compute.workers",
                 f"lower compute.workers to {places}",
             )
-        resources = {name for has in [*self.nodes.values(), *self.at_most] for name in has}
-        others = sorted(
-            name.removeprefix(ACCELERATOR_TYPE)
-            for name in resources
-            if name.startswith(ACCELERATOR_TYPE)
-        )
-        raise InputError(
+        return InputError(
             f"the pool has no {accelerator} GPU",
             "compute.accelerator",
-            f"set it to {' or '.join(others)}"
-            if others
+            f"set it to {' or '.join(self.accelerators)}"
+            if self.accelerators
             else "remove it to train on the CPU, or run where `nvidia-smi` lists the cards",
         )
-
-
-def _autoscalers_nodes() -> list[Resources]:
-    from ray._private.state import state  # Ray Train reads the same, and there is no public way
-
-    config = state.get_cluster_config()
-    return [
-        dict(group.resources)
-        for group in (config.node_group_configs if config else ())
-        for _ in range(_UNLIMITED_NODES if group.max_count < 0 else group.max_count)
-    ]

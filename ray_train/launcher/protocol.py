@@ -1,7 +1,8 @@
 """What passes between a run and its Ray driver: one JSON request, then lines of JSON in reply.
 
 Any number of `{"event": …, "index": …}` lines are followed by one `{"result": …}` or
-`{"failure": …}`. Neither side needs more of the other than a way to pass text.
+`{"failure": …}`. An event with no index is the driver's own, `{"say": message}`. Neither side needs
+more of the other than a way to pass text.
 """
 
 import json
@@ -42,6 +43,13 @@ def is_last(reply: Json) -> bool:
 def append_reply(replies: Path, reply: Json) -> None:
     with replies.open("ab") as stream:
         stream.write(json.dumps(reply).encode() + b"\n")
+
+
+def furthest_step(replies: Path) -> int:
+    """The highest step that training has reported, in any attempt."""
+    with replies.open("rb") as stream:
+        events = (json.loads(line)["event"] for line in stream if line.endswith(b"\n"))
+        return max((each["progress"]["step"] for each in events if "progress" in each), default=0)
 
 
 def describe_failure(error: BaseException) -> Json:

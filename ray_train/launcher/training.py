@@ -1,50 +1,66 @@
 """Running a function on Ray Train's workers, and starting them again when one is lost."""
 
-import time
 import traceback
 import uuid
-from dataclasses import replace
 
 import ray.train
 from ray.exceptions import RayActorError
-from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
+from ray.train import ControllerError, FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.torch import TorchTrainer
 
 from danlu.errors import DanluError
 from ray_train.launcher.calls import Outbox, answering_part, call
+from ray_train.launcher.growth import grown, patience
 from ray_train.launcher.pool import Pool, Share
-from ray_train.launcher.protocol import Json
+from ray_train.launcher.protocol import Json, furthest_step
 from ray_train.launcher.rendezvous import torch_config
-
-_ATTEMPTS = 4  # in a row
-_HEALTHY_SECONDS = 600  # an attempt that lasted this long clears the count
+from ray_train.launcher.retries import Failures
 
 
 def train(function: str, payload: Json, pool: Pool, outbox: Outbox) -> Json:
     # Not left to Ray's own retries, which would repeat a failure that has been explained.
-    failures = 0
+    failures, workers = Failures(), pool.compute.workers
+    if not pool.may_grow:
+        pool.require(workers)
     while True:
-        started = time.monotonic()
-        try:
-            return _fit(function, payload, pool, outbox)
-        except (TrainingFailedError, RayActorError) as error:  # the latter is the controller's
-            causes = list(getattr(error, "worker_failures", {}).values()) or [error]
-        for cause in causes:
-            if isinstance(cause, DanluError):
-                raise cause
-        failures = 1 if time.monotonic() - started > _HEALTHY_SECONDS else failures + 1
-        if failures == _ATTEMPTS:
-            trace = "".join(traceback.format_exception(causes[0])).strip()
-            raise DanluError(
-                f"training failed {failures} times in a row:\n{trace}",
-                fix="if memory ran out, lower pretrain.micro_batch_size or compute.workers; "
-                "running again resumes from the last checkpoint",
-            )
-        reason = str(causes[0]).strip().partition("\n")[0]
-        outbox.send(0, {"say": f"A training worker was lost; starting them again ({reason})"})
-        if not pool.compute.accelerator:  # cores are shared out anew; a lost GPU is waited for
-            left = answering_part(replace(Pool.of_cluster(pool.compute), lanes=pool.lanes))
-            pool = left if left.suitable else pool
+        # A lost GPU is waited for. Cores are shared out anew among the nodes that are left.
+        pool = grown(pool, 1, workers if pool.compute.accelerator else 1, outbox.say, patience())
+        failure: Exception | None = pool.shortfall(workers)
+        if failure is None:
+            try:
+                return _fit(function, payload, pool, outbox)
+            except (TrainingFailedError, RayActorError) as error:  # the latter is the controller's
+                failure = _unexplained_cause(error)
+        failures = failures.after(furthest_step(outbox.replies))
+        if failures.are_too_many:
+            raise _last_word(failure, failures)
+        if not isinstance(failure, DanluError):
+            reason = str(failure).strip().partition("\n")[0]
+            outbox.say(f"A training worker was lost; starting them again ({reason})")
+        pool = answering_part(pool.now())
+
+
+def _unexplained_cause(error: Exception) -> Exception:
+    """A failure that a worker has explained is raised instead, since it would only come again."""
+    causes: list[Exception] = list(getattr(error, "worker_failures", {}).values()) or [error]
+    for cause in causes:
+        if isinstance(cause, DanluError):
+            raise cause
+    return causes[0]
+
+
+def _last_word(failure: Exception, failures: Failures) -> DanluError:
+    if isinstance(failure, DanluError):  # the pool is short of workers
+        return failure
+    fix = "if memory ran out, lower pretrain.micro_batch_size or compute.workers"
+    if isinstance(failure, ControllerError):
+        fix = "the workers did not start: `ray status` on the head shows what holds the pool"
+    trace = "".join(traceback.format_exception(failure)).strip()
+    return DanluError(
+        f"training failed {failures.in_a_row} times without getting past step "
+        f"{failures.furthest_step:,}:\n{trace}",
+        fix=f"{fix}; running again resumes from the last checkpoint",
+    )
 
 
 def scaling(workers: int, share: Share) -> ScalingConfig:

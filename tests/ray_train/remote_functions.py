@@ -75,3 +75,9 @@ def wait(payload, emit):
     emit({"pid": os.getpid()})
     time.sleep(600)
     return {}
+
+
+def count_workers(payload, emit):
+    import torch.distributed as dist
+
+    return {"workers": dist.get_world_size()}

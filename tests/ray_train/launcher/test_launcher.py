@@ -1,4 +1,4 @@
-import json
+import itertools
 import subprocess
 import sys
 from pathlib import Path
@@ -9,9 +9,14 @@ import pytest
 from danlu.errors import DanluError, InputError
 from danlu.recipe.compute import Compute
 from danlu.workspace import Store, Workspace
+from ray_train.cards import Cards
 from ray_train.launcher import Launcher
 from ray_train.launcher.pool import Pool, Share
+from ray_train.launcher.protocol import append_reply, furthest_step
+from ray_train.launcher.retries import Failures
 from ray_train.loop import Training
+from ray_train.monitor import Monitor
+from ray_train.state import State
 from tests.ray_train.support import job_in
 
 REMOTE = "tests.ray_train.remote_functions:"
@@ -81,7 +86,7 @@ def test_a_pretend_v100_pool_and_its_end_by_ctrl_c(tmp_path, monkeypatch):
     (tmp_path / ".aws/credentials").touch()
     Workspace(tmp_path / "workspace").initialise()
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("RAY_OVERRIDE_RESOURCES", json.dumps({"GPU": 2, "accelerator_type:V100": 1}))
+    monkeypatch.setattr("ray_train.launcher.local.local_cards", lambda: Cards("V100", 2))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "8,9")  # cards that no machine of ours has
     others = set(psutil.Process().children(recursive=True))
     with Launcher(Compute(workers=2, accelerator="V100")) as launcher:
@@ -132,11 +137,34 @@ def test_a_pool_that_can_never_supply_the_workers_is_refused(nodes, accelerator,
         Pool(Compute(workers=17, accelerator=accelerator), nodes).worker_share()
 
 
-def test_an_autoscaling_pool_counts_the_nodes_that_it_may_start():
-    pool = Pool(Compute(workers=16, accelerator="V100"), {"head": {}}, at_most=[V100S] * 4)
-    assert (pool.worker_share(), pool.room_for_runs()) == (Share(1, "V100"), 2)
-    with pytest.raises(InputError, match="the pool has 32"):
-        pool.require(33)
+def test_a_gpu_has_the_same_cores_however_many_runs_are_still_to_get_nodes():
+    pool = Pool(Compute(workers=8, accelerator="V100"), {"a": V100S}, may_grow=True, lanes=16)
+    assert pool.worker_share() == pool.task_share(99) == Share(1, "V100")
+
+
+@pytest.mark.parametrize(
+    ("steps", "attempts"),
+    [
+        ([0] * 9, 4),  # the workers never come, or never make a step
+        ([500] * 9, 4),  # the same step fails every time, however long it takes to reach
+        ([500, 480, 0, 500, 900], 4),
+        ([0, 0, 0, 10, 10, 10, 20, 0, 0, 0, 99], 10),
+        (range(1, 100), None),
+    ],
+)
+def test_only_a_later_step_clears_the_count_of_failures(steps, attempts):
+    counts = itertools.accumulate(steps, Failures.after, initial=Failures())
+    assert next((n for n, each in enumerate(counts) if each.are_too_many), None) == attempts
+
+
+def test_progress_is_read_from_the_trainers_own_events(tmp_path):
+    replies = tmp_path / "replies"
+    monitor = Monitor(lambda event: append_reply(replies, {"index": 0, "event": event}), 99)
+    monitor.say("Resuming")
+    assert furthest_step(replies) == 0
+    for step in (40, 20):
+        monitor.validated(State(step=step), 1.0)
+    assert furthest_step(replies) == 40
 
 
 def test_no_share_is_larger_than_a_node_and_runs_side_by_side_split_the_pool():
