@@ -7,10 +7,13 @@ FROM python:3.11.13-slim-bookworm
 ARG TORCH=cpu
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 
-# KubeRay's probes call wget, and torch.compile needs a C compiler.
+# KubeRay's probes call wget. torch.compile needs the compilers and Python's headers. Without
+# libibverbs and its providers, NCCL passes over InfiniBand and RoCE for TCP, in silence.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends gcc libc6-dev tini wget \
-    && rm -rf /var/lib/apt/lists/*
+    && apt-get install --yes --no-install-recommends \
+        g++ gcc libc6-dev ibverbs-providers libibverbs1 tini wget \
+    && rm -rf /var/lib/apt/lists/* \
+    && test -f /usr/local/include/python3.11/Python.h
 
 COPY requirements.lock /opt/danlu/
 RUN pip install --no-deps --index-url "https://download.pytorch.org/whl/${TORCH}" "torch==2.13.0+${TORCH}"
@@ -28,6 +31,11 @@ ENV DO_NOT_TRACK=1 \
     PREFECT_SERVER_ANALYTICS_ENABLED=false \
     RAY_USAGE_STATS_ENABLED=0 \
     RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9 \
+    RAY_worker_niceness=0
+
+# GKE mounts the driver, and its NCCL plugin for RDMA, in these folders and tells the loader nothing.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64:/usr/local/nvidia/lib:/usr/local/gib/lib64 \
+    PATH=${PATH}:/usr/local/nvidia/bin \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
 USER 1000

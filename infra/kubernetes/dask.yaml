@@ -18,6 +18,7 @@ spec:
   template:
     metadata:
       labels: {app: dask-scheduler}
+      annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: "false"} # it holds the tasks
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false # Dask would read DASK_SCHEDULER_PORT as a setting
@@ -56,5 +57,5 @@ spec:
           env: [{name: TOKENIZERS_PARALLELISM, value: "false"}]
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           resources:
-            requests: {cpu: "1", memory: 4Gi}
+            requests: {cpu: "1", memory: 4Gi, ephemeral-storage: 8Gi}
             limits: {memory: 4Gi}

@@ -9,6 +9,7 @@ spec:
   template:
     metadata:
       labels: {app: prefect-worker}
+      annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: "false"} # it holds the runs
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -24,12 +25,13 @@ spec:
             - secretRef: {name: danlu-s3}
             - secretRef: {name: danlu-prefect}
           env:
+            - {name: DANLU_CACHE_GB, value: "8"}
             - name: RAY_AUTH_TOKEN
               valueFrom:
                 secretKeyRef: {name: danlu-ray, key: auth_token}
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           resources:
-            requests: {cpu: "2", memory: 8Gi}
+            requests: {cpu: "2", memory: 8Gi, ephemeral-storage: 16Gi}
             limits: {memory: 8Gi}
           volumeMounts: [{name: recipes, mountPath: /recipes, readOnly: true}]
       volumes: [{name: recipes, configMap: {name: danlu-recipes}}]

@@ -56,7 +56,7 @@ def test_compose_needs_its_secrets_and_publishes_ports_on_loopback_alone():
     } <= services.keys()
 
 
-def test_kubernetes_manifests_render_with_secrets_by_reference_and_a_pool_that_fits():
+def test_kubernetes_manifests_render_with_secrets_by_reference_and_disks_that_fit():
     import kubernetes_validate
 
     rendered = tool("kustomize", "build", INFRA / "kubernetes")
@@ -73,13 +73,26 @@ def test_kubernetes_manifests_render_with_secrets_by_reference_and_a_pool_that_f
         kubernetes_validate.validate(each, "1.32", strict=True)
     assert "Secret" not in {each["kind"] for each in objects}
     assert set(re.findall(r"image: (.+)", rendered.stdout)) == {"danlu:cpu", "danlu:cu126"}
+    [flows] = [each for each in objects if each["metadata"]["name"] == "prefect-worker"]
+    for pod in (pods[1], flows["spec"]["template"]["spec"]):  # those that fill a node cache
+        [container] = pod["containers"]
+        variables = {each["name"]: each.get("value") for each in container["env"]}
+        disk = container["resources"]["requests"]["ephemeral-storage"].removesuffix("Gi")
+        assert int(disk) >= 2 * int(variables["DANLU_CACHE_GB"])
     assert ray["spec"]["rayVersion"] == pinned("ray")
+
+
+def test_rays_autoscaler_reads_the_pool_as_growing_from_zero_to_the_largest_recipe():
+    from ray.autoscaler._private.kuberay import autoscaling_config
+
+    ray = yaml.safe_load((INFRA / "kubernetes/ray.yaml").read_text())
+    ray["metadata"]["namespace"] = "danlu"
+    config = autoscaling_config._derive_autoscaling_config_from_ray_cr(ray)
+    group = config["available_node_types"]["v100"]
     recipe = load_recipe(ROOT / "recipes/roberta-large.yaml").compute
-    cards = pool["template"]["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"]
-    assert (pool["minReplicas"], pool["maxReplicas"] * cards) == (0, recipe.workers)
-    assert f"accelerator_type:{recipe.accelerator}" in json.loads(
-        json.loads(pool["rayStartParams"]["resources"])
-    )
+    assert f"accelerator_type:{recipe.accelerator}" in group["resources"]
+    assert group["min_workers"] == 0
+    assert group["max_workers"] * group["resources"]["GPU"] == recipe.workers
 
 
 def test_the_image_has_the_locked_pytorch_and_all_that_the_wheel_needs(tmp_path):
