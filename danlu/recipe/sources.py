@@ -23,6 +23,8 @@ Format = Literal[
     "text",
     "markdown",
     "html",
+    "pdf",
+    "docx",
     "warc",
     "wet",
     "mediawiki",

@@ -10,6 +10,7 @@ from tasks.corpus.readers.formats.html import HtmlReader
 from tasks.corpus.readers.formats.json_records import JsonLinesReader, JsonReader
 from tasks.corpus.readers.formats.markdown import MarkdownReader
 from tasks.corpus.readers.formats.mediawiki import MediaWikiReader
+from tasks.corpus.readers.formats.pdf import PdfReader
 from tasks.corpus.readers.formats.reuters import ReutersReader
 from tasks.corpus.readers.formats.table import (
     ArrowReader,
@@ -21,6 +22,7 @@ from tasks.corpus.readers.formats.text import TextReader
 from tasks.corpus.readers.formats.warc import WarcReader, WetReader
 from tasks.corpus.readers.formats.wikiextractor import WikiExtractorReader
 from tasks.corpus.readers.formats.wikitext import WikiTextReader
+from tasks.corpus.readers.formats.word import WordReader
 from tasks.corpus.readers.reader import Reader
 from tasks.corpus.readers.screening import binary_refusal, screen, screen_plain_text
 
@@ -32,6 +34,8 @@ READERS: tuple[type[Reader], ...] = (
     WetReader,
     WarcReader,
     HtmlReader,
+    PdfReader,
+    WordReader,
     MediaWikiReader,
     WikiExtractorReader,
     ReutersReader,

@@ -1,10 +1,15 @@
 """Web crawls: Common Crawl, CC-NEWS and wget's, as WARC, WET or the older ARC."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from danlu.errors import InputError
+from danlu.text.compression import Stream
 from tasks.corpus.readers.captures import ARC_START, Capture, captures_of
 from tasks.corpus.readers.entries import Entry
-from tasks.corpus.readers.reader import NOT_AN_ARTICLE, NOT_TEXT, Reader
+from tasks.corpus.readers.formats.pdf import PdfReader
+from tasks.corpus.readers.formats.word import WordReader
+from tasks.corpus.readers.reader import NOT_AN_ARTICLE, NOT_TEXT, UNREAD, NotDataError, Reader
 from tasks.corpus.readers.selection import Selection
 from tasks.corpus.records import BAD_RECORD, Record
 
@@ -33,8 +38,34 @@ class WarcReader(Reader):
             record = Record(capture.position, id=capture.id, url=capture.url, date=capture.date)
             selection.apply(record)  # first, because finding the main text is the slow part
             if not record.reason:
-                _add_text(record, capture)
-            yield record
+                _screen(record, capture)
+            if record.reason:
+                yield record
+            elif reader := _reader_of_file(capture):
+                yield from self._attached(record, capture.body or b"", reader)
+            elif (text := capture.text()) is None:
+                yield replace(
+                    record, reason=NOT_TEXT, note=capture.content_type or "no content type"
+                )
+            else:
+                yield replace(record, text=text)
+
+    def _attached(self, record: Record, body: bytes, reader: type[Reader]) -> Iterator[Record]:
+        """The records of a file that was crawled. Whatever is wrong with it spoils no other."""
+        entry = Entry(self.source, self.entry.location, Stream(iter([body])), layers=(self.title,))
+        try:
+            with entry.opened:
+                found = list(reader(entry).records())
+        except InputError as error:
+            reason = error.reason if isinstance(error, NotDataError) else UNREAD
+            found = [Record("", reason=reason, note=error.cause, size=len(body))]
+        for part in found:
+            position = ", ".join(filter(None, (record.position, part.position)))
+            own_id = None if part.position else record.id
+            size = part.size and min(part.size, len(body))
+            yield replace(
+                part, position=position, id=own_id, url=record.url, date=record.date, size=size
+            )
 
 
 class WetReader(WarcReader):
@@ -49,7 +80,15 @@ class WetReader(WarcReader):
         return []
 
 
-def _add_text(record: Record, capture: Capture) -> None:
+def _reader_of_file(capture: Capture) -> type[Reader] | None:
+    body = capture.body or b""
+    if body.startswith(b"%PDF-"):
+        return PdfReader
+    is_word = "wordprocessingml" in capture.content_type or (capture.url or "").endswith(".docx")
+    return WordReader if is_word and body.startswith(b"PK") else None
+
+
+def _screen(record: Record, capture: Capture) -> None:
     if capture.kind == "revisit":
         record.reason, record.note = NOT_AN_ARTICLE, "a revisit of an earlier capture"
     elif capture.status not in (None, 200, 203):
@@ -58,10 +97,6 @@ def _add_text(record: Record, capture: Capture) -> None:
         record.reason, record.note = BAD_RECORD, capture.problem
     elif _is_about_the_crawl(capture.url or ""):
         record.reason, record.note = NOT_AN_ARTICLE, "a note for the crawler, or by it"
-    elif (text := capture.text()) is None:
-        record.reason, record.note = NOT_TEXT, capture.content_type or "no content type"
-    else:
-        record.text = text
 
 
 def _is_about_the_crawl(url: str) -> bool:

@@ -52,7 +52,7 @@ def test_files_that_are_not_data_get_a_row_in_the_ledger(tmp_path):
     (tmp_path / "header.csv").write_text("id,text\n")
     (tmp_path / "pyproject.toml").write_text("name = 1\n")
     (tmp_path / "pairs.tsv").write_text("left\tright\n1\t2\n3\t4\n")
-    (tmp_path / "paper.pdf").write_text("%PDF-1.4 stream")
+    (tmp_path / "paper.doc").write_bytes(bytes(range(32)))
     assert fates(tmp_path) == {
         "README.md": ["paperwork"],
         "a.jsonl": ["one"],
@@ -60,11 +60,11 @@ def test_files_that_are_not_data_get_a_row_in_the_ledger(tmp_path):
         "header.csv": ["not_text"],
         "pyproject.toml": ["not_text"],
         "pairs.tsv": ["not_text"],
-        "paper.pdf": ["unread"],
+        "paper.doc": ["unread"],
     }
     assert fates(tmp_path / "README.md") == {"README.md": ["About the data"]}
-    with pytest.raises(InputError, match=r"no file to read: \.pdf files are not read"):
-        parts(tmp_path / "*.pdf")
+    with pytest.raises(InputError, match=r"no file to read: \.doc files are not read"):
+        parts(tmp_path / "*.doc")
 
 
 def test_a_key_follows_content_and_reading_but_not_place_or_use(tmp_path):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from danlu.errors import InputError
 from tasks.corpus.readers.main_text import main_text
 from tests.support import prose
+from tests.tasks.corpus.readers.documents import docx, lines, paragraph, pdf
 
 ARTICLE = f"{prose(1)}\n{prose(2)}"
 
@@ -75,7 +76,10 @@ def test_every_capture_has_a_fate(files):
         (response(chunked, headers=coded), ARTICLE),
         (response(b"Plain.", headers="Content-Type: text/plain"), "Plain."),
         (response(status="404 Not Found"), "not_an_article"),
-        (response(b"%PDF-1.4", headers="Content-Type: application/pdf"), "not_text"),
+        (response(b"GIF89a", headers="Content-Type: image/gif"), "not_text"),
+        (response(pdf(lines(["A report."])), headers="Content-Type: text/html"), "A report."),
+        (response(b"%PDF-1.4", headers="Content-Type: application/pdf"), "unread"),
+        (response(docx(paragraph("A memo.")), url="http://news.org/a.docx"), "A memo."),
         (response(b"a" * 10**5), "bad_record"),
         (response(gzip.compress(b"a" * 10**6), headers=coded), "bad_record"),
         (response(date="2016-08-31"), "outside_dates"),

@@ -1,0 +1,170 @@
+"""Lines joined into the paragraphs that they were, across columns and pages."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from tasks.corpus.readers.pdf.lines import CELL_MARK, UNSPACED, Line
+from tasks.corpus.readers.pdf.running import without_running_lines
+
+_FIRST_WORD = re.compile(f"[（《「]*(?:[{UNSPACED}]|[^ {UNSPACED}]+)[，。、）》」；：！？]*")
+_SENTENCE_END = re.compile(r"[.!?:。！？：…][\"'”’」』)）]*$")
+_ITEM = re.compile(
+    r"[•◦▪■●○‣]|[-–·*] |[(\[]?(?:\d{1,2}|[a-z])[.)\]] |[(（]?[一二三四五六七八九十\d]{1,3}[、)）]"
+    r"|第[一二三四五六七八九十百零\d]+[章节節条條] "
+)
+_CONTENTS_ENTRY = re.compile(r"(?:[.·…] ?){5}[ |]*(?:\d+|[ivx]+)$")
+_LETTER = rf"[^\W\d_{UNSPACED}]"
+_WORD = re.compile(f"{_LETTER}+(?:-{_LETTER}+)*")
+_BROKEN_WORD = re.compile(f"(?<!{_LETTER})({_LETTER}++)-\n({_LETTER}+)")
+_PREFIXES = ("com", "con", "for", "inter", "out", "over", "per", "pre", "pro", "sub", "under")
+_NEIGHBOURS = 3  # lines either way, from which a column's edges are found
+
+
+@dataclass(frozen=True)
+class _Placed:
+    line: Line
+    page: int
+    indent: float  # from its column's left edge
+    room: float  # left before its column's right edge
+
+
+def prose_of(pages: list[list[Line]]) -> str:
+    """A paragraph, heading, item or table row a block."""
+    pitches = _pitches(pages)
+    sizes: Counter[float] = Counter()
+    for page in pages:
+        for line in page:
+            sizes[round(line.height, 1)] += len(line.text)
+    body = max(sizes, key=sizes.__getitem__, default=0)
+    pages = without_running_lines(pages, body, min(pitches.get(round(body), 0), 2.5 * body))
+    paragraphs: list[list[_Placed]] = []
+    current = in_body = None  # the last paragraph, and the last in the body's type
+    for placed in (each for number, page in enumerate(pages) for each in _placed(page, number)):
+        if current and _continues(current[-1], placed, pitches):
+            current.append(placed)
+        elif in_body and in_body is not current and _resumes(in_body[-1], placed):
+            (current := in_body).append(placed)  # after a footnote, a caption or a table
+        else:
+            paragraphs.append(current := [placed])
+        line = placed.line
+        if line.height > 1.1 * body:  # no sentence runs past a heading
+            in_body = None
+        elif line.height > 0.93 * body and line.is_wide and CELL_MARK not in line.text:
+            in_body = current
+    blocks = ("\n".join(placed.line.text for placed in paragraph) for paragraph in paragraphs)
+    return _unwrapped([block for block in blocks if not _CONTENTS_ENTRY.search(block[-40:])])
+
+
+def _pitches(pages: list[list[Line]]) -> dict[int, float]:
+    """For each size of type, the usual distance from one line of a paragraph to the next."""
+    steps = Counter(
+        (round(above.height), round(line.top - above.top))
+        for page in pages
+        for above, line in pairwise(page)
+        if _is_under(above, line) and _is_same_size(above, line) and above.is_wide
+        if not _SENTENCE_END.search(above.text[-4:])
+    )
+    return dict(reversed([step for step, _ in steps.most_common()]))
+
+
+def _placed(page: list[Line], number: int) -> Iterator[_Placed]:
+    for index, line in enumerate(page):
+        column = [line]
+        for nearby in (page[max(0, index - _NEIGHBOURS) : index], page[index + 1 :][:_NEIGHBOURS]):
+            column += [
+                other
+                for other in nearby
+                if _overlap(line, other) and _is_same_size(line, other)
+                if abs(other.top - line.top) < 3 * _NEIGHBOURS * line.height
+            ]
+        left, right = min(each.left for each in column), max(each.right for each in column)
+        yield _Placed(line, number, line.left - left, right - line.right)
+
+
+def _continues(last: _Placed, this: _Placed, pitches: dict[int, float]) -> bool:
+    above, line = last.line, this.line
+    if last.page != this.page or not _is_under(above, line):
+        return _resumes(last, this)
+    pitch = pitches.get(round(above.height), 1.5 * above.height)
+    if not _may_follow(above, line) or line.top - above.top > 1.2 * pitch + 1:
+        return False
+    if _SENTENCE_END.search(above.text[-4:]):
+        indented = line.left - above.left > 0.6 * line.height and not _ITEM.match(above.text)
+        return _is_full(last, line) and not indented and not _ITEM.match(line.text)
+    if line.text[0].islower() and not _ITEM.match(line.text):
+        return True
+    return _is_full(last, line) and not _starts_an_item(above, line)
+
+
+def _resumes(last: _Placed, this: _Placed) -> bool:
+    """Whether a sentence goes on in another column or page, or after something else."""
+    above, line = last.line, this.line
+    if not _may_follow(above, line) or this.page > last.page + 1 or _ITEM.match(line.text):
+        return False
+    if not above.is_wide or _SENTENCE_END.search(above.text[-4:]):
+        return False
+    moved_on = this.page > last.page or (line.top < above.top and not _overlap(above, line))
+    if line.text[0].islower():
+        return moved_on or _is_full(last, line)
+    return moved_on and _is_full(last, line) and this.indent < 0.6 * line.height
+
+
+def _may_follow(above: Line, line: Line) -> bool:
+    return _is_same_size(above, line) and CELL_MARK not in above.text + line.text
+
+
+def _starts_an_item(above: Line, line: Line) -> bool:
+    """A number at the start of a line may also be the end of a sentence."""
+    item = _ITEM.match(line.text)
+    return bool(item and (not item[0][0].isalnum() or _ITEM.match(above.text) or item[0][0] > "z"))
+
+
+def _is_full(last: _Placed, line: Line) -> bool:
+    """Whether the next line's first word would not have fitted on it."""
+    word = _FIRST_WORD.search(line.text)
+    width = (line.right - line.left) * (len(word[0] if word else "") + 1) / len(line.text)
+    return last.line.is_wide and last.room < 1.3 * width + line.height
+
+
+def _is_under(above: Line, line: Line) -> bool:
+    return 0 < line.top - above.top < 4 * above.height and _overlap(above, line)
+
+
+def _overlap(one: Line, other: Line) -> bool:
+    """Whether they are in one column. A paragraph's last line may be shorter than an indent."""
+    reach = 0 if one.is_wide and other.is_wide else 2 * one.height
+    return min(one.right, other.right) + reach > max(one.left, other.left)
+
+
+def _is_same_size(one: Line, other: Line) -> bool:
+    return abs(one.height - other.height) < 0.07 * max(one.height, other.height)
+
+
+def _unwrapped(blocks: list[str]) -> str:
+    """A hyphen at the end of a line stays if the rest of the text suggests that it belongs."""
+    text = "\0".join(blocks).replace("\xad\n", "").replace("\xad", "")
+    words = Counter(_WORD.findall(_BROKEN_WORD.sub(" ", text).lower()))
+    broken = [(start.lower(), end.lower()) for start, end in _BROKEN_WORD.findall(text)]
+    parts = {part for word in words for part in word.split("-")}
+    hyphenates = any(start + end in words for start, end in broken)
+
+    def mended(match: re.Match[str]) -> str:
+        start, end = match[1].lower(), match[2].lower()
+        whole, compound = words[start + end], words[f"{start}-{end}"]
+        known = [len(half) > 2 and half in parts for half in (start, end)]
+        if whole or compound:
+            keeps = compound > whole
+        elif match[1][-1].islower() != match[2][0].islower():  # Anglo-Dutch, DNA-based
+            keeps = True
+        elif hyphenates:  # an ending as long as this is a word
+            keeps = known[0] and (known[1] or (len(end) > 6 and start not in _PREFIXES))
+        else:
+            keeps = any(known)
+        return f"{match[1]}-{match[2]}" if keeps else match[1] + match[2]
+
+    text = _BROKEN_WORD.sub(mended, text)
+    text = re.sub(f"(?<=[{UNSPACED}])\n|\n(?=[{UNSPACED}])|(?<=\\S[-–—/])\n|\n(?=—\\w)", "", text)
+    return text.replace("\n", " ").replace("\0", "\n\n")
