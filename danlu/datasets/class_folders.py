@@ -1,6 +1,7 @@
 """A folder for each class, and in it a text file for each example."""
 
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,11 +14,12 @@ from danlu.datasets.files import (
     Role,
     is_tabbed,
     matching_roles,
-    read_text,
+    read_bytes,
     split_of,
     suffix_of,
 )
 from danlu.datasets.reader import Gathered
+from danlu.text.decoding import decode, encoding_of
 
 _DOCUMENT = re.compile(r"|\.(txt|text|md|eml|\d+)")
 _NO_EXAMPLE = re.compile(r"(^|/)(unsup|unlabell?ed)/|(^|/)readme(\.\w+)?$", re.IGNORECASE)
@@ -58,9 +60,22 @@ class ClassFolders:
         role = self.roles()[table]
         names = [name for name, own in self.documents.items() if own == role]
         places = [*map(locate, names)]
-        with ThreadPoolExecutor(8) as pool:
-            columns = {"text": [*pool.map(read_text, places)]}
+        columns = {"text": read_documents(places)}
         for level in self.levels:
             heading = f"folder {level + 1}" if len(self.levels) > 1 else "folder"
             columns[heading] = [name.split("/")[level] for name in names]
         return Gathered(places[0], columns, range(len(names)), ids=names, places=places)
+
+
+def read_documents(places: list[str]) -> list[str]:
+    """One short text is too little to tell an encoding by, so those not in Unicode share one."""
+    with ThreadPoolExecutor(8) as pool:
+        contents = dict(zip(places, pool.map(read_bytes, places), strict=True))
+    legacy = {place: data for place, data in contents.items() if _is_legacy(data)}
+    encoding = encoding_of(b"\n".join(legacy.values()), min(legacy)) if legacy else None
+    return [decode(data, at, encoding if at in legacy else None) for at, data in contents.items()]
+
+
+def _is_legacy(data: bytes) -> bool:
+    is_utf8 = data.decode(errors="ignore").encode() == data
+    return not (is_utf8 or b"\0" in data or data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)))

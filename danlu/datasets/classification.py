@@ -121,7 +121,8 @@ class _Classification(Reader[ClassifyTask]):
         return dataset
 
     def _guess_problem(self, names: list[str]) -> Problem:
-        first, values = self.parts[0], [each.target for *_, each in self.rows()]
+        first, skipped = self.parts[0], self.task.skip_labels or []
+        values = [each.target for *_, each in self.rows() if as_text(each.target) not in skipped]
         column = self.column(first, _LABEL.key)
         said = (k for k, usual in _HEADINGS.items() if first.records.find(usual.split()) == column)
         problem, evidence = cells.guess_problem(values, next(said, None))

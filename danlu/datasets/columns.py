@@ -53,12 +53,11 @@ class Field:
             if named := [n for n in free if plain_name(n) in map(plain_name, usual.split())]:
                 found, evidence = (
                     [name for name in named if name in fitting] or named,
-                    "by its name",
+                    f"the most usual name of {len(records.columns)}",
                 )
                 break
         if len(found) == 1:
-            sample = " ".join(as_text(records.columns[found[0]][0]).split())
-            return Guess(self.key, found[0], f"{evidence}; it starts `{sample:.40}`")
+            return Guess(self.key, found[0], evidence)
         cause = f"cannot tell which column holds the {self.key.removesuffix('_field')}"
         fix = f"set the task's `{self.key}` to one of: {', '.join(found or records.columns)}"
         raise (InputError if found else NoExamplesError)(cause, records.location, fix)
@@ -75,12 +74,8 @@ def is_id(name: str, cells: list[Any]) -> bool:
     texts = [as_text(cell) for cell in cells[:SAMPLE_ROWS]]
     if plain_name(name).endswith(("id", "idx", "index")) and 2 * len(set(texts)) > len(texts):
         return True
-    return plain_name(name) in _IDS or (len(texts) > 2 and counts_up(texts))
-
-
-def counts_up(texts: Sequence[str]) -> bool:
-    first = int(texts[0]) if texts[0].isdecimal() and len(texts[0]) < 20 else 0
-    return all(text == str(number) for number, text in enumerate(texts, first))
+    counts_rows = any(texts == [str(n + first) for n in range(len(texts))] for first in (0, 1))
+    return plain_name(name) in _IDS or (counts_rows and len(texts) > 2)
 
 
 def is_prose(cells: list[Any]) -> bool:

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
-from danlu.datasets.columns import SAMPLE_ROWS, counts_up
+from danlu.datasets.columns import SAMPLE_ROWS
 from danlu.datasets.files import suffix_of
+from danlu.datasets.labels import as_number
 from danlu.datasets.records import Records
 from danlu.errors import InputError
 from danlu.text.words import UNSPACED_CLASS
@@ -45,6 +46,20 @@ def read_conll(text: str, location: str) -> Records:
     return Records(location, columns, list(sentences), SENTENCE, has_header=False)
 
 
+def regrouped(records: Records) -> Records:
+    """CoNLL that a spreadsheet has saved: a word a row, and an empty row after each sentence."""
+    tagged = (cells[1:] for cells in records.columns.values())
+    if len(records) < 3 or not any(all(TAG.fullmatch(str(c)) for c in cells) for cells in tagged):
+        return records
+    steps = [b - a if b > a else 2 for a, b in pairwise([0, *records.numbers])]
+    if set(steps[1:]) == {1}:
+        cause = "each row is one word, and nothing shows where a sentence ends"
+        raise InputError(cause, records.location, "leave an empty row after each sentence")
+    rows = zip(steps, *map(records.texts, records.columns), strict=True)
+    text = "".join("\n" * step + "\t".join(cells) for step, *cells in rows)
+    return read_conll(text[1:], records.location)
+
+
 def _has_tag(cells: list[str]) -> bool:
     return any(map(TAG.fullmatch, cells[1:] or cells))
 
@@ -61,9 +76,10 @@ def _fitted(cells: list[str], width: int) -> list[str]:
 def word_column(records: Records) -> str:
     """The first that neither numbers a sentence's words nor names its document."""
     for name, sentences in records.columns.items():
-        longer = [words for words in sentences[:SAMPLE_ROWS] if len(words) > 1]
-        numbered = sum(counts_up(words) or len(set(words)) == 1 for words in longer)
-        if 2 * numbered <= len(longer):
+        words = [word for each in sentences[:SAMPLE_ROWS] for word in each]
+        are_numbers = sum(as_number(word) is not None for word in words) > 0.8 * len(words)
+        varieties = [len(set(each)) for each in sentences[:SAMPLE_ROWS] if len(each) > 1]
+        if not are_numbers and set(varieties) != {1}:
             return name
     return "1"
 

@@ -31,9 +31,10 @@ _SPLIT = re.compile(
         for split, words in _SPLIT_WORDS.items()
     )
 )
+BOOKKEEPING = re.compile(r"(^|/)(dataset_(infos?|dict)\.json|state\.json|cache-\w+\.arrow)$")
 _NOT_DATA = re.compile(
     r"\.(md|html|pdf|docx|py|sh|pl|ipynb|png|jpg|zip|lock)$"
-    r"|(^|/)(dataset_(infos?|dict)\.json|state\.json|cache-\w+\.arrow)$"
+    rf"|{BOOKKEEPING.pattern}"
     r"|(?<![a-z])readme[^/]*$|(^|/)(licen[cs]e|copying|notice)(\.\w+)?$"
 )
 _SIDE_FILE = re.compile(r"(^|/)(class(es)?|labels?|\w+_ids)\.\w+$")

@@ -92,14 +92,19 @@ class _Glue(Reader[GlueTask]):
         keys = [*[TEXT.key, PAIR.key][: len(columns) - 1], "label_field"]
         yield from (Guess(key, name, "") for key, name in zip(keys, columns, strict=True))
 
-    def examples(self, part: Part) -> Iterator[Example]:
+    def examples(self, part: Part) -> Iterator[Example | None]:
         records, columns = part.records, self.account.columns
         texts = [self.texts(part, key) for key in (TEXT.key, PAIR.key) if key in columns]
         if not all(map(any, texts)):
             raise InputError("a column of texts is empty", records.location)
         pairs = texts[1] if len(texts) == 2 else [None] * len(records)
         targets = _targets(records, self.column(part, "label_field"), self.which)
-        return map(Example, map(part.id, range(len(records))), texts[0], pairs, targets)
+        for row, target in enumerate(targets):
+            if target == "-":
+                self.skip(part, row, "having no gold label")
+            yield (
+                None if target == "-" else Example(part.id(row), texts[0][row], pairs[row], target)
+            )
 
 
 def _read_native(text: str, location: str) -> Records | None:
@@ -172,7 +177,7 @@ def _targets(records: Records, column: str, task: str) -> list[Any]:
     meanings = {
         cell: known.get(plain_label(cell).lower()) if labels else as_number(cell)
         for cell in dict.fromkeys(cells)
-    }
+    } | {"-": "-"}
     for cell, meaning in meanings.items():
         if meaning is None:
             fix = f"its labels are {', '.join(labels) or 'numbers'}"

@@ -84,6 +84,9 @@ def guess_problem(values: Sequence[Any], heading: Heading) -> tuple[Problem | No
         return "multi-label", "cells combine labels that also occur apart"
     if not is_numeric:
         return "single-label", f"there are {len(counts):,} names"
+    strays = sorted(counts.keys() - numbers.keys())
+    if strays and len(numbers) * sum(counts[each] for each in strays) < counts.total() / 2:
+        return None, f"the labels are numbers, but for a few such as `{strays[0]:.40}`"
     if decimals := [label.partition(",")[2] for label in numbers if "," in label]:
         if heading != "score" and all(each in counts for each in decimals):
             return None, "a label such as `1,3` may be one number or two labels"

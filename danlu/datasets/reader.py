@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, TypeVar, get_args
 
 from danlu.datasets.account import Account, FileRead, Guess, some_of
@@ -19,6 +19,7 @@ from danlu.datasets.columns import (
 )
 from danlu.datasets.examples import Dataset, Example, Locations
 from danlu.datasets.files import (
+    BOOKKEEPING,
     TABLES,
     Role,
     Split,
@@ -28,8 +29,8 @@ from danlu.datasets.files import (
     stem_of,
     suffix_of,
 )
-from danlu.datasets.labels import plain_label
-from danlu.datasets.records import Records, read_records
+from danlu.datasets.labels import as_number, plain_label
+from danlu.datasets.records import Records, as_text, read_records
 from danlu.errors import InputError
 from danlu.recipe.task import Task
 
@@ -103,7 +104,9 @@ class Reader(ABC, Generic[TaskKeys]):
             fix = "point it at one file, or at a folder of files named train, dev or test"
             raise refusals[0] if refusals else InputError(cause, task.path, fix)
         self._drop_copies()
-        if unread := sorted(files.keys() - self.account.opened):
+        if unread := sorted(
+            n for n in files.keys() - self.account.opened if not BOOKKEEPING.search(n)
+        ):
             reason = "not in the task's `splits`" if task.splits else "no part of the task, by name"
             self.account.passed_over[reason] += unread
 
@@ -174,6 +177,11 @@ class Reader(ABC, Generic[TaskKeys]):
             chosen = [*self.choose(part.records)]
             self.account.columns = {k: value for k, value, _ in chosen if k.endswith("_field")}
             self.account.guesses = [guess for guess in chosen if guess.evidence]
+        if _ends_in_total(part.records):
+            self.skip(part, len(part.records) - 1, "being a total")
+            part.records = replace(part.records, numbers=part.records.numbers[:-1])
+            for cells in part.records.columns.values():
+                cells.pop()
         part.examples = {row: each for row, each in enumerate(self.examples(part)) if each}
         self.unanswered.pop(name, None)
         self.parts.append(part)
@@ -249,6 +257,18 @@ class Reader(ABC, Generic[TaskKeys]):
         self.account.problem = problem
         splits = {"test": splits["train"]} if splits.keys() == {"train"} else splits
         return Dataset(splits, facts, account=self.account)
+
+
+def _ends_in_total(records: Records) -> bool:
+    """A spreadsheet's last row: that word, and more than any number above it."""
+    last = {name: as_text(cells[-1]) for name, cells in records.columns.items()}
+    sums = {name: n for name, cell in last.items() if (n := as_number(cell)) is not None}
+    words = {cell.lower() for name, cell in last.items() if name not in sums} - {""}
+    return words in ({"total"}, {"合计"}, {"总计"}) and all(
+        total > (as_number(cell) or 0)
+        for name, total in sums.items()
+        for cell in records.columns[name][:-1]
+    )
 
 
 def _flat(names: Iterable[str | list[str]]) -> list[str]:

@@ -119,7 +119,7 @@ class _Similarity(Reader[StsTask]):
         if list(records.columns) == _HUB_QNLI:
             cells = [{"0": "entailment", "1": "not_entailment"}.get(cell, cell) for cell in cells]
         self.is_entailment |= any(cell.lower() == "not_entailment" for cell in cells)
-        for row, cell in enumerate(cells):
+        for row, cell in enumerate("" if cell == "-" else cell for cell in cells):
             score = _ENTAILMENT.get(cell.lower()) if self.is_entailment else as_number(cell)
             if not cell:
                 self.skip(part, row, "having no score")

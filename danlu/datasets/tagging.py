@@ -102,12 +102,12 @@ class _Tagging(Reader[TagTask]):
     def parse(self, name: str) -> Records:
         data = read_bytes(location := self.open(name))
         if is_binary_table(data, location) or is_json(text := decode(data, location), location):
-            return super().parse(name)
+            return conll.regrouped(super().parse(name))
         if conll.is_conll(text, location):
             return conll.read_conll(text, location)
         if suffix_of(name) not in TABLES and not _ANY_TAG.search(text):
             raise NoExamplesError("there are no tags", location, "tag words as O, B-PER or I-PER")
-        return parse_records(text, location, self.usual_names())
+        return conll.regrouped(parse_records(text, location, self.usual_names()))
 
     def choose(self, records: Records) -> Iterator[Guess]:
         task, columns = self.task, records.columns

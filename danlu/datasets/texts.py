@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from danlu.datasets import conll
-from danlu.datasets.class_folders import ClassFolders
+from danlu.datasets.class_folders import ClassFolders, read_documents
 from danlu.datasets.columns import TEXT_HEADINGS, prose_columns
-from danlu.datasets.files import Patterns, file_roles, read_bytes, read_text
+from danlu.datasets.files import Patterns, file_roles, read_bytes
 from danlu.datasets.records import Records, is_binary_table, is_json, parse_records, read_records
 from danlu.errors import InputError
 from danlu.text.decoding import decode
@@ -32,24 +33,29 @@ def evaluation_texts(path: str, splits: Patterns | None = None) -> Iterator[str]
         raise InputError("this folder holds no data files", path, "point it at a task's files")
     held_out = [found[name] for name, role in roles.items() if role in ("dev", "test")]
     files = held_out or [found[name] for name, role in roles.items() if role != "unclear"]
-    texts = map(read_text, files) if folders else (t for file in files for t in _texts_of(file))
+    texts = read_documents(files) if folders else (t for file in files for t in _texts_of(file))
     return iter(dict.fromkeys(text.strip() for text in texts if _is_text(text)))
 
 
 def _texts_of(location: str) -> Iterable[str]:
     data = read_bytes(location)
     if is_binary_table(data, location) or is_json(text := decode(data, location), location):
-        return _cells(read_records(location, TEXT_HEADINGS))
-    if conll.is_conll(text, location):
+        records = read_records(location, TEXT_HEADINGS)
+    elif conll.is_conll(text, location):
         records = conll.read_conll(text, location)
-        sentences = records.columns[conll.word_column(records)]
-        if conll.has_positions(sentences):
-            sentences = [*map(conll.without_positions, sentences)]
-        return ("".join(conll.spaced(each)) for each in sentences)
-    try:
-        return _cells(parse_records(text, location, TEXT_HEADINGS))
-    except InputError:  # rows of several widths, as SemEval and QQP have
-        return re.split(r"[\t\n]", text)
+    else:
+        try:
+            records = parse_records(text, location, TEXT_HEADINGS)
+        except InputError:  # rows of several widths, as SemEval and QQP have
+            return re.split(r"[\t\n]", text)
+    with suppress(InputError):  # labels that only look like tags
+        records = conll.regrouped(records)
+    if records.unit != conll.SENTENCE:
+        return _cells(records)
+    sentences = records.columns[conll.word_column(records)]
+    if conll.has_positions(sentences):
+        sentences = [*map(conll.without_positions, sentences)]
+    return ("".join(conll.spaced(each)) for each in sentences)
 
 
 def _cells(records: Records) -> Iterator[str]:

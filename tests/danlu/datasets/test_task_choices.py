@@ -84,6 +84,7 @@ TEAMS = {"dev-team.csv": TEST, "sales.csv": HALVES[0], "ops.csv": HALVES[1]}
         ({"x.csv": "review,category,sentiment\na b,toys,1\n"}, "one of: category, sentiment"),
         ({"x.csv": "content,comment,label\na b,c d,1\n"}, "`text_field` to one of: content, c"),
         (labelled(*range(100, 700, 20), *range(100, 700, 20)), "classes or amounts"),
+        (labelled(*[0, 1] * 5, "n/a"), "numbers, but for a few such as `n/a`"),
         (labelled(-1, 0, 1, 2), r"`skip_labels` to \[\]"),
     ],
 )
@@ -146,6 +147,22 @@ def test_which_labels_are_classes(tmp_path, labels, keys, classes, skipped):
     assert dataset.facts == {"problem": "single-label", "labels": classes}
     assert len(dataset.account.skipped["having no gold label"]) == skipped
     assert len(dataset.splits["test"]) == len(labels) - skipped
+
+
+def test_a_spreadsheets_total_is_no_example(tmp_path):
+    dataset = classification(tmp_path, {"x.csv": table(range(4), "01") + "合计,2\n"})
+    assert (targets(dataset), dataset.account.skipped) == (
+        [*"0101"],
+        {"being a total": ["x.csv:6"]},
+    )
+    assert len(targets(classification(tmp_path, {"x.csv": table(range(4), "01") + "total,1"}))) == 5
+
+
+def test_short_documents_share_one_encoding(tmp_path):
+    texts = ["很好", "不错", "房间很干净，服务也周到，下次还会再来。", "太差了", "一般般", "噪音大"]
+    files = {f"{'好差'[n // 3]}/{n}.txt": text.encode("gbk") for n, text in enumerate(texts)}
+    dataset = classification(tmp_path, files | {"差/9.txt": "很糟".encode("utf-16")})
+    assert [each.text for each in dataset.splits["test"]] == [*texts, "很糟"]
 
 
 def test_a_score_out_of_a_hundred_is_a_number(tmp_path):
@@ -216,6 +233,7 @@ def test_the_sheets_of_a_workbook_may_be_its_splits(tmp_path):
     ("name", "content"),
     [
         ("test.txt", "1 去 VV O\n2 北 NR B-LOC\n3 京 NR I-LOC\n"),
+        ("test.txt", "7 去 O\n1 北 B-LOC\n2 京 I-LOC\n"),
         ("test.txt", "doc7\t0\t去\tO\ndoc7\t1\t北\tB-LOC\ndoc7\t2\t京\tI-LOC\n"),
         ("test.txt", "去 B-VP O\n北 B-NP B-LOC\n京 I-NP I-LOC\n"),
         ("test.iob2", "# text = 去北京\n1\t去\tO\t-\n2\t北\tB-LOC\t-\n3\t京\tI-LOC\t-\n"),
@@ -232,6 +250,15 @@ def test_words_are_told_from_what_stands_beside_them(tmp_path, name, content):
     assert (words_of(example), example.target) == (["去", "北", "京"], [[1, 3, "LOC"]])
     found = {"".join(filter(str.isalpha, text)) for text in evaluation_texts(str(tmp_path / name))}
     assert "去北京" in found and not any("0" in t for t in evaluation_texts(str(tmp_path / name)))
+
+
+def test_conll_that_a_spreadsheet_saved_keeps_its_sentences(tmp_path):
+    saved = "Word,Tag\nAda,B-PER\nleft,O\n,\nBo,B-PER\nran,O\n"
+    examples = tagging(tmp_path, {"x.csv": saved}).splits["test"]
+    assert [each[:2] for each in examples] == [("x.csv:2", "Ada left"), ("x.csv:5", "Bo ran")]
+    assert [*evaluation_texts(str(tmp_path))] == ["Ada left", "Bo ran"]
+    with pytest.raises(InputError, match="where a sentence ends"):
+        tagging(tmp_path, {"x.csv": saved.replace(",\n", "")})
 
 
 def test_conll_that_has_two_readings_is_refused(tmp_path):

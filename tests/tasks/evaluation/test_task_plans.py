@@ -7,9 +7,11 @@ import pytest
 
 from danlu.datasets.records import Records
 from danlu.errors import InputError
+from danlu.recipe.evaluate import Evaluate
 from tasks.evaluation.stage import EvaluationStage
 from tests.danlu.datasets.test_task_choices import arrow
 from tests.support import make_recipe, runner_for, write_jsonl
+from tests.tasks.corpus.growing import Grower, page
 from tests.tasks.evaluation.support import plan_for, read_task, topic_row, write_splits
 
 SEA_OR_FARM = {"head": "classify", "labels": ("FARM", "SEA")}
@@ -160,6 +162,18 @@ def test_no_score_is_reused_once_the_same_files_give_other_examples(folder, monk
     first, again = settings(), settings()
     monkeypatch.setattr(Records, "texts", lambda self, name: [t + "0" for t in self.columns[name]])
     assert first == again != settings()
+
+
+def test_decontamination_follows_the_splits_of_the_task(tmp_path, monkeypatch):
+    grower, path = Grower(tmp_path), str(tmp_path / "task")
+    for seed, month in enumerate(["may", "june"]):
+        write_jsonl(tmp_path / f"task/{month}.jsonl", [{"text": page(seed, 12), "label": month}])
+    grower.add("a", {seed: f"{page(seed + 10)} {page(seed, 12)}" for seed in range(3)})
+    task = {"name": "t", "kind": "classify", "path": path, "splits": {"test": "june.jsonl"}}
+    recipe = grower.recipe(decontaminate=[path])
+    recipe = recipe.model_copy(update={"evaluate": Evaluate(tasks=[task])})
+    monkeypatch.setattr(grower, "recipe", lambda: recipe)
+    assert grower.build().drops == {"1": ("contaminated", None)}
 
 
 def test_mnli_has_two_accuracies(tmp_path):

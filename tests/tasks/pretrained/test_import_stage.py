@@ -1,5 +1,7 @@
 import json
+from contextlib import contextmanager
 from importlib.util import find_spec
+from string import ascii_letters
 
 import pytest
 import safetensors.torch
@@ -14,6 +16,7 @@ from tasks.evaluation.model_facts import ModelFacts
 from tasks.pretrained.stage import PretrainedStage
 from tests.support import accepted_artifact, failed_checks, make_recipe, runner_for
 from tests.tasks.evaluation.support import imported, save_model
+from tests.tasks.retraining.support import Project, stories
 
 REVISION = "a" * 40
 
@@ -180,15 +183,32 @@ def test_a_cased_tokenizer_json_stays_cased_without_its_config(model, tmp_path):
     assert pieces(imported(model, tmp_path), "Oslo") == ["Oslo"]
 
 
+@contextmanager
+def casing_as_released():
+    with pytest.MonkeyPatch.context() as released:
+        released.setattr(PretrainedStage, "_needs_own_casing", False)
+        released.setattr(casing, "casing_of", lambda folder: {})
+        released.setattr(casing, "METRIC", "unknown then")
+        yield
+
+
+def test_a_miscased_champion_gives_way_to_its_right_import(tmp_path):
+    model = save_model(tmp_path / "start", "bert", pad_token_id=1)
+    with_vocabulary(model, " ".join(f"{c} ##{c}" for c in ascii_letters) + " .")
+    project, keys = Project(tmp_path, tokenizer={}), {"init_from": str(model), "steps": 1}
+    project.add("01", stories(0, 100))
+    with casing_as_released():
+        project.run(pretrain=keys)
+    project.retrain(pretrain=keys)
+    assert project.history[:2] == [(f"pretrained/start@{n}", "start") for n in (1, 2)]
+
+
 @pytest.mark.parametrize("on_hub", [False, True])
 @pytest.mark.parametrize("word", ["Oslo", "oslo"])
 def test_only_a_miscased_import_of_the_release_is_made_again(model, monkeypatch, word, on_hub):
     with_vocabulary(model, f"{word} lima")
     folder, origin = model.parent, on_the_hub(model, monkeypatch) if on_hub else model
-    with monkeypatch.context() as released:
-        released.setattr(PretrainedStage, "_needs_own_casing", False)
-        released.setattr(casing, "casing_of", lambda folder: {})
-        released.setattr(casing, "METRIC", "unknown then")
+    with casing_as_released():
         old = continued(origin, folder).artifact
     first, second = continued(origin, folder), continued(origin, folder)
     assert (first.reused, second.reused) == (word == "oslo", True)
