@@ -46,17 +46,12 @@ def arrow_items(
 ) -> Iterator[Item]:
     """Arrow's file format holds its stream format, which `save_to_disk` writes."""
     import pyarrow as pa
-    import pyarrow.compute as pc
 
     def batches() -> Iterator[Any]:
         for whole in reader:
             batch = whole.select([n for n in whole.schema.names if not wanted or wanted(n)])
-            admit(len(batch))  # rows of nulls take no room
             batch.validate(full=True)
-            for column in batch.columns:
-                with suppress(AttributeError, pa.ArrowNotImplementedError):  # not repeated strings
-                    lengths = pc.binary_length(column.dictionary).take(column.indices)
-                    admit(pc.sum(lengths).as_py() or 0)
+            admit(len(batch) + sum(map(_spelt_out, batch.columns)))
             yield from (batch.slice(at, _BATCH_ROWS) for at in range(0, len(batch), _BATCH_ROWS))
         if messages.last_read != bytes(4):  # pyarrow takes a cut between batches for the end
             raise EOFError("it ends before the mark that closes an Arrow stream")
@@ -91,6 +86,20 @@ def _allowance(file: IO[bytes], place: str, max_expansion: int) -> Callable[[int
     size, unpacker = file.seek(0, SEEK_END), Unpacker(file, max_expansion)
     file.seek(0)
     return lambda unpacked: unpacker.admit(size, unpacked, place)
+
+
+def _spelt_out(array: Any) -> int:
+    """The bytes that nulls and repeated strings will take, having taken none in the file."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if isinstance(array, pa.DictionaryArray):
+        with suppress(pa.ArrowNotImplementedError):
+            return pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
+        return len(array) * array.dictionary.nbytes // max(len(array.dictionary), 1)
+    if isinstance(array, pa.StructArray):
+        return len(array) + sum(map(_spelt_out, array.flatten()))
+    return len(array) + (_spelt_out(array.values) if hasattr(array, "values") else 0)
 
 
 class _Messages(BufferedIOBase):

@@ -28,9 +28,16 @@ def main(max_bytes: int, max_seconds: int) -> None:
     workbook = load_workbook(io.BytesIO(sys.stdin.buffer.read()))
     for name in workbook.sheet_names:
         sheet = workbook.get_sheet_by_name(name)
-        for number, cells in enumerate(sheet.iter_rows() if sheet.start else (), 1):
-            if cells.count("") < len(cells):
-                print(json.dumps([name, number, list(map(_text, cells))]))
+        rows = {
+            number: cells
+            for number, cells in enumerate(sheet.iter_rows() if sheet.start else (), 1)
+            if cells.count("") < len(cells)
+        }
+        columns = zip(*rows.values(), strict=True)
+        # The first ones keep their numbers, even if they are empty.
+        kept = [n for n, column in enumerate(columns) if n < 50 or column.count("") < len(column)]
+        for number, cells in rows.items():
+            print(json.dumps([name, number, [_text(cells[n]) for n in kept]]))
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ class Table:
         names, unit = self.names, f"sheet {self.sheet}, row" if self.sheet else "line"
         for line, cells, problem in self.rows:
             # A header comes again where files were joined, and a fence ends one from a chatbot.
-            if cells != self.header and cells[:1] != ["```"]:
+            if cells != self.header and not _is_fence(cells):
                 yield Item(unit, line, dict(zip(names, cells, strict=False)), problem)
 
 
@@ -124,8 +124,7 @@ def table_of(rows: Iterator[Row], usual_names: Iterable[str], sheet: str) -> Tab
 
 
 def _delimiter_of(head: list[str | None], usual: set[str], default: str) -> str:
-    """CleverCSV's choice, among the delimiters that give a header if any does."""
-    from clevercsv import Sniffer
+    """Of those that give a header, if any does, the one that CleverCSV finds most regular."""
 
     def names_in_header(delimiter: str) -> int:
         rows = list(islice(split_rows(head, delimiter, True, 10**6), _MAX_TITLE_ROWS))
@@ -136,9 +135,19 @@ def _delimiter_of(head: list[str | None], usual: set[str], default: str) -> str:
     choices = [delimiter for delimiter, width in widths.items() if width == max(widths.values())]
     if len(choices) == 1:
         return choices[0]
-    sample = "\n".join(filter(None, head[:_SAMPLE_ROWS]))[:50_000].replace("\0", "")
-    dialect = Sniffer().detect(sample, delimiters=choices)
-    return (dialect and dialect.delimiter) or default
+    from clevercsv.detect_pattern import pattern_score
+    from clevercsv.dialect import SimpleDialect
+
+    def regularity(delimiter: str) -> tuple[float, float, bool]:
+        dialect, sample = SimpleDialect(delimiter, '"', ""), "\n".join(filter(None, head))
+        unspaced = sample.replace(", ", " ")  # in prose a comma has a space after it
+        return (
+            pattern_score(unspaced, dialect),
+            pattern_score(sample, dialect),
+            delimiter == default,
+        )
+
+    return max(choices, key=regularity)
 
 
 def _usual_width(rows: list[Row]) -> int:
@@ -148,6 +157,10 @@ def _usual_width(rows: list[Row]) -> int:
 
 def _filled(row: Row) -> list[str]:
     return [cell.strip() for cell in row.cells if cell.strip()]
+
+
+def _is_fence(cells: list[str]) -> bool:
+    return cells[:1] == ["```"] and not any(cells[1:])
 
 
 def _is_spaced(row: Row) -> bool:
@@ -180,8 +193,6 @@ def _find_header(rows: list[Row], usual: set[str]) -> tuple[int, list[str] | Non
         width = _usual_width(rows)
         full = (n for n, row in enumerate(rows[:_MAX_TITLE_ROWS]) if 2 * len(_filled(row)) > width)
         place = next(full, 0)
-        if not all(rows[place].cells if rows else ()) and _heads(rows[place + 1 :]):
-            place += 1  # the row above names groups of columns
         if not _heads(rows[place:]):
             return 0, None
     return rows[place].line + 1, [cell.strip() for cell in rows[place].cells]

@@ -78,6 +78,10 @@ def test_a_file_that_is_cut_short_is_refused(read, name, cut):
         read(name, cut())
 
 
+def in_one_list(values):
+    return pa.ListArray.from_arrays([0, len(values)], values)
+
+
 def repeated_string():
     return pa.DictionaryArray.from_arrays(pa.repeat(pa.scalar(0, "int8"), 999), ["a" * 10**5])
 
@@ -91,6 +95,7 @@ def repeated_string():
         ("repeated.ods", lambda: as_ods([["a" * 10**4]], repeats=10**6)),
         ("zstd.arrow", lambda: as_arrow([{"text": "a" * 70 * 10**6}], compression="zstd")),
         ("repeated.arrow", lambda: as_arrow(pa.table({"text": repeated_string()}))),
+        ("listed.arrow", lambda: as_arrow(pa.table({"text": in_one_list(repeated_string())}))),
     ],
 )
 def test_a_small_file_cannot_fill_the_memory(read, name, bomb):
