@@ -14,6 +14,7 @@ _FORMS = (
     r"(?:\+?1[ .-]?)?(?:\([2-9]\d\d\)[ -]?|[2-9]\d\d[ ./-])\d{3}[ .-]?\d{4}",  # North America
     # With an area code's 0, as in most other countries, and 10 to 12 digits in all
     r"(?=(?:[ ()./-]{0,2}\d){10})(?:\(0\d{1,4}\) ?|0\d{1,5}[ /-])\d{3,5}[ -]?\d{3,5}",
+    r"0\d{2,3} - \d{7,8}|[2-9]\d\d - \d{3} - \d{4}",  # with spaced dashes
     r"0\d(?P<gap>[ .-])\d\d(?:(?P=gap)\d\d){3}|0\d{1,3} \d{2,3} \d\d \d\d|0\d{5} \d{5}",
     # With a country code
     r"(?:\(?\+|00(?=86|\d{1,3}[ -]))[1-9]\d{0,2}\)?[ .-]?(?:\(\d{1,4}\)[ -]?)?\d(?:[ -]?\d){5,11}",
@@ -34,11 +35,18 @@ _ANNOUNCED = re.compile(
 )
 _DATE = re.compile(r"(?:19|20)\d\d[.-](?:[01]?\d[.-]|(?:19|20)\d\d$)|\d\d?[.-]\d\d?[.-]\d{4}")
 # What makes it part of a longer number, an amount or a row of figures
-_FIGURE_BEFORE = re.compile(r"(?:(?<!\d)\d{1,6}\.|\d\d-|[$¥￥€£]|(?:RMB|CNY|USD) ?|人民币)\Z")
-_FIGURE_AFTER = re.compile(
-    r"[.-]\d{1,6}(?!\d)|%|[a-f]+\d[\da-f]{4}|"
-    r"(?:[美港日欧歐]?[元圆圓]|股|吨|字节)(?![旦宵月东份]|先生|女士|老师|经理)"
+_FIGURE_BEFORE = re.compile(
+    r"(?:(?<!\d)\d{1,6}\.|\d\d-|[$¥￥€£]|(?:RMB|CNY|USD) ?|人民币|"
+    r"(?:营收|收入|利润|亏损|市值|[总金余售]额|总?资产|股本)[为达约是了]{0,2} ?)\Z"
 )
+_FIGURE_AFTER = re.compile(r"[.-]\d{1,6}(?!\d)|[a-f]+\d[\da-f]{4}")
+_UNIT = re.compile(
+    r"%| ?(?:[万亿]?[美港日欧歐]?[元圆圓]|[万亿]?股|吨|字节|人次|[平立]方米|千瓦|公[里斤顷])"
+    r"(?![旦宵月东份]|先生|女士|老师|经理)|"
+    r" (?:dollars|yuan|yen|euros|pounds|shares|tonnes|tons|units|bytes|users|people)\b"
+)
+# These also begin names and places, as in 台北 and 万科, so they count only after a round number.
+_MEASURE_WORD = re.compile(r" ?(?:[万亿条个件次]|台(?![北湾灣中南州])|人(?![事力]))")
 _ITEM_NUMBER = re.compile(r"(?:^|[\n：；，、]|\d{4} )[1-9]\d?\.\Z")
 _ROW = re.compile(r"(?:\d+ )?[1-9]\d\d [1-9]\d\d [1-9]\d{3}")
 
@@ -48,7 +56,9 @@ def phone_numbers(text: str) -> Iterator[re.Match[str]]:
     while found := _NUMBER.search(text, position):
         start, end = found.span()
         before, after = text[max(0, start - 24) : start], text[end : end + 12]
-        announced = _ANNOUNCED.search(before) and not _DATE.match(found[0])
+        announced = bool(_ANNOUNCED.search(before)) and not _DATE.match(found[0])
+        if announced and not found["known"]:  # as in 手机15000000台
+            announced = not _has_unit(found[0], after)
         listed = start == last_end + 1
         if announced or (found["known"] and (listed or not _is_figure(found[0], before, after))):
             yield found
@@ -62,7 +72,14 @@ def _is_figure(number: str, before: str, after: str) -> bool:
         in_a_row = re.search(r"\d \Z", before) and re.match(r" \d+\b", after)
         return bool(in_a_row) or _is_series(*map(int, number.split()[-3:]))
     led_in = _FIGURE_BEFORE.search(before) and not _ITEM_NUMBER.search(before)
-    return bool(led_in or _FIGURE_AFTER.match(after))
+    return bool(led_in or _FIGURE_AFTER.match(after)) or _has_unit(number, after)
+
+
+def _has_unit(number: str, after: str) -> bool:
+    is_round = number.isdecimal() and number.endswith("00000")
+    if "-" in number or ")" in number:  # no amount is written so
+        return False
+    return bool(_UNIT.match(after) or (is_round and _MEASURE_WORD.match(after)))
 
 
 def _is_series(first: int, second: int, third: int) -> bool:

@@ -8,11 +8,15 @@ from tasks.corpus.filters.text import Text
 # What a site says to its visitors, from the start of a sentence, or to its end.
 _NOTICE = re.compile(
     r"^\W*(?:(?:please|sorry|you (?:need to|must)|to continue),? )*(?:"
-    r"enable javascript|javascript is (?:disabled|required)(?: in your| to |$)|"
+    r"(?:enable javascript|javascript is (?:disabled|required)|"
     r"(?:this|our) (?:web ?)?site uses cookies|we use cookies|"
+    r"checking your browser|verify (?:that )?you are (?:a )?human|subscribe to our newsletter)"
+    # It goes on as a notice does. A ticket that quotes one goes on otherwise.
+    r"(?:\W*$|,| [(&]| (?:to|for|and|or|by|before|so|that|which|if|now|today|in order|"
+    r"(?:in|on) (?:your|this|our))\b)|"
     r"by (?:continuing|clicking|using|browsing).*you (?:agree|accept|consent|are)|"
-    r"checking your browser|verify (?:that )?you are (?:a )?human|subscribe to our newsletter|"
-    r"©|copyright (?:©|\(c\)|\d{4})|[请請].{0,8}[启开啟][用启] ?javascript|本网?站使用 ?cookie)|"
+    r"©|copyright (?:©|\(c\)|\d{4})|本网?站使用 ?cookie|"
+    r"[请請](?![问問教])[^我]{0,8}[启开啟][用启] ?javascript)|"
     r"all rights reserved\W*$|(?:^|\s)版[权權]所有(?![人者权權])|版[权權]所有(?:\s|$)|"
     r"(?:icp[备证]|公网安备)[ :：]*\d|"
     r"^(?:.{0,10}未经.{0,10})?(?:禁止|不得)转载\W*$|"
