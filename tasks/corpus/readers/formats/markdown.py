@@ -17,6 +17,8 @@ _INLINE_TAG = re.compile(
     r"<!|</?(a|abbr|b|big|br|center|code|del|div|em|font|i|img|ins|kbd|mark|p|s|small|span|strong"
     r"|sub|sup|u)\b"
 )
+# As in text pasted from a web page. CommonMark would leave the marker in the prose.
+_MARKER_AND_NO_BREAK_SPACE = re.compile(r"^(#{1,6}|[-*+]|\d+\.)\xa0", re.MULTILINE)
 _BREAKS = {"softbreak": "\n", "hardbreak": "\n"}
 
 
@@ -53,7 +55,7 @@ def plain_text(markdown: str) -> str:
     """A paragraph, heading, item or table row a block. Code is kept, without its fence."""
     blocks: list[str] = []
     row: list[str] | None = None
-    for token in _parser().parse(markdown):
+    for token in _parser().parse(_MARKER_AND_NO_BREAK_SPACE.sub(r"\1 ", markdown)):
         if token.type == "tr_open":
             row = []
         elif token.type == "tr_close":

@@ -1,5 +1,7 @@
 """PDF with a text layer, a file a document."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -10,6 +12,7 @@ from tasks.corpus.readers.reader import UNREAD, NotDataError, NoWritingError, Re
 from tasks.corpus.records import Record
 
 _LINE_BYTES = 16  # the least that a line counts for, since each takes memory however short it is
+_TITLE_POINTS = 14
 
 
 class PdfReader(Reader):
@@ -48,10 +51,25 @@ class PdfReader(Reader):
             length += sum(max(len(line.text), _LINE_BYTES) for line in page.lines)
             if length > self.source.max_record_bytes:
                 return None
-        if not length:
+        pages = _without_stamps(pages)
+        if not any(page.lines for page in pages):
             blank = NoWritingError("its pages are blank", self.entry.place)
             raise next((page.problem for page in pages if page.problem), blank)
         return pages
+
+
+def _without_stamps(pages: list[Page]) -> list[Page]:
+    """A few words on a picture are a scan's stamp, unless they are large and new, as on a slide."""
+    words = [re.sub(r"[\W\d]", "", "".join(line.text for line in page.lines)) for page in pages]
+    seen = Counter(words)
+
+    def judged(page: Page, own: str) -> Page:
+        is_new = bool(own) and seen[own] == 1 and len(pages) > 1
+        if not page.problem or (is_new and any(n.height >= _TITLE_POINTS for n in page.lines)):
+            return Page(page.lines, None)
+        return Page([], page.problem)
+
+    return list(map(judged, pages, words))
 
 
 def _cause(page: Page) -> str | None:

@@ -23,7 +23,7 @@ class WikiExtractorReader(Reader):
 
     @classmethod
     def recognises(cls, entry: Entry) -> bool:
-        return bool(re.match(r'\s*<doc id="[^\n]* title="[^\n]*>\n', entry.sample))
+        return bool(re.match(r'\s*<doc id="[^\n]* title="[^\n]*>\s*\n', entry.sample))
 
     def records(self) -> Iterator[Record]:
         for position, markup in elements_of(self.entry, "doc"):
@@ -34,7 +34,8 @@ def _article(position: str, markup: str) -> Record:
     opening, _, body = html.unescape(markup.removesuffix("</doc>")).partition("\n")
     given = dict(_ATTRIBUTE.findall(opening[:2000]))
     title = given.get("title", "")
-    text = _TAG.sub("", body.removeprefix(f"{title}\n")).strip()
+    first, _, rest = body.partition("\n")
+    text = _TAG.sub("", rest if first.strip() == title else body).strip()
     record = Record(position, text, given.get("id"), given.get("url"), details={"title": title})
     if not text:
         record.reason, record.note = NOT_AN_ARTICLE, f"{title} has only a title, as redirects do"

@@ -8,6 +8,7 @@ one that is a string: empty, or why the file could not be read.
 import ctypes
 import json
 import math
+import re
 import resource
 import signal
 import sys
@@ -25,13 +26,14 @@ PAGE_SECONDS = 10  # of CPU time. A file has as much, and as much again for each
 _LINE_END_HYPHEN = 2
 _TEX_LIGATURES = {27: "ff", 28: "fi", 29: "fl", 30: "ffi", 31: "ffl"}  # in its bitmap fonts
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+_RIGHT_TO_LEFT = re.compile("[\u0591-\u065f\u066e-\u06ef]")  # their digits run the other way
 _STAMP_CHARACTERS = 100  # a scanner's name, a page number or a filing mark on top of a scan
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom, with y running down the page
 Piece = tuple[str, float, float, float, float, int]  # text, its box, and its angle in degrees
 
 
-class _Glyph(NamedTuple):
+class Glyph(NamedTuple):
     text: str
     before: str  # what PDFium takes to stand between it and the last: a space, a line end, nothing
     box: Box
@@ -90,7 +92,7 @@ def _read(page: Any) -> tuple[list[Piece], str]:
     if unmapped > characters / 8:
         return [], "unmapped"
     if characters < _STAMP_CHARACTERS and _is_pictured(page, characters):
-        return [], "scan"
+        return pieces, "scan"
     return pieces, ""
 
 
@@ -109,9 +111,9 @@ def _is_pictured(page: Any, characters: int) -> bool:
     return share > 0.6 if characters else share > 0.1 or shapes > 2000
 
 
-def _glyphs(text_page: Any, count: int) -> tuple[list[_Glyph], int]:
+def _glyphs(text_page: Any, count: int) -> tuple[list[Glyph], int]:
     """With how many of them the fonts give no meaning."""
-    glyphs: list[_Glyph] = []
+    glyphs: list[Glyph] = []
     drawn, before, unmapped = raw.FS_RECTF(), "\n", 0
     for number in range(count):
         code = raw.FPDFText_GetUnicode(text_page, number)
@@ -131,12 +133,26 @@ def _glyphs(text_page: Any, count: int) -> tuple[list[_Glyph], int]:
         if text:
             raw.FPDFText_GetLooseCharBox(text_page, number, drawn)
             box = drawn.left, -drawn.top, drawn.right, -drawn.bottom
-            glyphs.append(_Glyph(text, before, box, number))
+            glyphs.append(Glyph(text, before, box, number))
             before = "\n" if ends_line else ""
+    turn_backward_words(glyphs)
     return glyphs, unmapped
 
 
-def _pieces(text_page: Any, glyphs: list[_Glyph]) -> Iterator[Piece]:
+def turn_backward_words(glyphs: list[Glyph]) -> None:
+    """PDFium gives some words of Arabic and Hebrew from left to right."""
+    marks = "".join(
+        " " if not _RIGHT_TO_LEFT.match(glyph.text) else "R" if glyph.before else "r"
+        for glyph in glyphs
+    )
+    for word in re.finditer("[Rr]r+", marks):
+        first, *_, last = letters = glyphs[word.start() : word.end()]
+        if last.box[0] > first.box[0] + 0.5:
+            letters[0], letters[-1] = first._replace(before=""), last._replace(before=first.before)
+            glyphs[word.start() : word.end()] = reversed(letters)
+
+
+def _pieces(text_page: Any, glyphs: list[Glyph]) -> Iterator[Piece]:
     """Lines, cut at gaps that are wider than a letter is high."""
     vertical = _runs_downward(glyphs)
     start = 0
@@ -170,19 +186,19 @@ def _pieces(text_page: Any, glyphs: list[_Glyph]) -> Iterator[Piece]:
         start = end
 
 
-def _runs_downward(glyphs: list[_Glyph]) -> bool:
+def _runs_downward(glyphs: list[Glyph]) -> bool:
     """As Chinese and Japanese may, with each character upright."""
     pairs = [(a, b) for a, b in pairwise(glyphs[:400]) if min(a.text, b.text) > "\u2e80"]
     downward = sum(b.box[3] - a.box[3] > abs(b.box[0] - a.box[0]) for a, b in pairs)
     return downward > max(5, len(pairs) / 2)
 
 
-def _is_beside(one: _Glyph, other: _Glyph) -> bool:
+def _is_beside(one: Glyph, other: Glyph) -> bool:
     left, top, right, bottom = one.box
     return abs(other.box[0] - right) < (right - left) / 4 and other.box[1] < (top + bottom) / 2
 
 
-def _type_of(text_page: Any, glyph: _Glyph, angle: int) -> tuple[float, float]:
+def _type_of(text_page: Any, glyph: Glyph, angle: int) -> tuple[float, float]:
     """Its size and its baseline. Its box would do, if all fonts had the same proportions."""
     matrix, x, y = raw.FS_MATRIX(), ctypes.c_double(), ctypes.c_double()
     raw.FPDFText_GetMatrix(text_page, glyph.number, matrix)

@@ -26,6 +26,7 @@ _LOOKALIKES = {
 _MARKER = re.compile(r"[^\w\s]|o|[(（\[]?(\d[\d.]{0,6}|[a-zA-Z]|[ivx]{2,4})[.)）\]、]|\d+(\.\d+)+")
 _FEWEST_COLUMN_LINES = 3
 PROSE_WIDTH = 9  # in letter heights; what is narrower is a label or a cell
+_NARROW_COLUMN = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,12 +129,26 @@ def _ends_a_cell(left: Line, right: Line) -> bool:
 def _as_lines(rows: list[list[Line]]) -> list[Line]:
     """Justifying a line can stretch its spaces too, but not far, and not in step with the next."""
     lines = []
-    for above, row, below in zip([[], *rows], rows, [*rows[1:], []], strict=False):
+    for index, (above, row, below) in enumerate(
+        zip([[], *rows], rows, [*rows[1:], []], strict=False)
+    ):
         gaps = [(b.left - a.right) / a.height for a, b in pairwise(row)]
         far = bool(gaps) and max(gaps) > 3 and (len(gaps) == 1 or max(gaps) - min(gaps) > 0.05)
         is_table = far or _are_aligned(row, above) or _are_aligned(row, below)
+        if is_table and _fills_a_narrow_column(row, gaps, rows[max(0, index - 8) : index + 9]):
+            is_table = False
         lines.append(_joined(row, CELL_MARK if is_table else " "))
     return lines
+
+
+def _fills_a_narrow_column(row: list[Line], gaps: list[float], nearby: list[list[Line]]) -> bool:
+    """There, two or three words may be spread evenly over a whole line."""
+    is_narrow = row[-1].right - row[0].left < _NARROW_COLUMN * row[0].height
+    whole = (parts[0] for parts in nearby if len(parts) == 1 and parts[0].is_wide)
+    is_flush = any(
+        abs(line.right - row[-1].right) + abs(line.left - row[0].left) < 1 for line in whole
+    )
+    return is_narrow and is_flush and max(gaps) - min(gaps) < 0.2
 
 
 def _are_aligned(row: list[Line], other: list[Line]) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from tasks.corpus.readers.pdf.lines import CELL_MARK, UNSPACED, Line
+from tasks.corpus.readers.pdf.lines import CELL_MARK, PROSE_WIDTH, UNSPACED, Line
 from tasks.corpus.readers.pdf.running import without_running_lines
 
 _FIRST_WORD = re.compile(f"[（《「]*(?:[{UNSPACED}]|[^ {UNSPACED}]+)[，。、）》」；：！？]*")
@@ -29,6 +29,11 @@ class _Placed:
     page: int
     indent: float  # from its column's left edge
     room: float  # left before its column's right edge
+
+    @property
+    def is_in_wide_column(self) -> bool:
+        line = self.line
+        return self.indent + line.right - line.left + self.room > PROSE_WIDTH * line.height
 
 
 def prose_of(pages: list[list[Line]]) -> str:
@@ -104,7 +109,7 @@ def _resumes(last: _Placed, this: _Placed) -> bool:
     above, line = last.line, this.line
     if not _may_follow(above, line) or this.page > last.page + 1 or _ITEM.match(line.text):
         return False
-    if not above.is_wide or _SENTENCE_END.search(above.text[-4:]):
+    if not (above.is_wide or _is_full(last, line)) or _SENTENCE_END.search(above.text[-4:]):
         return False
     moved_on = this.page > last.page or (line.top < above.top and not _overlap(above, line))
     if line.text[0].islower():
@@ -126,7 +131,7 @@ def _is_full(last: _Placed, line: Line) -> bool:
     """Whether the next line's first word would not have fitted on it."""
     word = _FIRST_WORD.search(line.text)
     width = (line.right - line.left) * (len(word[0] if word else "") + 1) / len(line.text)
-    return last.line.is_wide and last.room < 1.3 * width + line.height
+    return last.is_in_wide_column and last.room < 1.3 * width + line.height
 
 
 def _is_under(above: Line, line: Line) -> bool:
@@ -150,6 +155,7 @@ def _unwrapped(blocks: list[str]) -> str:
     broken = [(start.lower(), end.lower()) for start, end in _BROKEN_WORD.findall(text)]
     parts = {part for word in words for part in word.split("-")}
     hyphenates = any(start + end in words for start, end in broken)
+    seldom = len(broken) < (text.count("\n") - 50) / 50  # too seldom for a typesetter's doing
 
     def mended(match: re.Match[str]) -> str:
         start, end = match[1].lower(), match[2].lower()
@@ -162,7 +168,7 @@ def _unwrapped(blocks: list[str]) -> str:
         elif hyphenates:  # an ending as long as this is a word
             keeps = known[0] and (known[1] or (len(end) > 6 and start not in _PREFIXES))
         else:
-            keeps = any(known)
+            keeps = seldom or any(known)
         return f"{match[1]}-{match[2]}" if keeps else match[1] + match[2]
 
     text = _BROKEN_WORD.sub(mended, text)

@@ -1,7 +1,7 @@
 """Running headers, running footers and page numbers."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from tasks.corpus.readers.pdf.lines import CELL_MARK, Line
@@ -23,6 +23,12 @@ def without_running_lines(pages: list[list[Line]], height: float, pitch: float) 
         for line in lines:
             for trait in _traits(line, number):
                 seen_on[trait].add(number)
+    # The last line of a page may happen to recur too, but where other pages have their body.
+    in_body = Counter(
+        place
+        for page, lines in zip(pages, margins, strict=True)
+        for place in {_place(line) for line in page if line not in lines}
+    )
     fewest = 2 if len(pages) < 6 else 3
 
     def is_running(line: Line, number: int) -> bool:
@@ -33,6 +39,7 @@ def without_running_lines(pages: list[list[Line]], height: float, pitch: float) 
             return True
         # A heading such as "Chapter 2" recurs too, but in larger type and not on most pages.
         needed = fewest if line.height < 1.2 * height else max(fewest, 0.8 * len(pages))
+        needed = max(needed, in_body[_place(line)])
         return any(len(seen_on[trait]) >= needed for trait in _traits(line, number))
 
     running = [{line for line in lines if is_running(line, n)} for n, lines in enumerate(margins)]
@@ -40,9 +47,13 @@ def without_running_lines(pages: list[list[Line]], height: float, pitch: float) 
     return kept if any(kept) else pages
 
 
+def _place(line: Line) -> int:
+    return round(line.top / 4)
+
+
 def _traits(line: Line, page: int) -> Iterator[tuple[int, str | int]]:
     """What stays the same from page to page: its place, with its words or its way of counting."""
-    place = round(line.top / 4)
+    place = _place(line)
     if len(numbers := re.findall(r"\d+", line.text)) < 2 or line.text.count(CELL_MARK) < 3:
         yield place, re.sub(r"\d+", "#", line.text) if len(numbers) < 9 else line.text
     if not line.text.endswith((".", "。")):  # as a footnote does

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from danlu.errors import InputError
+from tasks.corpus.readers.pdf.extractor import Glyph, turn_backward_words
 from tasks.corpus.readers.pdf.lines import lines_of
 from tests.support import prose
 from tests.tasks.corpus.readers.documents import PICTURE, docx, lines, paragraph, pdf, run
@@ -73,6 +74,57 @@ def test_columns_are_read_in_order(files, a_row_at_a_time):
     page = lines(["A title that spans both of the columns"], y=740, size=16)
     page += b"".join(lines([row], x, y) for x, y, row in placed)
     assert blocks(files, pdf(page)) == ["A title that spans both of the columns", PARAGRAPHS[0]]
+
+
+def test_a_narrow_justified_column_is_no_table(files):
+    rows = [
+        "Ships came from the",
+        "Southern Ocean and",
+        "Tasman Sea",
+        "to wait for a berth",
+        "all May.",
+    ]
+    page = lines([*rows[:2], "Tasman"]) + lines(["Sea"], 168, 676) + lines(rows[3:], y=664)
+    assert blocks(files, pdf(page)) == [" ".join(rows)]
+
+
+def test_a_short_line_of_a_narrow_column_goes_on_in_a_name(files):
+    rows = ["Ships came from the", "sea and up the", "Hawkesbury River to", "wait for a berth."]
+    assert blocks(files, pdf(lines(rows))) == [" ".join(rows)]
+
+
+def test_a_last_line_that_recurs_by_chance_is_no_footer(files):
+    rows = [
+        f"Line {'abcdefgh'[page]}{'abcdefgh'[row]} is here" for page in range(8) for row in range(8)
+    ]
+    pages = [lines(rows[8 * page : 8 * page + 8]) for page in range(8)]
+    for page in (0, 1, 2):
+        pages[page] = lines(rows[8 * page : 8 * page + 6]) + lines(["Stir well."], y=616)
+    assert " ".join(blocks(files, pdf(*pages))).count("Stir well.") == 3
+
+
+def test_a_word_that_runs_leftward_is_not_spelt_backward():
+    def glyphs(letters, lefts):
+        placed = enumerate(zip(letters, lefts, strict=True))
+        return [Glyph(c, "" if n else " ", (x, 0, x + 5, 9), n) for n, (c, x) in placed]
+
+    found = glyphs("مالس", [60, 65, 70, 75]) + glyphs("سلام", [45, 40, 35, 30])
+    turn_backward_words(found)
+    assert "".join(glyph.before + glyph.text for glyph in found) == " سلام سلام"
+
+
+def test_a_text_that_breaks_no_words_keeps_its_hyphens(files):
+    rows = [*wrapped(PARAGRAPHS * 5, 50), "The two of them were the runners-", "up again."]
+    pages = [lines(rows[start : start + 50]) for start in range(0, len(rows), 50)]
+    assert "runners-up again" in " ".join(blocks(files, pdf(*pages)))
+
+
+def test_words_on_a_picture_are_read_unless_they_are_a_stamp(files):
+    titles = ["Ships are longer.", "We need two berths."]
+    slides = [PICTURE + lines([title], y=400, size=24) for title in titles]
+    assert blocks(files, pdf(*slides)) == titles
+    scans = [PICTURE + lines([f"Exhibit {number}"], y=400, size=24) for number in (1, 2)]
+    assert files.texts("a.pdf", pdf(*scans)) == ["unread"]
 
 
 def test_a_hyphen_stays_only_where_it_belongs(files):

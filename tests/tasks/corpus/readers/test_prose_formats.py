@@ -240,3 +240,9 @@ def test_a_page_of_unclosed_brackets_is_a_bad_record(files):
 def test_a_truncated_dump_is_refused(files, lost):
     with pytest.raises(InputError, match="truncated"):
         files.read("wiki.xml", DUMP[:-lost])
+
+
+def test_stray_spaces_leave_no_markup_in_the_text(files):
+    article = '<doc id="1" url="u" title="Weir"> \nWeir \n \nIt holds the river back. \n</doc> \n'
+    assert files.texts("wiki_00", article) == ["It holds the river back."]
+    assert files.texts("a.md", "#\xa0Weir\n\n-\xa0Stone") == ["Weir\n\nStone"]
