@@ -33,6 +33,8 @@ from danlu.text.decoding import (
 )
 from danlu.workspace.store import open_location
 from danlu.workspace.urls import path_of
+from tasks.corpus.readers.binary import is_serialised
+from tasks.corpus.readers.naming import is_excluded
 
 # What the operating system left in an archive, as opposed to what its maker put there.
 _LITTER = re.compile(r"(^|/)(__MACOSX/|\.git/|\._|\.DS_Store$|Thumbs\.db$|desktop\.ini$)")
@@ -57,12 +59,12 @@ class Entry:
     def place(self) -> str:
         return f"{self.location}: {self.member}" if self.member else self.location
 
-    @property
+    @cached_property
     def name(self) -> str:
         """In lower case, without its folder or a suffix of compression."""
         return uncompressed_name((self.member or path_of(self.location)).rpartition("/")[2]).lower()
 
-    @property
+    @cached_property
     def suffix(self) -> str:
         return PurePosixPath(self.name).suffix
 
@@ -77,7 +79,10 @@ class Entry:
     @cached_property
     def is_binary(self) -> bool:
         wide = "16" in (self.source.encoding or "") or "32" in (self.source.encoding or "")
-        return self.head.startswith(b"%PDF-") or (not wide and is_binary(self.head))
+        if self.head.startswith(b"%PDF-") or (not wide and is_binary(self.head)):
+            return True
+        is_open = self.source.format == "auto" and not wide
+        return is_open and is_serialised(self.suffix, self.head)
 
     @cached_property
     def encoding(self) -> str:
@@ -147,6 +152,9 @@ def entries_in(file: IO[bytes], location: str, source: Source) -> Generator[Entr
 
 
 def _unpack(packed: Entry, unpacker: Unpacker) -> Iterator[Entry]:
+    if is_excluded(packed.location, packed.member, packed.source):  # it may well be damaged
+        yield packed
+        return
     stream, layers = unpacker.decompress(packed.stream, packed.place, packed.layers)
     entry = replace(packed, stream=stream, layers=layers)
     if entry.head.startswith((b"PK\x03\x04", b"PK\x05\x06")) and entry.suffix not in _OFFICE_FILES:

@@ -5,6 +5,7 @@ from functools import lru_cache
 from danlu.recipe.sources import Source
 from danlu.text.dates import iso_date
 from danlu.text.decoding import is_longer, repair
+from tasks.corpus.readers.binary import has_binary
 from tasks.corpus.readers.reader import oversized_note
 from tasks.corpus.readers.selection import Selection
 from tasks.corpus.records import BAD_RECORD, Record
@@ -41,6 +42,8 @@ class Finisher:
     def _clean_text(self, record: Record) -> str | None:
         text, replaced = repair(record.text)
         record.text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+        if has_binary(text):
+            return "it holds binary data"
         if replaced > 3 + _MAX_UNDECODABLE * len(text):
             return f"{replaced} bytes are not in the file's encoding; set `encoding` if it is wrong"
         return oversized_note(self._limit) if is_longer(text, self._limit) else None

@@ -1,5 +1,6 @@
 """What the names of files, and the way a source's path names them, say about their content."""
 
+import glob
 import re
 from fnmatch import fnmatchcase
 
@@ -14,8 +15,8 @@ _PAPERWORK = re.compile(
 )
 # Pictures, sound, film, fonts, programs, arrays of numbers, style sheets and settings.
 _NO_WRITING = re.compile(
-    r".*\.(png|jpe?g|jfif|gif|bmp|tiff?|webp|avif|heic|ico|icns|psd|svg|eps|emf|wmf|cr2|nef|dng|dcm"
-    r"|mp[34]|m4[av]|wav|flac|ogg|opus|aac|wma|amr|avi|mov|mkv|webm|wmv|flv|mpe?g|swf"
+    r".*\.(png|jpe?g|jfif|gif|bmp|tiff?|webp|avif|heic|ico|icns|psd|svg|eps|emf|wmf|cr2|nef|dng|dcm|p[bgp]m"
+    r"|mp[34]|m4[av]|wav|pcm|flac|ogg|opus|aac|wma|amr|avi|mov|mkv|webm|wmv|flv|mpe?g|swf"
     r"|[ot]tf|ttc|woff2?|eot|exe|dll|so|dylib|o|class|pyc|wasm|npy|safetensors|onnx|gguf|pth?|ckpt"
     r"|css|js|map|ya?ml|toml|ini|lock|crc)"
 )
@@ -28,7 +29,7 @@ def has_no_writing(name: str, head: bytes) -> bool:
 
 
 def is_excluded(location: str, member: str, source: Source) -> bool:
-    """A pattern matches any run of folders and names below the source's path, in either case."""
+    """A pattern matches at any depth below the source's path or, after `./`, just below it."""
     if not source.exclude:
         return False
     *folders, name = path_of(location).split("/")
@@ -36,11 +37,13 @@ def is_excluded(location: str, member: str, source: Source) -> bool:
         if folders[:1] == [above]:
             del folders[0]
     path = "/".join(["", *folders, name, *filter(None, [member]), ""]).lower()
-    patterns = (each.lower().replace("\\", "/").removeprefix("./") for each in source.exclude)
-    return any(
-        f"/{pattern}/" in path or fnmatchcase(path, f"*/{pattern}/*")
-        for pattern in (each.strip("/") for each in patterns)
-    )
+    return any(_matches(path, each.lower().replace("\\", "/")) for each in source.exclude)
+
+
+def _matches(path: str, pattern: str) -> bool:
+    start = "" if pattern.startswith("./") else "*"
+    whole = f"/{pattern.removeprefix('./').strip('/')}/"
+    return any(fnmatchcase(path, f"{start}{form}*") for form in (whole, glob.escape(whole)))
 
 
 def is_paperwork(name: str) -> bool:

@@ -7,6 +7,7 @@ writing that is lost with it. One that is damaged raises InputError, since anoth
 from danlu.errors import InputError
 from danlu.text.compression import SUFFIXES
 from danlu.workspace.urls import path_of
+from tasks.corpus.readers.binary import TEXT_SUFFIXES
 from tasks.corpus.readers.census import writing_bytes
 from tasks.corpus.readers.entries import Entry
 from tasks.corpus.readers.markup import kind_of_markup
@@ -27,7 +28,6 @@ from tasks.corpus.readers.reader import (
 
 _ARCHIVES = (*SUFFIXES, ".zip", ".tar", ".tgz")
 _OTHER_ARCHIVES = (".7z", ".rar", ".lz4", ".lzma", ".br", ".z")
-_TEXT = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".md", ".xml", ".html")
 _NOT_PROSE = (".css", ".js", ".svg", ".map", ".xml", ".yaml", ".yml", ".toml", ".ini", ".lock")
 _LEAST_WRITING = 200  # bytes; a table's header may have as much
 
@@ -56,7 +56,7 @@ def screen_plain_text(entry: Entry) -> None:
 def binary_refusal(entry: Entry) -> InputError:
     if entry.suffix in _OTHER_ARCHIVES:
         return InputError(f"{entry.suffix} archives are not read", entry.place, "unpack it first")
-    if entry.suffix in (*_TEXT, ".tar"):
+    if entry.suffix in (*TEXT_SUFFIXES, ".tar"):
         cause = f"the file is truncated, corrupt or misnamed: this is not {entry.suffix} content"
         return InputError(cause, entry.place, "copy it again, or leave it out of the source's path")
     what = f"{entry.suffix} files are not read" if entry.suffix else "it is a binary file"
@@ -67,12 +67,10 @@ def lost_bytes(entry: Entry, refusal: NotDataError) -> int:
     """How much writing a refused file holds. This spends its stream."""
     if refusal.reason == UNREAD:
         return entry.size()
-    if refusal.reason != NOT_TEXT or isinstance(refusal, NoWritingError):
+    if refusal.reason != NOT_TEXT or has_no_writing(entry.name, entry.head):
         return 0
-    if has_no_writing(entry.name, entry.head):
-        return 0
-    if entry.is_binary:
-        return entry.size()
+    if entry.is_binary:  # only its reader can see inside
+        return 0 if isinstance(refusal, NoWritingError) else entry.size()
     sample = entry.sample
     writing = min(1, writing_bytes(sample) / max(len(sample.encode(errors="replace")), 1))
     lost = round(writing * entry.size())

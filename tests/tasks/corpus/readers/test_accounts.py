@@ -1,8 +1,11 @@
 """Whatever goes wrong in reading a file, its account says how much was lost."""
 
+import base64
 import gzip
 import io
 import json
+import marshal
+import pickle
 import zipfile
 from itertools import islice
 
@@ -36,6 +39,9 @@ def test_an_account_counts_unpacked_bytes_and_the_text_that_they_gave(files):
     [
         ("logo.png", BINARY, {}),
         ("photo", b"\xff\xd8\xff" + BINARY, {}),
+        ("stray.txt", f"{prose(1)}\0\3{prose(2)}", {}),
+        ("wide", prose(1).encode("utf-16-le"), {}),
+        ("cut.jsonl.gz", gzip.compress(BINARY)[:40], {"exclude": "./cut.*"}),
         ("README.md", prose(1), {}),
         ("app.js", "// " + prose(1) * 5, {}),
         ("readings.csv", "at,level\n" + "2020-01-01 12:00,3.5\n" * 500, {}),
@@ -56,6 +62,10 @@ def test_what_is_no_loss(files, name, content, keys):
         ("slides.pptx", b"PK\x03\x04" + BINARY, {}),
         ("letter.doc", BINARY, {"exclude": ["*.pptx", "letter"]}),
         ("notes.sqlite", BINARY, {}),
+        ("notes", pickle.dumps([prose(1), "港口的水手看着灯塔。" * 30]), {}),
+        ("part-0001", marshal.dumps([prose(1), prose(2)]), {}),
+        ("dump.b64", base64.encodebytes(BINARY), {}),
+        ("tail.txt", prose(1).encode() * 20 + bytes(range(32)), {"layout": "file"}),
         ("feed.xml", f"<?xml version='1.0'?><feed><entry>{prose(1) * 3}</entry></feed>", {}),
         ("book.txt", prose(1) * 9, {"layout": "file", "max_record_bytes": 1000}),
     ],
@@ -74,6 +84,11 @@ def test_a_record_over_the_limit_weighs_what_it_is(files):
     assert records[-1].account.note.startswith("line 601: larger than the limit")
 
 
+def test_short_chinese_cells_are_read_or_counted_as_lost(files):
+    account = files.read("menu.csv", "菜名,价格\n" + "红烧肉,5\n" * 300)[-1].account
+    assert account.text_bytes + account.unread_bytes >= 300 * len("红烧肉".encode())
+
+
 def test_each_member_of_an_archive_has_its_own(files):
     with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for name in ("a.doc", "scans/b.doc"):
@@ -82,6 +97,16 @@ def test_each_member_of_an_archive_has_its_own(files):
     assert [(r.reason, r.account.member, r.account.unread_bytes) for r in records] == [
         ("unread", "a.doc", len(BINARY)),
         ("excluded", "scans/b.doc", 0),
+    ]
+
+
+def test_a_leading_dot_ties_a_pattern_to_the_top(files):
+    (files.folder / "2024").mkdir()
+    assert files.texts("2024/b.txt", "Words.", exclude="./b.txt", path=str(files.folder)) == [
+        "Words."
+    ]
+    assert files.texts("2024/b.txt", "Words.", exclude="b.txt", path=str(files.folder)) == [
+        "excluded"
     ]
 
 
