@@ -151,6 +151,10 @@ def test_other_protocols(folder, memo, monkeypatch):
 
 
 def read_from_the_hub(folder):
+    from huggingface_hub import HfFileSystem, hf_hub_url
+
+    for url in (HfFileSystem().endpoint, hf_hub_url("us/news", "a.txt")):
+        assert url.startswith("http://127.0.0.1:")  # before any request could go elsewhere
     memo = ChecksumMemo(Workspace(folder.parent / "workspace"), "news")
     (large,) = memo.source_files("hf://datasets/us/news/*.parquet", "")
     assert large.sha256 == memo.source_files(f"{folder}/b.parquet", "")[0].sha256
@@ -165,7 +169,8 @@ def test_a_data_set_on_the_hub(site, folder):
     site.RequestHandlerClass = Hub
     hub = {"HF_ENDPOINT": site.url, "HF_HUB_OFFLINE": "0", "HF_HOME": str(folder.parent)}
     # The library reads these as it is imported, so this takes a process of its own.
-    subprocess.run([sys.executable, __file__, folder], env=os.environ | hub, check=True)
+    command = [sys.executable, "-m", "tests.tasks.corpus.readers.test_url_sources", folder]
+    subprocess.run(command, cwd=Path(__file__).parents[4], env=os.environ | hub, check=True)
     assert not site.fetched[0].endswith(".parquet")  # its checksum came with the listing
 
 
