@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import psutil
 
@@ -18,7 +18,12 @@ class Usage:
     cpu_seconds: float = 0
     wall_seconds: float = 0
     peak_own_bytes: int = 0
-    peak_child_bytes: int = 0  # of whichever single descendant was largest, such as a worker
+    peak_bytes: dict[int, int] = field(default_factory=dict)  # of each descendant, by its id
+
+    @property
+    def peak_child_bytes(self) -> int:
+        """Of whichever single descendant was largest, such as a worker."""
+        return max(self.peak_bytes.values(), default=0)
 
 
 @contextmanager
@@ -74,4 +79,5 @@ def _watch_memory(usage: Usage, done: threading.Event) -> None:
         usage.peak_own_bytes = max(usage.peak_own_bytes, own.memory_info().rss)
         for child in children:
             with suppress(psutil.NoSuchProcess):
-                usage.peak_child_bytes = max(usage.peak_child_bytes, child.memory_info().rss)
+                peak = usage.peak_bytes.get(child.pid, 0)
+                usage.peak_bytes[child.pid] = max(peak, child.memory_info().rss)

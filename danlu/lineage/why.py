@@ -153,4 +153,4 @@ class _Teller:
 def source_file(sighting: Sighting) -> dict[str, Any] | None:
     files = sighting.corpus.manifest.sources.get(sighting.fields["source"], [])
     found = next((file for file in files if file.name == sighting.fields["file"]), None)
-    return found.model_dump(mode="json") if found else None
+    return found.as_json() if found else None

@@ -1,10 +1,11 @@
 """The JSON records of a workspace. A field added later needs a default: old records must load."""
 
 import hashlib
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import IO, Any, Literal, Self
+from typing import IO, Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_serializer
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
 FORMAT_VERSION = 1
 
@@ -37,16 +38,23 @@ class Checksum(Record):
         return cls(size=size, sha256=digest.hexdigest())
 
 
-class SourceFile(Checksum):
+def _as_unicode(location: str) -> str:
+    return location.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+@dataclass(frozen=True, slots=True)  # a third of a Record's memory, and there may be millions
+class SourceFile:
     """A file from outside the workspace. Its name and content count; its location does not."""
 
+    size: int
+    sha256: str
     name: str  # relative to the folder that the recipe's path starts from
-    location: str
-    stamp: str | None = Field(None, exclude=True)  # its times or ETag when it was checksummed
+    location: Annotated[str, PlainSerializer(_as_unicode)]
+    stamp: Annotated[str | None, Field(exclude=True)] = None  # its times or ETag when checksummed
 
-    @field_serializer("location")
-    def _as_unicode(self, location: str) -> str:
-        return location.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    def as_json(self) -> dict[str, Any]:
+        location = _as_unicode(self.location)
+        return {"size": self.size, "sha256": self.sha256, "name": self.name, "location": location}
 
 
 class Input(Record):

@@ -9,9 +9,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from email.utils import parsedate_to_datetime
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
+
+import orjson
 
 from danlu.errors import DanluError, InputError, suggest
 from danlu.workspace.digests import digest_of
@@ -25,6 +28,7 @@ _LITTER = {"__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini"}
 # A file written this recently could change again without its times showing it.
 _SETTLING_SECONDS = 2
 _CLOCK_SKEW_SECONDS = 60
+_AT_ONCE = 500  # files in the pool's queue, where each takes kilobytes
 _CONTENT_TAGS = ("ETag", "etag", "blob_id", "sha", "md5Hash", "CRC")  # in each store's own word
 _SHA256 = "sha256:"
 _OWN_LINK = re.compile(r"(?:\./)?([^/?#:]+)/?")
@@ -215,8 +219,15 @@ class ChecksumMemo:
     ) -> list[SourceFile]:
         """`choose` is given the names found, and returns those that matter."""
         found = {file.name: file for file in find_files(path, place)}
+        chosen = [found[name] for name in choose([*found])]
+        files: list[SourceFile] = []
         with ThreadPoolExecutor(8) as pool:
-            return list(pool.map(lambda name: self._identify(found[name], place), choose([*found])))
+            for start in range(0, len(chosen), _AT_ONCE):
+                some = chosen[start : start + _AT_ONCE]
+                # Threads only slow down what neither waits for a server nor hashes for long.
+                is_light = not is_remote(path) and sum(file.size for file in some) < 1 << 24
+                files += (map if is_light else pool.map)(partial(self._identify, place=place), some)
+        return files
 
     def _identify(self, file: FoundFile, place: str) -> SourceFile:
         key = digest_of(file.location)
@@ -234,5 +245,5 @@ class ChecksumMemo:
 
     def save(self) -> None:
         if self._changed:
-            self._store.write_json(self._path, self._known)
+            self._store.write(self._path, orjson.dumps(self._known))
             self._changed = False

@@ -5,7 +5,7 @@ Where chunks begin and end depends only on the records, never on how they came t
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +20,7 @@ SEGMENT_BYTES, SEGMENT_RECORDS = 8 << 20, 50_000
 CHUNK_BYTES, CHUNK_RECORDS = 16 << 20, 100_000
 
 
-@dataclass(frozen=True)
-class Segment:
+class Segment(NamedTuple):
     """Consecutive records of one part, and where in the cache they are."""
 
     batch: str
@@ -30,25 +29,40 @@ class Segment:
     bytes: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Chunk:
+    """It travels to a worker at every step, and may hold 100,000 files: hence the arrays."""
+
     number: int
     source: Source
     cache: Store
-    segments: list[tuple[str, Segment]]  # each with the name of its part
+    batches: list[str]
+    # For each of its segments: its part's name, its batch's place above, its start, its records.
+    names: pa.Array
+    homes: np.ndarray
+    starts: np.ndarray
+    lengths: np.ndarray
+
+    @classmethod
+    def of(
+        cls, number: int, source: Source, cache: Store, named: list[tuple[str, Segment]]
+    ) -> Self:
+        names = pa.array([name.encode(errors="replace") for name, _ in named], pa.string())
+        homes: dict[str, int] = {}
+        rows = [(homes.setdefault(s.batch, len(homes)), s.start, s.records) for _, s in named]
+        return cls(number, source, cache, list(homes), names, *np.array(rows, np.int32).T.copy())
 
     @property
     def records(self) -> int:
-        return sum(segment.records for _, segment in self.segments)
+        return int(self.lengths.sum())
 
     def read(self, *columns: str) -> pa.Table:
         """Columns of its batches, with a `file` and an `id` for every record."""
         if not {"id", "file"} & set(columns):
             return self._stored(list(columns))
         table = self._stored(sorted({*columns, "id", "file", "position"}))
-        names = pa.array([name.encode(errors="replace") for name, _ in self.segments], pa.string())
-        lengths = [segment.records for _, segment in self.segments]
-        files = pc.coalesce(table["file"], names.take(np.repeat(range(len(names)), lengths)))
+        names = self.names.take(np.repeat(np.arange(len(self.names)), self.lengths))
+        files = pc.coalesce(table["file"], names)
         ids = pc.coalesce(table["id"], self._made_ids(files, table["position"]))
         return with_columns(table, file=files, id=ids).select(columns)
 
@@ -59,20 +73,18 @@ class Chunk:
 
     def _stored(self, columns: list[str]) -> pa.Table:
         """Reads each batch once, though its segments may lie scattered among others'."""
-        segments = [segment for _, segment in self.segments]
-        places = sorted(range(len(segments)), key=lambda place: segments[place].batch)
-        pieces = {}
-        for path, sharing in groupby(places, lambda place: segments[place].batch):
-            batch = read_table(self.cache, path, columns)
-            for place in sharing:
-                piece = batch.slice(segments[place].start, segments[place].records)
-                # A slice would keep the whole of its batch in memory.
-                pieces[place] = piece if len(piece) == len(batch) else _copy(piece)
-        return pa.concat_tables(pieces[place] for place in sorted(pieces))
-
-
-def _copy(table: pa.Table) -> pa.Table:
-    return pa.Table.from_batches([pa.concat_batches(table.to_batches())])
+        places = np.cumsum(self.lengths) - self.lengths
+        rows = np.arange(self.records) + np.repeat(self.starts - places, self.lengths)
+        homes = np.repeat(self.homes, self.lengths)
+        pieces = []
+        for home, path in enumerate(self.batches):
+            batch, wanted = read_table(self.cache, path, columns), rows[homes == home]
+            is_whole = np.array_equal(wanted, np.arange(len(batch)))
+            pieces.append(batch if is_whole else batch.take(wanted))
+        table = pa.concat_tables(pieces)
+        if (np.diff(homes) >= 0).all():
+            return table
+        return table.take(np.argsort(np.argsort(homes, kind="stable")))
 
 
 def pack(segments: Iterable[tuple[str, Segment]]) -> Iterator[list[tuple[str, Segment]]]:

@@ -6,11 +6,11 @@ so what it finished survives a crash, and next month costs what is new.
 
 import uuid
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import numpy as np
+import orjson
 
 from danlu.formats.corpus import BATCHES, PERMUTATIONS, read_table, write_table
 from danlu.recipe.corpus import Corpus
@@ -24,7 +24,7 @@ from tasks.corpus.filters import filter_settings
 from tasks.corpus.records import Part, Record
 from tasks.crew import Crew
 
-_BATCH_VERSION = 2  # raise it when the same records would give another batch
+_BATCH_VERSION = 3  # raise it when the same records would give another batch
 _TASK_BYTES, _TASK_PARTS = 2 << 20, 500
 _LARGE_PART, _LARGE_SHARE = 32 << 20, 0.05  # a part past both would keep the other workers waiting
 
@@ -75,7 +75,7 @@ def read_sources(
         shelf = shelves[source.name]
         segments = [(p.name, each) for p in parts[source.name] for each in indexes[shelf][p.key]]
         for packed in chunks.pack(segments):
-            laid.append(Chunk(len(laid), source, shelf, packed))
+            laid.append(Chunk.of(len(laid), source, shelf, packed))
     return Reading(laid, unread, total - unread)
 
 
@@ -89,10 +89,18 @@ def permutations(cache: Store) -> np.ndarray:
 
 def _read_index(shelf: Store) -> Index:
     present = {f"{BATCHES}/{name}" for name in shelf.names(BATCHES)}
-    with ThreadPoolExecutor(16) as pool:
-        stored = list(pool.map((shelf / "index").read_json, shelf.names("index")))
-    index = {key: [Segment(*row) for row in rows] for each in stored for key, rows in each.items()}
-    return {key: found for key, found in index.items() if all(s.batch in present for s in found)}
+
+    def sound_entries(name: str) -> Index:
+        stored = shelf.read_json(f"index/{name}")
+        batches = stored["batches"]
+        return {
+            key: [Segment(batches[home], *rest) for home, *rest in rows]
+            for key, rows in stored["parts"].items()
+            if all(batches[home] in present for home, *_ in rows)
+        }
+
+    indexes = shelf.each(sound_entries, shelf.names("index"))
+    return {key: segments for index in indexes for key, segments in index.items()}
 
 
 def _grouped(parts: Sequence[Part]) -> Iterator[list[Part]]:
@@ -169,5 +177,10 @@ def _prepare_staged(task: _Task, batch: str) -> None:
 
 
 def _commit(shelf: Store, index: Index) -> None:
-    rows = {key: [astuple(segment) for segment in segments] for key, segments in index.items()}
-    shelf.write_json(f"index/{digest_of(sorted(index))}.json", rows)
+    homes: dict[str, int] = {}
+    parts = {
+        key: [(homes.setdefault(batch, len(homes)), *rest) for batch, *rest in segments]
+        for key, segments in index.items()
+    }
+    stored = orjson.dumps({"batches": list(homes), "parts": parts})
+    shelf.write(f"index/{digest_of(sorted(index))}.json", stored)

@@ -28,7 +28,7 @@ class Record:
     account: Account | None = field(default=None, compare=False)  # of the file that it ends
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Part:
     """A piece of a source that is read on its own, usually one file."""
 

@@ -1,9 +1,10 @@
 import os
 
 import pytest
+from pydantic import TypeAdapter
 
 from danlu import InputError, Workspace
-from danlu.workspace import sources
+from danlu.workspace import SourceFile, sources
 from danlu.workspace.sources import ChecksumMemo, find_files
 
 
@@ -52,7 +53,7 @@ def test_a_broken_link_is_an_error_not_a_smaller_corpus(folder):
 def test_a_name_in_gbk_is_readable_and_can_be_recorded(tmp_path):
     (tmp_path / os.fsdecode("故乡.txt".encode("gbk"))).write_text("one")
     (file,) = ChecksumMemo(Workspace(tmp_path / "w"), "news").source_files(str(tmp_path), "")
-    assert '"name": "故乡.txt"' in file.encode().decode()
+    assert '"name": "故乡.txt"' in TypeAdapter(SourceFile).dump_json(file, indent=1).decode()
 
 
 def test_a_recipe_beside_its_text_is_not_a_source(folder):
