@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from danlu.datasets.account import Account
-from danlu.datasets.files import Split
 from danlu.text.words import fold
 
+Split = Literal["train", "dev", "test"]
 Locations = Mapping[str, str]  # of a task's files, by name
 
 

@@ -7,12 +7,12 @@ from os.path import commonpath
 from pathlib import PurePosixPath
 from typing import Literal
 
+from danlu.datasets.examples import Split
 from danlu.errors import InputError, suggest
 from danlu.text.compression import open_decompressed, uncompressed_name
 from danlu.text.decoding import decode
 from danlu.workspace.urls import path_of
 
-Split = Literal["train", "dev", "test"]
 # `all` where no file is named for a split; `unclear` where its content must show it to be no loss.
 Role = Split | Literal["all", "unclear"]
 Patterns = Mapping[Split, Sequence[str]]  # a task's `splits`

@@ -13,8 +13,8 @@ from danlu.datasets.columns import (
     named_pair,
     prose_columns,
 )
-from danlu.datasets.examples import Dataset, Example, Locations
-from danlu.datasets.files import Role, Split, data_files, file_roles
+from danlu.datasets.examples import Dataset, Example, Locations, Split
+from danlu.datasets.files import Role, data_files, file_roles
 from danlu.datasets.labels import are_withheld, as_number
 from danlu.datasets.pair_files import read_pair_file, read_with_gold
 from danlu.datasets.reader import Part, Reader

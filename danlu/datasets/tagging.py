@@ -12,6 +12,7 @@ from danlu.datasets import conll
 from danlu.datasets.account import Guess, some_of
 from danlu.datasets.columns import Field, NoExamplesError, is_prose
 from danlu.datasets.conll import TAG
+from danlu.datasets.entities import Entity, entities_of
 from danlu.datasets.examples import Dataset, Example, Locations
 from danlu.datasets.files import TABLES, read_bytes, suffix_of
 from danlu.datasets.reader import Part, Reader
@@ -20,8 +21,6 @@ from danlu.errors import InputError
 from danlu.recipe.evaluate import TagTask
 from danlu.text.decoding import decode, repair
 from danlu.text.words import UNSPACED_CLASS
-
-Entity = list[Any]  # first word, one past the last, type
 
 _WORD = re.compile(rf"[^\W{UNSPACED_CLASS}]+|\S")
 _LIST = re.compile(r"""\[(['"\[{(].*|\d+(, ?\d+)+)?\]""", re.DOTALL)
@@ -36,34 +35,6 @@ def read_tagging(files: Locations, task: TagTask) -> Dataset:
         f"entities ({some_of(types)})" + ", without the characters' positions" * reader.positions
     )
     return reader.dataset(problem, types=types)
-
-
-def words_of(example: Example) -> list[str]:
-    """Each with the space before it, if it has one."""
-    return (example.pair or "").split("\n")
-
-
-def entities_of(tags: Sequence[str]) -> list[Entity]:
-    """From IOB1, BIO, BIOES, BMES or BILOU. As in CoNLL's scorer, a stray I- opens an entity."""
-    entities: list[Entity] = []
-    is_open = False
-    for place, tag in enumerate(tags):
-        role, kind = tag[0], tag[2:]
-        if is_open and role in "IMEL" and kind == entities[-1][2]:
-            entities[-1][1] = place + 1
-        elif tag != "O":
-            entities.append([place, place + 1, kind])
-        is_open = role in "BIM"
-    return entities
-
-
-def tags_of(entities: Sequence[Entity], length: int) -> list[str]:
-    """In BIO. Of nested entities, the outer is kept."""
-    tags = ["O"] * length
-    for start, end, kind in sorted(entities, key=lambda each: (each[0], -each[1])):
-        if set(tags[start:end]) == {"O"}:
-            tags[start:end] = [f"B-{kind}"] + [f"I-{kind}"] * (end - start - 1)
-    return tags
 
 
 def _literal(cell: Any) -> Any:

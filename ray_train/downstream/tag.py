@@ -8,8 +8,8 @@ import torch
 from torch.nn import functional as F
 from transformers import AutoModelForTokenClassification
 
+from danlu.datasets.entities import entities_of, tags_of, words_of
 from danlu.datasets.examples import Example
-from danlu.datasets.tagging import entities_of, tags_of, words_of
 from ray_train.downstream.assignment import Assignment
 from ray_train.downstream.batching import IGNORED, Batch, Features
 from ray_train.downstream.loading import (

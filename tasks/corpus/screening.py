@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from danlu.datasets import evaluation_texts
 from danlu.datasets.files import Patterns
+from danlu.datasets.texts import evaluation_texts
 from danlu.formats.corpus import PURGED, write_table
 from danlu.text.overlap import OverlapIndex
 from danlu.workspace import Store

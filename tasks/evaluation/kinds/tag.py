@@ -3,10 +3,11 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from danlu.datasets.conll import TAG
+from danlu.datasets.entities import entities_of, tags_of, words_of
 from danlu.datasets.examples import Dataset, Example, Locations
 from danlu.datasets.metrics import Scorer
 from danlu.datasets.metrics.entities import entity_scorer
-from danlu.datasets.tagging import entities_of, read_tagging, tags_of, words_of
+from danlu.datasets.tagging import read_tagging
 from danlu.recipe.evaluate import TagTask
 from ray_train.launcher import Json
 from tasks.evaluation.kinds.kind import Baseline, Plan

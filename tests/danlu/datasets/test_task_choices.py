@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from danlu.datasets import evaluation_texts
-from danlu.datasets.tagging import words_of
+from danlu.datasets.entities import words_of
+from danlu.datasets.texts import evaluation_texts
 from danlu.errors import InputError
 from tests.danlu.datasets.test_task_readers import (
     classification,

@@ -9,6 +9,7 @@ from scipy import stats
 from sklearn import metrics
 from sklearn.preprocessing import MultiLabelBinarizer
 
+from danlu.datasets.entities import entities_of, tags_of
 from danlu.datasets.metrics import averaging
 from danlu.datasets.metrics.answers import answer_scorer
 from danlu.datasets.metrics.entities import entity_scorer
@@ -16,7 +17,6 @@ from danlu.datasets.metrics.intervals import intervals, medians
 from danlu.datasets.metrics.labels import multi_label, regression, single_label
 from danlu.datasets.metrics.rouge import rouge, sentences
 from danlu.datasets.summaries import read_summaries
-from danlu.datasets.tagging import entities_of, tags_of
 from danlu.recipe.evaluate import SummarizeTask
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:sklearn")

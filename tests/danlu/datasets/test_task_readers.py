@@ -5,14 +5,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from danlu.datasets import evaluation_texts
 from danlu.datasets.classification import read_classification
+from danlu.datasets.entities import words_of
 from danlu.datasets.examples import Example, hold_out
 from danlu.datasets.files import data_files, split_of
 from danlu.datasets.glue import read_glue
 from danlu.datasets.questions import read_questions
 from danlu.datasets.summaries import read_summaries
-from danlu.datasets.tagging import read_tagging, words_of
+from danlu.datasets.tagging import read_tagging
+from danlu.datasets.texts import evaluation_texts
 from danlu.errors import InputError
 from danlu.recipe.evaluate import ClassifyTask, GlueTask, SquadTask, SummarizeTask, TagTask
 
