@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
 
+from danlu.errors import InputError
 from danlu.workspace import Artifact, Workspace, layout
 from danlu.workspace.leases import Lease, read_leases, renewed
 from danlu.workspace.refs import KINDS
@@ -25,18 +26,20 @@ class Activity:
 
     def __init__(self, workspace: Workspace) -> None:
         """Takes a few seconds if a lease must be watched to tell whether its holder is alive."""
-        self._folder = workspace.store / "leases"
+        self._url, self._folder = workspace.store.url, workspace.store / "leases"
         self._leases = self._last_leases()
         self.running = _by_work(renewed(self._folder, self._leases))
 
-    def begun_since(self) -> dict[str, Lease]:
-        """Work that has begun since, or whose stalled holder has come back to it."""
+    def require_none_began(self) -> None:
+        """Work that has ended again counts too, as does a stalled holder who has come back."""
         changed = {
             path: lease
             for path, lease in self._last_leases().items()
-            if lease != self._leases.get(path) and not lease.is_over
+            if path not in self._leases or (lease != self._leases[path] and not lease.is_over)
         }
-        return {work: each for work, each in _by_work(changed).items() if work not in self.running}
+        if began := _by_work(changed).keys() - self.running.keys():
+            cause = f"work on {min(began)} has just begun, so nothing was deleted"
+            raise InputError(cause, self._url, "run the same command again")
 
     def idle_seconds(self) -> dict[str, float]:
         """Roughly: only good for telling days apart, as the holder's clock is not this one."""

@@ -53,7 +53,7 @@ def gc(
     if cache and running:
         progress.say("The cache is left alone while a stage is running")
     if delete and items:
-        _require_none_began(workspace, activity)
+        activity.require_none_began()
         with progress.track("Deleting", len(items)) as bar:
             for item in items:
                 item.delete()
@@ -64,12 +64,6 @@ def gc(
         "items": [{"what": item.what, "name": item.name, "size": item.size} for item in items],
         "running": sorted(running),
     }
-
-
-def _require_none_began(workspace: Workspace, activity: Activity) -> None:
-    if began := activity.begun_since():
-        cause = f"work on {min(began)} has just begun, so nothing was deleted"
-        raise InputError(cause, workspace.store.url, "run the same command again")
 
 
 def _artifacts(

@@ -18,7 +18,6 @@ from danlu.upkeep.purge.finding import Found, find
 from danlu.upkeep.purge.pages import Censor
 from danlu.upkeep.servers import DATABASE, state_folders
 from danlu.workspace import Checksum, Workspace, purges
-from danlu.workspace.leases import Lease
 from danlu.workspace.node_cache import cache_folder, drop_if_purged
 from danlu.workspace.records import Amendment
 
@@ -38,12 +37,12 @@ def purge(
     workspace: Workspace, query: str, name: str | None = None, delete: bool = False
 ) -> dict[str, Any]:
     if activity := Activity(workspace) if delete else None:
-        _require_idle(workspace, activity.running)
+        _require_idle(workspace, activity)
     data, graph = (workspace.store / "data").sizes(), Graph(workspace)
     found = find(graph, query.encode(errors="replace").decode().strip(), name)
     edits, unfinished = edits_for(graph, found), _unfinished(workspace, data)
     if activity:
-        _require_idle(workspace, activity.begun_since())
+        activity.require_none_began()
         _record(workspace, found.record)
         _erase(workspace, edits, unfinished)
         _tell_node_caches(workspace)
@@ -62,8 +61,8 @@ def purge(
     }
 
 
-def _require_idle(workspace: Workspace, running: dict[str, Lease]) -> None:
-    for work, lease in running.items():
+def _require_idle(workspace: Workspace, activity: Activity) -> None:
+    for work, lease in activity.running.items():
         cause = f"{lease.holder} is working on {work}, and could store the text again"
         raise InputError(cause, workspace.store.url, "wait for it to end, or stop it")
 

@@ -8,6 +8,7 @@ from danlu import InputError
 from danlu.formats.corpus import documents, dropped
 from danlu.formats.tokenizer import read_tokenizer
 from danlu.formats.tokens import TokenArrays, token_shards
+from danlu.upkeep.purge import erasing
 from danlu.upkeep.purge.shards import without_documents
 from danlu.workspace import Store
 from danlu.workspace.leases import leased
@@ -131,6 +132,19 @@ def test_it_waits_for_running_stages(project):
     with lease, pytest.raises(InputError, match="could store the text again"):
         project.workspace.purge("story", delete=True)
     assert not project.workspace.store.exists("purges")
+
+
+def test_it_stops_if_a_stage_began_and_ended_while_it_searched(project, monkeypatch):
+    store, edits_for = project.workspace.store, erasing.edits_for
+
+    def beside_a_build(*given):
+        with leased(store / "leases/tokens/f"):
+            return edits_for(*given)
+
+    monkeypatch.setattr(erasing, "edits_for", beside_a_build)
+    with pytest.raises(InputError, match="tokens/f has just begun"):
+        project.workspace.purge("story", delete=True)
+    assert not store.exists("purges")
 
 
 def test_a_fetched_page_is_cut_out_and_not_fetched_again(tmp_path):

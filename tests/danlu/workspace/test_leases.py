@@ -14,7 +14,7 @@ from danlu.upkeep.activity import Activity
 from danlu.workspace import Store, leases
 from danlu.workspace.leases import Lease, LeaseHeldError, leased
 
-SKEWS = [-3600, -9, 9, 3600]
+SKEWS = [-3600, -8, 8, 3600]
 HOLDER = """
 import sys
 from danlu.workspace import Store
@@ -124,12 +124,14 @@ def test_a_holder_killed_on_this_machine_is_waited_for_only_until_its_term_ends(
     assert not overdue.model_copy(update={"process": ("another machine", holder.pid)}).is_over
 
 
-def test_work_that_begins_or_wakes_after_a_look_is_noticed(tmp_path, pauses):
+@pytest.mark.parametrize("work", ["model/new", "model/stalled"])
+def test_work_that_begins_or_wakes_after_a_look_is_noticed(tmp_path, pauses, work):
     workspace = Workspace(tmp_path)
-    for work in ("model/dead", "model/stalled"):
-        workspace.store.write(f"leases/{work}/1.json", lease_of_0_1(time.time()))
+    for each in ("model/dead", "model/stalled"):
+        workspace.store.write(f"leases/{each}/1.json", lease_of_0_1(time.time()))
     activity = Activity(workspace)
     assert not activity.running
-    for work in ("model/new", "model/stalled"):
-        workspace.store.write(f"leases/{work}/1.json", lease_of_0_1(time.time() - 60))
-    assert activity.begun_since().keys() == {"model/new", "model/stalled"}
+    activity.require_none_began()
+    workspace.store.write(f"leases/{work}/1.json", lease_of_0_1(time.time() - 60))
+    with pytest.raises(InputError, match=f"{work} has just begun"):
+        activity.require_none_began()

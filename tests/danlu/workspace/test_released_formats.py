@@ -11,6 +11,7 @@ from danlu.export import export
 from danlu.formats.tokenizer import read_tokenizer
 from danlu.formats.tokens import TokenArrays, token_shards
 from danlu.formats.verdict import read_verdict
+from danlu.upkeep.activity import Activity
 from danlu.workspace.records import FORMAT_VERSION
 from danlu_cli.main import main
 
@@ -48,6 +49,12 @@ def test_its_history_can_be_asked(workspace):
     [copy], [purged] = (workspace.why(query)["documents"] for query in ("01-100", "02-7"))
     assert (copy["reason"], copy["duplicate_of"]["id"]) == ("exact_duplicate", "01-0")
     assert purged["purged"]
+
+
+def test_its_leases_are_read_and_hold_nothing(workspace):
+    activity = Activity(workspace)
+    assert not activity.running
+    assert {work.partition("/")[0] for work in activity.idle_seconds()} >= {"model", "retrain"}
 
 
 def test_its_text_tokens_and_weights_can_be_read(workspace, tmp_path):
