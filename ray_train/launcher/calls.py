@@ -92,7 +92,7 @@ def map_tasks(function: str, payloads: list[Json], pool: Pool, outbox: Outbox) -
 
 
 def check_nodes(payload: Json, pool: Pool, outbox: Outbox) -> list[Json]:
-    """A pool that may grow is not made to, since training may be a day away."""
+    """A pool that may grow is not asked for all its workers, since training may be a day away."""
     if not pool.may_grow:
         pool.require(pool.compute.workers)
     payloads = dict.fromkeys(pool.suitable, payload | {"gpu": bool(pool.compute.accelerator)})

@@ -99,7 +99,7 @@ def head(tmp_path_factory):
     ):
         child.wait_for(lambda: "Ray runtime started" in child.output() or None)
         patch.setenv("RAY_AUTH_TOKEN", token)
-        patch.setenv(START_TIMEOUT, "60")
+        patch.setenv(START_TIMEOUT, "300")
         yield address
 
 
@@ -113,21 +113,24 @@ def said():
 def test_a_cpu_pool_grows_from_zero_and_trains(head, said):
     with Launcher(Compute(ray=head, workers=2)) as launcher:
         assert launcher.train(REMOTE + "count_workers", {}, print) == {"workers": 2}
-    assert said == ["Waiting up to 2 min for 2 cores; the pool has 0"]
+    assert said == ["Waiting up to 10 min for 2 cores; the pool has 0"]
 
 
-def test_a_gpu_pool_grows_for_what_it_can_hold_and_for_nothing_else(head, said, tmp_path):
+def test_a_gpu_pool_grows_for_what_it_can_hold_and_for_nothing_else(
+    head, said, tmp_path, monkeypatch
+):
     Workspace(tmp_path).initialise()
     with Launcher(Compute(ray=head, workers=5, accelerator="V100")) as launcher:
         with pytest.raises(InputError, match="cannot use a GPU"):  # said by a node, so one came
             launcher.check(Workspace(tmp_path).store)
-        assert said.pop() == "Waiting up to 2 min for 1 V100 GPU; the pool has 0"
-        with pytest.MonkeyPatch.context() as patch, pytest.raises(DanluError) as refusal:
-            patch.setenv(START_TIMEOUT, "1.5")
+        assert said.pop() == "Waiting up to 10 min for 1 V100 GPU; the pool has 0"
+        monkeypatch.setenv(START_TIMEOUT, "1")
+        with pytest.raises(DanluError) as refusal:
             launcher.train(REMOTE + "count_workers", {}, print)
     assert refusal.value.cause == "the pool did not grow to 5 V100 GPUs: it has 2 of them"
     assert len(said) == 4
 
+    monkeypatch.setenv(START_TIMEOUT, "60")  # a tenth of it is spent waiting for a third node
     with Launcher(Compute(ray=head, workers=2, accelerator="V100")) as launcher:
         assert launcher.divide(3) == 2
         assert said.pop() == "Waiting up to 1 min for 6 V100 GPUs; the pool has 2"

@@ -11,6 +11,7 @@ import yaml
 from danlu import Workspace
 from danlu.workspace import Store
 from danlu.workspace.s3 import PatientS3
+from ray_train.launcher.environment import START_TIMEOUT
 from tasks.corpus.stage import CorpusStage
 from tasks.engines import Engines
 from tests.command import RECIPE, write_project
@@ -98,6 +99,11 @@ def test_doctor_passes_the_deployment_and_names_what_is_wrong_with_it(cluster):
     assert details["Dask"].startswith("2 hosts")
     assert details["Ray"].startswith("3 hosts")
     assert Store("s3://danlu/doctor").walk() == []
+
+    words = "doctor", recipe, "--set", "compute.accelerator=V100", "--set", "compute.dask=local"
+    checks = cluster.danlu(*words, **{START_TIMEOUT: "1"}).finish().json["checks"]
+    failed = [each["detail"] for each in checks if each["status"] == "failed"]
+    assert failed == ["the pool has no V100 GPU"]  # and not that it did not grow
 
     wrong = {"RAY_AUTH_TOKEN": "wrong", "PREFECT_API_AUTH_STRING": "danlu:wrong"}
     ran = cluster.danlu("doctor", recipe, "--set", "workspace=private", **wrong).finish()
