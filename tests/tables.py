@@ -25,9 +25,12 @@ def as_csv(rows, delimiter=","):
     return out.getvalue()
 
 
-def as_parquet(rows, features=None):
+def as_parquet(rows, features=None, **options):
     out = io.BytesIO()
-    pq.write_table(_table(rows, features), out, row_group_size=2)
+    if isinstance(rows, pa.Table):
+        pq.write_table(rows, out, **options)
+    else:
+        pq.write_table(_table(rows, features), out, row_group_size=2)
     return out.getvalue()
 
 

@@ -10,7 +10,7 @@ from danlu.datasets.files import suffix_of
 from danlu.datasets.labels import as_number
 from danlu.datasets.records import Records
 from danlu.errors import InputError
-from danlu.text.words import UNSPACED_CLASS
+from danlu.text.words import UNSPACED_CLASS, fold
 
 TAG = re.compile(r"O|[BIESLUM][-_]\S+")
 SENTENCE = "sentence at line"  # the unit of such records
@@ -108,6 +108,7 @@ def spaced(words: Sequence[str]) -> list[str]:
     """Each word with the space that would be written before it: none beside Chinese."""
     written = list(words[:1])
     for before, word in pairwise(words):
-        joined = _UNSPACED.match(before[-1:]) or _UNSPACED.match(word)
+        left, right = (fold(each) if each[1:].isalpha() else each for each in (before, word))
+        joined = _UNSPACED.match(left[-1:]) or _UNSPACED.match(right)
         written.append(word if joined else f" {word}")
     return written

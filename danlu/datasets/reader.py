@@ -141,7 +141,11 @@ class Reader(ABC, Generic[TaskKeys]):
         return part.records.find(_flat([self.account.columns[key]])) or ""
 
     def texts(self, part: Part, key: str) -> list[str]:
-        return part.records.texts(self.column(part, key))
+        records, column = part.records, self.column(part, key)
+        if inner := next((cell for cell in records.columns[column] if type(cell) is dict), None):
+            fix = f"set the task's `{key}` to one of: {some_of([f'{column}.{k}' for k in inner])}"
+            raise InputError(f"`{column}` holds objects, not text", records.location, fix)
+        return records.texts(column)
 
     def choose_texts(self, records: Records, taken: Collection[str], paired: bool) -> list[Guess]:
         """A text, and a second if the names say so or, where `paired`, two hold sentences."""
@@ -168,7 +172,7 @@ class Reader(ABC, Generic[TaskKeys]):
         return self._roles[name] == "unclear" and suffix_of(name) not in TABLES
 
     def _add(self, name: str, role: Role) -> None:
-        part = Part(name, role, self.parse(name))
+        part = Part(name, role, self.parse(name).with_nested(self.usual_names()))
         if role != "unclear":
             self.unanswered[name] = part.records
         if self.parts:

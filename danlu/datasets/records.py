@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from io import BytesIO
-from typing import Any
+from typing import Any, Self
 
 from danlu.datasets.files import MAX_BYTES, read_bytes, suffix_of
 from danlu.errors import InputError
@@ -41,6 +41,18 @@ class Records:
 
     def texts(self, column: str) -> list[str]:
         return [as_text(value) for value in self.columns[column]]
+
+    def with_nested(self, paths: Iterable[str]) -> Self:
+        """With a column for each of these paths that leads into objects, as `data.text` does."""
+        columns = dict(self.columns)
+        for path in paths:
+            name, *keys = path.split(".")
+            cells = self.columns.get(name, [])
+            for key in keys:
+                cells = [cell.get(key) if isinstance(cell, dict) else None for cell in cells]
+            if any(cell is not None for cell in cells):
+                columns.setdefault(path, cells)
+        return replace(self, columns=columns)
 
 
 def as_text(value: Any) -> str:

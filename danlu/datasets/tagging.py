@@ -131,12 +131,12 @@ class _Tagging(Reader[TagTask]):
 def _parse(text: Any, given: Any, names: list[str] | None) -> tuple[list[str], list[Entity]]:
     if not isinstance(text, str | list):
         raise ValueError("this example has no words")
+    if not isinstance(given, list | dict):
+        raise ValueError("the tags must be a list")
     if isinstance(text, str) and (
         not given or isinstance(given, dict) or isinstance(given[0], dict | list)
     ):
         return _from_spans(repair(text)[0], _spans(given))
-    if not isinstance(given, list):
-        raise ValueError("the tags must be a list")
     if isinstance(text, str):
         text = list(text) if len(text) == len(given) else _items(text)
     if len(text) != len(given):

@@ -31,14 +31,22 @@ def parquet_items(
     import pyarrow as pa
     import pyarrow.parquet as pq
 
+    def admitted(batch: Any) -> Any:
+        admit(sum(map(_spelt_out, batch.columns)))
+        return batch
+
     with refusing_damage(place, pa.ArrowException):
         parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
         groups = map(parquet.metadata.row_group, range(parquet.metadata.num_row_groups))
-        admit = _allowance(file, place, max_expansion)
-        admit(sum(group.total_byte_size for group in groups))
+        chunks = [group.column(n) for group in groups for n in range(group.num_columns)]
+        sizes = [chunk.total_uncompressed_size + chunk.num_values for chunk in chunks]
+        _allowance(file, place, max_expansion)(sum(sizes))
+        # One value may be as large as its chunk, and be repeated in every row.
+        rows = min(_BATCH_ROWS, 1 + max_expansion * file.seek(0, SEEK_END) // max([1, *sizes]))
         columns = list(filter(wanted, parquet.schema_arrow.names)) if wanted else None
-        batches = parquet.iter_batches(_BATCH_ROWS, columns=columns, use_threads=False)
-        yield from _items(batches, parquet.schema_arrow)
+        batches = parquet.iter_batches(rows, columns=columns, use_threads=False)
+        admit = _allowance(file, place, max_expansion)
+        yield from _items(map(admitted, batches), parquet.schema_arrow)
 
 
 def arrow_items(
@@ -50,16 +58,17 @@ def arrow_items(
     def batches() -> Iterator[Any]:
         for whole in reader:
             batch = whole.select([n for n in whole.schema.names if not wanted or wanted(n)])
-            batch.validate(full=True)
+            batch.validate()
             admit(len(batch) + sum(map(_spelt_out, batch.columns)))
+            batch.validate(full=True)
             yield from (batch.slice(at, _BATCH_ROWS) for at in range(0, len(batch), _BATCH_ROWS))
         if messages.last_read != bytes(4):  # pyarrow takes a cut between batches for the end
             raise EOFError("it ends before the mark that closes an Arrow stream")
 
-    admit = _allowance(file, place, max_expansion)
+    admit, unpack = (_allowance(file, place, max_expansion) for _ in range(2))
     if file.read(len(_ARROW_FILE)) != _ARROW_FILE:
         file.seek(0)
-    messages = _Messages(file, admit)
+    messages = _Messages(file, unpack)
     with refusing_damage(place, pa.ArrowException):
         options = pa.ipc.IpcReadOptions(use_threads=False)
         reader = pa.ipc.open_stream(pa.PythonFile(messages, mode="r"), options=options)
@@ -89,17 +98,26 @@ def _allowance(file: IO[bytes], place: str, max_expansion: int) -> Callable[[int
 
 
 def _spelt_out(array: Any) -> int:
-    """The bytes that nulls and repeated strings will take, having taken none in the file."""
+    """The bytes that its values will take. Nulls and repeated values take next to none in it."""
+    import numpy as np
     import pyarrow as pa
     import pyarrow.compute as pc
 
     if isinstance(array, pa.DictionaryArray):
         with suppress(pa.ArrowNotImplementedError):
             return pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
-        return len(array) * array.dictionary.nbytes // max(len(array.dictionary), 1)
+        return len(array) * _spelt_out(array.dictionary)
+    if isinstance(array, pa.StringViewArray | pa.BinaryViewArray):  # each starts with its length
+        return int(np.frombuffer(array.buffers()[1], "<u4", 4 * len(array))[::4].sum())
+    if isinstance(array, pa.RunEndEncodedArray | pa.ListViewArray | pa.LargeListViewArray):
+        return len(array) * _spelt_out(array.values)  # at most
+    if isinstance(array, pa.UnionArray):
+        return len(array) * sum(_spelt_out(array.field(n)) for n in range(array.type.num_fields))
     if isinstance(array, pa.StructArray):
         return len(array) + sum(map(_spelt_out, array.flatten()))
-    return len(array) + (_spelt_out(array.values) if hasattr(array, "values") else 0)
+    if isinstance(array, pa.ExtensionArray):
+        return _spelt_out(array.storage)
+    return len(array) + (_spelt_out(array.values) if hasattr(array, "values") else array.nbytes)
 
 
 class _Messages(BufferedIOBase):
@@ -127,19 +145,20 @@ def _items(batches: Iterable[Any], schema: Any) -> Iterator[Item]:
     labelled, numbers = _labelled_features(schema), count(1)
     for batch in batches:
         for row in _rows_of(batch):
-            if row is None:
-                yield Item("row", next(numbers), None, "it holds bytes that are not UTF-8")
+            if isinstance(row, str):
+                yield Item("row", next(numbers), None, row)
             else:
                 yield Item("row", next(numbers), _with_names(row, labelled) if labelled else row)
 
 
-def _rows_of(batch: Any) -> list[dict[str, Any] | None]:
-    """None stands for a row that cannot be decoded."""
+def _rows_of(batch: Any) -> list[dict[str, Any] | str]:
+    """In place of a row that cannot be decoded, the reason."""
     try:
         return batch.to_pylist()
-    except UnicodeDecodeError:
+    except (UnicodeDecodeError, OverflowError) as error:
         if len(batch) == 1:
-            return [None]
+            is_date = isinstance(error, OverflowError)
+            return ["a date is out of range" if is_date else "it holds bytes that are not UTF-8"]
         return [row for place in range(len(batch)) for row in _rows_of(batch.slice(place, 1))]
 
 

@@ -4,6 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import chain
 
 from danlu.errors import InputError
@@ -67,6 +68,7 @@ def encoding_of(head: bytes, place: str, declared: str | None = None) -> str:
     return "utf-8" if found in (None, "ascii") else str(found)
 
 
+@lru_cache(maxsize=2)  # a file's head is asked about several times
 def _detect(head: bytes) -> tuple[str | None, float]:
     import chardet
 

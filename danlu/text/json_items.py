@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import ijson
@@ -21,18 +21,21 @@ from danlu.text.tables import Item
 LINES_SUFFIXES = (".jsonl", ".ndjson", ".jsonlines", ".jl")
 ASIDE = "member"  # the unit of what lies beside the records, such as a wrapper's description
 
-_TOO_DEEP = "nested past the limit of about 1,000 levels"
+_MAX_DEPTH = 250  # so that whatever walks a record stays within Python's limit on recursion
+_TOO_DEEP = f"nested past the limit of {_MAX_DEPTH} levels"
+_PLAIN = frozenset({str, int, bool, type(None)})
 _HEAD = 1 << 20  # characters of a value, enough to tell its shape by
-_NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
-_START = re.compile(r'\s*(\[\s*(\{\s*"|\]\s*$|"(?:[^"\\\n]|\\.)*+"\s*[,\]])|\{\s*"[^"\n]*"\s*:)')
+_STARTS, _ENDS = {"start_map": dict, "start_array": list}, {"end_map", "end_array"}
+_OPENING = re.compile(r'\s*(\[\s*(\{\s*"|\]\s*$|"(?:[^"\\\n]|\\.)*+"\s*[,\]])|\{\s*"[^"\n]*"\s*:)')
 # What Python and people write, although JSON has no such thing.
 _NOT_A_NUMBER = re.compile(r'"(?<!\\"):\s*(?:NaN|-?Infinity)(?=\s*(?:[,}]|\Z))')
 _LAST_COMMA = re.compile(r",(?= *\n\s*[\]}])")
+_SURROGATE = re.compile(r"\\u[dD]")
 _HALF_PAIR = re.compile(r"\\(?:\\|ud[89ab]..\\ud[c-f]..|(ud[89a-f]..))", re.IGNORECASE)
 
 
 def is_json(sample: str, suffix: str) -> bool:
-    return suffix in (".json", *LINES_SUFFIXES) or bool(_START.match(sample))
+    return suffix in (".json", *LINES_SUFFIXES) or bool(_OPENING.match(sample))
 
 
 def is_json_lines(sample: str, suffix: str) -> bool:
@@ -63,20 +66,35 @@ def objects_in(lines: list[str]) -> list[dict[str, Any]]:
 
 
 def _parse_line(line: str) -> Any:
-    with suppress(orjson.JSONDecodeError):
+    try:
         value = orjson.loads(line)
-        # orjson rounds whole numbers past 64 bits, which ids can be.
-        fields = value.values() if type(value) is dict else ()
-        if not any(type(field) is float and field > 1e19 for field in fields):
-            return value
+    except orjson.JSONDecodeError:
+        value = _parse_loosely(line)
+    fields = value.values() if type(value) is dict else (value,)
+    if _PLAIN.issuperset(map(type, fields)):
+        return value
+    if any(type(field) is float and field > 1e19 for field in fields):
+        value = _parse_loosely(line)  # orjson rounds whole numbers past 64 bits, which ids can be
+    if line.count("[") + line.count("{") > _MAX_DEPTH and _is_too_deep(value):
+        raise ValueError(f"it is {_TOO_DEEP}")
+    return value
+
+
+def _parse_loosely(line: str) -> Any:
+    """Python's parser takes what its own writer gives: NaN, and half of a surrogate pair."""
     if UNDECODABLE in line:
         raise ValueError("it holds bytes that are not in the file's encoding")
-    try:  # Python's parser takes what its own writer gives: NaN, and half of a surrogate pair.
+    try:
         return json.loads(line.rstrip(","), strict=False)
     except RecursionError:
         raise ValueError(f"it is {_TOO_DEEP}") from None
     except json.JSONDecodeError as error:
         raise ValueError(f"not JSON, at column {error.colno}: {error.msg}") from None
+
+
+def _is_too_deep(value: Any, room: int = _MAX_DEPTH) -> bool:
+    inside = value.values() if type(value) is dict else value if type(value) is list else ()
+    return not room or any(_is_too_deep(v, room - 1) for v in inside if type(v) in (dict, list))
 
 
 def document_items(
@@ -120,11 +138,15 @@ def document_items(
             elif isinstance(node.head, list) or holds_records(node.head):
                 yield from inside(node)
             else:
-                yield "item", parser.whole(node)
+                yield "top", parser.whole(node)
 
     numbers = {"item": 0, ASIDE: 0}
     try:
-        for unit, value in records():
+        first = [*islice(found := records(), 2)]
+        if [unit for unit, _ in first] == ["top"] and (rows := _rows_in(first[0][1])):
+            first = [("item", row) for row in rows]
+        for unit, value in chain(first, found):
+            unit = ASIDE if unit == ASIDE else "item"
             numbers[unit] += 1
             yield Item(unit, numbers[unit], value)
     except RecursionError:
@@ -141,6 +163,20 @@ def _is_by_column(value: Any) -> bool:
     return is_flat and bool(rows) and all(column.keys() <= rows.keys() for column in columns)
 
 
+def _rows_in(value: Any) -> list[dict[str, Any]]:
+    """Of a table that is a list for each column, or that pandas wrote with `orient="split"`."""
+    match value:
+        case {"columns": list(names), "data": list(rows)}:
+            if all(isinstance(row, list) and len(row) == len(names) for row in rows):
+                return [dict(zip(map(str, names), row, strict=True)) for row in rows]
+        case {"tokens": _} | {"words": _}:
+            pass  # one tagged sentence
+        case dict() if len(value) > 1 and all(isinstance(each, list) for each in value.values()):
+            with suppress(ValueError):  # their lengths differ
+                return [dict(zip(value, r, strict=True)) for r in zip(*value.values(), strict=True)]
+    return []
+
+
 def _has_lists(value: Any) -> bool:
     """Whether there is a list of objects in it."""
     if isinstance(value, dict):
@@ -148,7 +184,7 @@ def _has_lists(value: Any) -> bool:
     return isinstance(value, list) and any(isinstance(item, dict) for item in value[:20])
 
 
-@dataclass
+@dataclass(slots=True)
 class _Node:
     head: Any  # the value, or as much of it as shows its shape
     ended: bool = True  # otherwise all of it is still to be read from the parser
@@ -164,28 +200,42 @@ class _Parser:
 
     def node(self, limit: int = _HEAD) -> _Node | None:
         """The next value. None at the end of a list, an object or the file."""
-        builder, taken, size, depth = ijson.ObjectBuilder(), [], 0, 0
+        # ijson's ObjectBuilder takes twice as long, and cannot stop at a size.
+        found: list[Any] = []
+        inner: Any = found
+        outer, taken, size, key = [], [], 0, None
         ahead, limit = self._ahead, min(limit, self._max_bytes)
         while size <= limit and (ahead or next(self._batches, False)):
             kind, value = event = ahead.popleft()
             taken.append(event)
-            size += 3
-            if kind in _NESTING:
-                if (depth := depth + _NESTING[kind]) < 0:
+            size += len(value) + 3 if type(value) is str else 3
+            if kind == "map_key" and outer:
+                key = value
+                continue
+            if kind in _ENDS:
+                if not outer:
                     return None
-                if depth > 1000:
-                    raise RecursionError
-            elif type(value) is str:
-                size += len(value)
-            elif type(value) is Decimal:
-                value = float(value)
-            if not depth:
+                inner = outer.pop()
+            else:
+                if value is None and kind in _STARTS:
+                    value = _STARTS[kind]()
+                elif type(value) is Decimal:
+                    value = float(value)
+                if type(inner) is dict:
+                    inner[key] = value
+                else:
+                    inner.append(value)
+                if kind in _STARTS:
+                    outer.append(inner)
+                    inner = value
+                    if len(outer) > _MAX_DEPTH:
+                        raise RecursionError
+            if not outer:
                 if size > self._max_bytes:
                     raise self._too_large()
-                return _Node(builder.value if kind in _NESTING else value)
-            builder.event(kind, value)
+                return _Node(found[0])
         ahead.extendleft(reversed(taken))
-        return _Node(builder.value, ended=False) if taken else None
+        return _Node(found[0], ended=False) if taken else None
 
     def whole(self, node: _Node) -> Any:
         again = node if node.ended else self.node(self._max_bytes)
@@ -239,7 +289,7 @@ def _standard(blocks: Iterable[str]) -> Iterator[bytes]:
         text = _LAST_COMMA.sub("", text)
         if "NaN" in text or "Infinity" in text:
             text = _NOT_A_NUMBER.sub('":null', text)
-        if "\\ud" in text or "\\uD" in text:
+        if _SURROGATE.search(text):
             text = _HALF_PAIR.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text)
         if text:
             yield repair(text)[0].encode()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain
 from typing import Any, Self
 
@@ -63,7 +63,8 @@ class Schema:
             cause = f"no field holds text; the fields are {_listed(names)}"
             fix = "name it with `text_field`, or leave this file out of the source's path"
             # Short writing, such as titles, is lost with the file. Numbers are not.
-            writing = any(" " in str(value).strip() for f in sample for value in f.values())
+            cells = (str(value).strip() for fields in sample for value in fields.values())
+            writing = any(" " in cell or not cell.isascii() for cell in cells)
             raise (NotDataError if writing else NoWritingError)(cause, entry.place, fix)
         for role, name in found.items():
             given = getattr(source, f"{role}_field")
@@ -73,6 +74,10 @@ class Schema:
             guess = replace(guess, possible=(*guess.possible, source.text_field))
         text, spans = found["text"] or source.text_field or "text", _span_fields(names, entry)
         return cls(source, text, found["id"], found["url"], found["date"], not sample, spans, guess)
+
+    @cached_property
+    def _is_html(self) -> bool:
+        return is_html(self.text)
 
     def record(self, item: Item) -> Record:
         position, fields, limit = item.position, item.fields, self.source.max_record_bytes
@@ -88,7 +93,7 @@ class Schema:
             text = text_of(self.elsewhere(fields, "text"))
         record = Record(
             position,
-            without_tags(text) if text and is_html(self.text) else text or "",
+            without_tags(text) if text and self._is_html else text or "",
             self._label(fields, "id", self.id),
             self._label(fields, "url", self.url),
             self._label(fields, "date", self.date),

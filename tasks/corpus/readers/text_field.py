@@ -16,7 +16,7 @@ TEXT_NAMES = (
     "passage context story sentence review 正文 内容 內容 文本 全文 content.rendered messages "
     "conversations"
 )
-_PROSE_BYTES = 25  # the least that a field of text holds on average
+_PROSE_BYTES = 25  # the least that a field of text holds on average, where it is not empty
 _RIVAL_BYTES = 100  # and one that puts a usual name in doubt, by holding four times as much
 
 
@@ -75,14 +75,21 @@ def without_tags(markup: str) -> str:
 def guess_text_field(sample: Sequence[Fields], named: bool) -> Guess | None:
     """A usual name, unless the writing is plainly elsewhere. None if no field holds any."""
     rows, sizes, prose, markup = Counter[str](), Counter[str](), Counter[str](), set()
+    used, wide = Counter[str](), Counter[str]()
     for name, value in (leaf for fields in sample for leaf in leaves(fields)):
         rows[name] += 1
         text = "" if _is_binary(value) else (text_of(value) or "").strip()
         sizes[name] += (size := len(text.encode("utf-8", "replace")))
         prose[name] += size if " " in text or not text.isascii() else 0
+        used[name] += bool(text)
+        wide[name] += size - len(text)  # a Chinese character says as much as five letters
         if text.startswith(("<", '{"', "[{")):
             markup.add(name)
-    ranked = [name for name, size in prose.most_common() if size >= _PROSE_BYTES * rows[name]]
+    ranked = [
+        name
+        for name, size in prose.most_common()
+        if size and size + wide[name] >= _PROSE_BYTES * max(used[name], rows[name] / 10)
+    ]
     leading = [name for name in ranked if 3 * prose[name] > prose[ranked[0]]]
     filled = [name for name in rows if sizes[name]]
     if usual := _usual(filled) or (None if ranked else _usual(list(rows))):

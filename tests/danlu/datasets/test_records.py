@@ -11,6 +11,7 @@ from tests.tables import as_arrow, as_csv, as_json, as_jsonl, as_ods, as_parquet
 
 ROWS = [{"text": "灯塔, “亮”了", "label": 1}, {"text": "The ship is in.", "label": 0}]
 CELLS = [list(ROWS[0]), *(list(row.values()) for row in ROWS)]
+LONG = "a" * 10**5
 as_feather = partial(as_arrow, new=pa.ipc.new_file, compression="lz4")
 
 
@@ -30,6 +31,7 @@ def read(tmp_path):
         ("a.json", as_json),
         ("a.jsonl", as_jsonl),
         ("a.parquet", as_parquet),
+        ("lists.json", lambda rows: as_json(pa.Table.from_pylist(rows).to_pydict())),
         ("stream", as_arrow),
         ("feather", as_feather),
         ("a.xlsx", lambda _: as_xlsx({"One": [["A title"], [], *CELLS]})),
@@ -83,7 +85,17 @@ def in_one_list(values):
 
 
 def repeated_string():
-    return pa.DictionaryArray.from_arrays(pa.repeat(pa.scalar(0, "int8"), 999), ["a" * 10**5])
+    return pa.DictionaryArray.from_arrays(pa.repeat(pa.scalar(0, "int8"), 999), [LONG])
+
+
+def repeated_view():
+    _, view, text = pa.array([LONG], pa.string_view()).buffers()
+    views = pa.py_buffer(view.to_pybytes()[:16] * 999)
+    return pa.Array.from_buffers(pa.string_view(), 999, [None, views, text])
+
+
+def column(values):
+    return pa.table({"text": values})
 
 
 @pytest.mark.parametrize(
@@ -94,8 +106,12 @@ def repeated_string():
         ("zip.ods", lambda: as_ods([["a" * 70 * 10**6]])),
         ("repeated.ods", lambda: as_ods([["a" * 10**4]], repeats=10**6)),
         ("zstd.arrow", lambda: as_arrow([{"text": "a" * 70 * 10**6}], compression="zstd")),
-        ("repeated.arrow", lambda: as_arrow(pa.table({"text": repeated_string()}))),
-        ("listed.arrow", lambda: as_arrow(pa.table({"text": in_one_list(repeated_string())}))),
+        ("repeated.arrow", lambda: as_arrow(column(repeated_string()))),
+        ("listed.arrow", lambda: as_arrow(column(in_one_list(repeated_string())))),
+        ("runs.arrow", lambda: as_arrow(column(pa.RunEndEncodedArray.from_arrays([999], [LONG])))),
+        ("views.arrow", lambda: as_arrow(column(repeated_view()))),
+        ("repeated.parquet", lambda: as_parquet(column(repeated_string()), store_schema=False)),
+        ("nulls.parquet", lambda: as_parquet(column(in_one_list(pa.nulls(7 * 10**7))))),
     ],
 )
 def test_a_small_file_cannot_fill_the_memory(read, name, bomb):

@@ -289,3 +289,27 @@ def test_cmrc_with_an_empty_question_and_withheld_answers(tmp_path):
 def test_titles_are_looked_for_where_they_are_the_text(tmp_path):
     written(tmp_path, {"x.csv": table(range(2), header="title,label")})
     assert [*evaluation_texts(str(tmp_path))] == ["row 0", "row 1"]
+
+
+def test_a_row_without_text_is_skipped_and_counted(tmp_path):
+    dataset = classification(tmp_path, {"x.csv": table(range(4)) + ",a\n"})
+    assert sizes(dataset) == {"test": 4}
+    assert dataset.account.skipped == {"having no text": ["x.csv:6"]}
+
+
+def test_a_nested_field_goes_by_its_path_and_an_object_is_no_text(tmp_path):
+    files = {"x.jsonl": lines(*({"data": {"text": f"row {y}", "y": y}} for y in "ab"))}
+    dataset = classification(tmp_path, files, text_field="data.text", label_field="data.y")
+    assert [each[1:] for each in dataset.splits["test"]] == [
+        ("row a", None, "a"),
+        ("row b", None, "b"),
+    ]
+    with pytest.raises(InputError, match=r"data\.text, data\.y"):
+        classification(tmp_path, files, text_field="data", label_field="data.y")
+
+
+def test_a_word_in_full_width_letters_keeps_its_spaces(tmp_path):
+    dataset = tagging(
+        tmp_path, {"x.conll": "Ａｄａ B-PER\nleft O\n\nＡ B-ORG\nＢ I-ORG\n厂 I-ORG\n"}
+    )
+    assert [each.text for each in dataset.splits["test"]] == ["Ａｄａ left", "ＡＢ厂"]

@@ -283,6 +283,7 @@ def test_tagging_in_its_usual_layouts(tmp_path, content, keys):
         ("Ada O\n", "no entities"),
         (lines({"tokens": WORDS, "tags": ["O"]}), "4 words and 1 tags"),
         (lines({"tokens": ["Ada"], "tags": [1]}), "list the names"),
+        (lines({"text": "Ada left", "label": 1}), "must be a list"),
         (
             lines({"text": "Ada", "spans": [{"start": 0, "end": 9, "label": "PER"}]}),
             "within the text",

@@ -58,7 +58,8 @@ class JsonReader(FieldReader):
         limit = self.source.max_record_bytes
         for item in document_items(blocks, self.entry.place, limit, self._has_text):
             if item.unit != ASIDE or self._has_text(item.fields):
-                yield from (Item("item", next(numbers), each) for each in self._within(item.fields))
+                for each in self._within(item.fields):
+                    yield Item("item", next(numbers), each)
             elif writing_bytes(str(item.fields)) > _MOST_IN_A_LABEL:
                 yield item._replace(problem=f"`{next(iter(item.fields))}` lies beside the records")
 

@@ -4,6 +4,7 @@ import gzip
 import json
 from datetime import datetime
 
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -66,6 +67,7 @@ def test_a_bad_line_spoils_no_other(files, junk):
         (b'"a bare string"', "not an object"),
         (b'{"text": "\xff\xfe"}', "encoding"),
         (b"[" * 10**5, "nested past the limit"),
+        (b'{"text": "a", "b": %s}' % (b"[" * 1000 + b"]" * 1000), "limit of 250 levels"),
         (b'{"text": "%s"}' % (b"a" * 10**6), "limit of 500,000 bytes"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -144,6 +146,20 @@ def test_the_text_is_found_where_the_writing_is(files, suffix, row, field):
 
 
 @pytest.mark.parametrize("suffix", WRITERS)
+@pytest.mark.parametrize(
+    "texts", [["The desk was closed when we came."] + [""] * 7, ["送货很快满意", "包装有点破损"]]
+)
+def test_seldom_given_or_short_chinese_comments_are_text(files, suffix, texts):
+    rows = [{"respondent": n, "remarks": text} for n, text in enumerate(texts * 3)]
+    assert files.texts(f"survey.{suffix}", WRITERS[suffix](rows)) == texts * 3
+
+
+def test_a_date_out_of_range_spoils_only_its_row(files):
+    table = pa.table({"text": ["a", "b"], "date": pa.array([2**55, 0], pa.timestamp("ms"))})
+    assert files.texts("dates.arrow", as_arrow(table)) == ["bad_record", "b"]
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
 def test_a_usual_name_with_little_of_the_writing_is_not_trusted(files, suffix):
     name, content = f"scans.{suffix}", WRITERS[suffix]([{"document": "a 1.pdf", "ocr": STORY}] * 3)
     with pytest.raises(InputError, match="`text_field: ocr` or `text_field: document`"):
@@ -204,8 +220,10 @@ def test_a_column_without_a_header_goes_by_its_number(files):
         lambda texts: {"a": [{"said": t} for t in texts[:-1]], "b": [{"said": texts[-1]}]},
         lambda texts: {f"n{n}": {"said": text} for n, text in enumerate(texts)},
         lambda texts: {"text": dict(enumerate(texts)), "n": dict.fromkeys(range(len(texts)), 1)},
+        lambda texts: {"text": texts, "n": [1] * len(texts)},
+        lambda texts: {"columns": ["n", "text"], "data": [[1, text] for text in texts]},
     ],
-    ids=["strings", "wrapped", "keyed", "squad", "hits", "grouped", "keyed oddly", "pandas"],
+    ids="strings wrapped keyed squad hits grouped odd_keys pandas lists split".split(),  # noqa: SIM905
 )
 def test_shapes_of_json(files, wrap, count):
     texts = [f"{n} " + "word " * 80 for n in range(count)]
