@@ -109,9 +109,6 @@ class _Classification(Reader[ClassifyTask]):
             if not isinstance(each.target, list) and cells.plain_label(each.target) in unlabelled:
                 self.skip(part, row, "having no gold label")
                 del part.examples[row]
-            elif not (each.text or each.pair):
-                self.skip(part, row, "having no text")
-                del part.examples[row]
             else:
                 part.examples[row] = each._replace(target=_target(part, row, problem))
         if problem == "regression":

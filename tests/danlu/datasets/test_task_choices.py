@@ -291,12 +291,6 @@ def test_titles_are_looked_for_where_they_are_the_text(tmp_path):
     assert [*evaluation_texts(str(tmp_path))] == ["row 0", "row 1"]
 
 
-def test_a_row_without_text_is_skipped_and_counted(tmp_path):
-    dataset = classification(tmp_path, {"x.csv": table(range(4)) + ",a\n"})
-    assert sizes(dataset) == {"test": 4}
-    assert dataset.account.skipped == {"having no text": ["x.csv:6"]}
-
-
 def test_a_nested_field_goes_by_its_path_and_an_object_is_no_text(tmp_path):
     files = {"x.jsonl": lines(*({"data": {"text": f"row {y}", "y": y}} for y in "ab"))}
     dataset = classification(tmp_path, files, text_field="data.text", label_field="data.y")
