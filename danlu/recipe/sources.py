@@ -124,7 +124,7 @@ class _Identity(Section):
     name: Name
     """What the corpus, its ledger and the reports call this source."""
     path: Location
-    """A file, a folder or a glob, local or on S3."""
+    """A file, a folder or a glob, local or at a URL such as `s3://`, `https://` or `hf://`."""
 
 
 # pydantic lists the fields of the last base first.

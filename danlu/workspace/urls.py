@@ -1,5 +1,6 @@
 """Any URL that fsspec reads. A secret is written `${NAME}`, and filled in only to open it."""
 
+import io
 import os
 import re
 import shutil
@@ -11,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 from urllib.parse import quote, unquote
 
 from danlu.errors import DanluError, InputError, PassingError, is_passing, suggest
@@ -22,6 +23,7 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _LOGIN = re.compile(r"(\w+)://([^/?]*)@")
 _SECRET_NAME = re.compile(r"token|key|sig|secret|pass|pwd|auth|cred|session|ticket|jwt|code", re.I)
 _OPAQUE_VALUE = re.compile(r"(?=.*\d)[\w%+=~-]{16,}")
+_BUSY, _LOST = (408, 429, 500, 502, 503, 504), {"TransportError", "ServerDisconnectedError"}
 _FRESH_SECONDS = 10  # for which a file system's listings, or an archive's index, are believed
 
 
@@ -156,12 +158,40 @@ def open_url(url: str, seekable: bool) -> IO[bytes]:
         fs, path = resolve(url)
         stream: IO[bytes] = fs.open(path, "rb")
         if not (seekable and Url.of(url).is_http):
-            return stream
+            return cast(IO[bytes], _Download(stream, url))
         with stream:
             copy = tempfile.TemporaryFile()  # noqa: SIM115
             shutil.copyfileobj(stream, copy)
         copy.seek(0)
         return copy
+
+
+class _Download(io.BufferedIOBase):
+    """A file whose failures are explained whenever they come, which is seldom as it is opened."""
+
+    def __init__(self, stream: IO[bytes], url: str) -> None:
+        self._stream, self._url = stream, url
+
+    def read(self, size: int | None = -1) -> bytes:
+        with explaining(self._url):
+            return self._stream.read(-1 if size is None else size)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        with explaining(self._url):
+            return self._stream.seek(offset, whence)
+
+    def tell(self) -> int:
+        return self._stream.tell()
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return self._stream.seekable()
+
+    def close(self) -> None:
+        self._stream.close()
+        super().close()
 
 
 def _filled_in(url: str) -> str:
@@ -173,6 +203,14 @@ def _filled_in(url: str) -> str:
         return quote(os.environ[match[1]], safe="") if in_login else os.environ[match[1]]
 
     return _VARIABLE.sub(value, url)
+
+
+def _may_pass(error: BaseException) -> bool:
+    """A busy server or a lost connection, as aiohttp or the Hub's httpx tells of it."""
+    response = getattr(error, "response", None)
+    status = getattr(error, "status", None) or getattr(response, "status_code", None)
+    families = {family.__name__ for family in type(error).__mro__}
+    return status in _BUSY or bool(families & _LOST) or is_passing(error)
 
 
 @contextmanager
@@ -190,6 +228,6 @@ def explaining(location: str, place: str = "") -> Iterator[None]:
         for name in _VARIABLE.findall(location):
             told = told.replace(os.environ.get(name) or "\0", f"${{{name}}}")
         told = re.sub(r"(?<=://)[^/\s]*@|\?[^\s'\"]+", "", told).partition("\n")[0]
-        kind = PassingError if is_url(location) and is_passing(error) else InputError
+        kind = PassingError if is_url(location) and _may_pass(root or error) else InputError
         fix = "check the address, the network and the permissions"
         raise kind(f"cannot read {location}: {told}", place, fix * is_url(location)) from None

@@ -21,6 +21,7 @@ import pytest
 
 from danlu import DanluError, InputError, Workspace
 from danlu.datasets.files import read_text
+from danlu.errors import PassingError
 from danlu.recipe.sources import Source
 from danlu.workspace.sources import ChecksumMemo, find_files, require_unchanged
 from tasks.corpus.readers import read_records
@@ -66,6 +67,10 @@ class Hub(Site):
         if "/resolve/main/" in path:
             self.server.fetched.append(path)
             content = (self.server.folder / path.partition("/resolve/main/")[2]).read_bytes()
+            if "locked" in path:
+                return self.answer(403, b"{}")
+            if "Range" not in self.headers:
+                return self.answer(200, content)
             start, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
             return self.answer(206, content[start : last + 1])
         if not path.startswith("/api/datasets/us/news"):
@@ -138,6 +143,28 @@ def test_a_file_of_many_blocks_needs_no_ranges_and_no_length(site, memo, folder)
     assert memo.source_files(f"{site.url}/long.txt", "")[0].size == len(long)
 
 
+def test_a_download_that_breaks_off_is_tried_again_and_not_called_damage(site, folder):
+    class Breaking(Site):
+        def copyfile(self, source, target):
+            target.write(source.read(300_000))
+
+    (folder / "long.txt.gz").write_bytes(gzip.compress(prose(1).encode() * 5000, 0))
+    (file,) = find_files(f"{site.url}/long.txt.gz", "")
+    site.RequestHandlerClass = Breaking
+    with pytest.raises(PassingError, match=r"cannot read http://.*long\.txt\.gz"):
+        list(read_records(file, Source(name="news", path=file.location)))
+
+
+def test_a_busy_server_is_no_fault_of_the_input(site):
+    class Busy(Site):
+        def send_head(self):
+            self.send_error(429)
+
+    site.RequestHandlerClass = Busy
+    with pytest.raises(PassingError, match="429"):
+        find_files(f"{site.url}/b.parquet", "")
+
+
 def test_other_protocols(folder, memo, monkeypatch):
     monkeypatch.chdir(folder.parent)
     with zipfile.ZipFile("all.zip", "w") as archive:
@@ -163,6 +190,9 @@ def read_from_the_hub(folder):
     assert texts("hf://datasets/us/news/年 1", memo) == {"故乡.md": "深秋时节。"}
     with pytest.raises(InputError, match="hf://datasets/us/gone does not exist"):
         texts("hf://datasets/us/gone", memo)
+    (folder / "locked.parquet").write_bytes(b"PAR1")
+    with pytest.raises(InputError, match=r"cannot read hf://datasets/us/news/locked.parquet: 403"):
+        texts("hf://datasets/us/news/locked.parquet", memo)
 
 
 def test_a_data_set_on_the_hub(site, folder):
