@@ -196,6 +196,7 @@ def _with_pages(sources: list[DraftSource]) -> list[DraftSource]:
     for dump in dumps:
         if crawls:
             dump.keys["pages"] = crawls[0].path
+            dump.descriptions = [f"{REDDIT}, with their pages from {crawls[0].name}"]
         else:
             dump.formats = []
             dump.unread = [Unread([dump.path.rpartition("/")[2]], _NO_PAGES, _GIVE_PAGES)]

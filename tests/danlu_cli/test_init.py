@@ -124,6 +124,17 @@ def test_what_cannot_be_read_is_listed_and_excluded_and_pictures_are_not(command
     assert load_recipe("recipe.yaml").corpus.sources[0].exclude == ["*.pptx"]
 
 
+def test_a_crawl_that_is_taken_for_reddits_pages_is_said_to_be(command):
+    head = f"WARC-Type: conversion\r\nWARC-Target-URI: {POST['url']}\r\nContent-Length: 6"
+    files = {
+        "RS_2005-06": json.dumps(POST),
+        "crawl.wet": f"WARC/1.0\r\n{head}\r\n\r\nWords.\r\n\r\n",
+    }
+    _, printed = command("init", *files, files=files, as_json=False)
+    assert "with their pages from crawl" in printed
+    assert load_recipe("recipe.yaml").corpus.sources[0].pages.endswith("crawl.wet")
+
+
 def test_a_file_unlike_the_rest_gets_a_source_of_its_own(command):
     command("init", "text", files=FOLDERS["a collection among articles"])
     sources = load_recipe("recipe.yaml").corpus.sources
