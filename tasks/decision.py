@@ -44,10 +44,23 @@ class Order:
         return digest_of(*parts, *filter(None, [self.replaces]))
 
     def only_upgrades(self, manifest: Manifest) -> bool:
-        """Whether an earlier version of the stage built that artifact from all the same."""
-        same = replace(self, version=manifest.stage_version, parent=None, replaces=None)
-        is_older = manifest.stage_version < self.version
-        return is_older and same.fingerprint == Order.behind(manifest).fingerprint
+        """Whether another release built that corpus from the same files and recipe."""
+        now, then = replace(self, parent=None, replaces=None), Order.behind(manifest)
+        is_same = now._as_asked().fingerprint == then._as_asked().fingerprint
+        return is_same and now.fingerprint != then.fingerprint
+
+    def _as_asked(self) -> "Order":
+        """Without what the release decides: the versions of its code, and its guesses."""
+        sources = {name: _unversioned(own) for name, own in self.settings["sources"].items()}
+        return replace(self, version=0, settings={**self.settings, "sources": sources})
+
+
+def _unversioned(settings: Settings) -> Settings:
+    return {
+        key: _unversioned(value) if isinstance(value, dict) else value
+        for key, value in settings.items()
+        if key not in ("version", "guessed")
+    }
 
 
 @dataclass(frozen=True)

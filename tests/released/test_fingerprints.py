@@ -8,6 +8,7 @@ import json
 import tarfile
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -140,6 +141,20 @@ def test_no_other_stage_changes_by_accident(today, released):
         kind: digest_of(today[kind])[:8] for kind in released if today[kind] != released[kind]
     }
     assert changed == CHANGED, f"if that is meant, write CHANGED = {json.dumps(changed)}"
+
+
+def test_a_corpus_of_the_release_differs_only_by_the_upgrade(tmp_path):
+    project = released_project(tmp_path)
+    manifest = project.workspace.get("corpus/test@1").manifest
+
+    def only_upgrades(**changes):
+        runner = next(
+            r for r in Line(project.recipe(**changes)).runners if r.stage.kind == "corpus"
+        )
+        return replace(runner.decide({}).order, sources=manifest.sources).only_upgrades(manifest)
+
+    assert only_upgrades()
+    assert not only_upgrades(corpus={**project.recipe().corpus.model_dump(), "filters": "web"})
 
 
 if __name__ == "__main__":
