@@ -42,13 +42,13 @@ class Capture:
     body: bytes | None = None  # None if it cannot be had, and then `problem` says why
     problem: str | None = None
 
-    def text(self) -> str | None:
+    def text(self, whole: bool = False) -> str | None:
         """The page's main text, or None if it is neither HTML nor plain text."""
         media_type = self.content_type.partition(";")[0].strip().lower()
         if self.body is None or is_binary(self.body):
             return None
         if "html" in media_type or (media_type in _VAGUE_TYPES and _HTML_START.match(self.body)):
-            return main_text(self.body, self.content_type)
+            return main_text(self.body, self.content_type, whole)
         if media_type == "text/plain":
             return repair(decode_page(self.body, self.content_type))[0].strip()
         return None

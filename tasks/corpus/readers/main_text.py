@@ -9,6 +9,7 @@ from typing import Any
 from danlu.errors import InputError
 from danlu.text.decoding import decode_blocks, encoding_of, repair
 
+TOO_DEEP = "its markup is nested past the limit of 2,048 levels"
 _CHARSET = re.compile(rb"""(?:charset|<\?xml[^>]*encoding)\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
 # As browsers do: pages that name the small standard use the characters of the large one.
 _SUPERSETS = {
@@ -23,9 +24,9 @@ _DEFAULTS = ("utf-8", "ascii", "iso8859-1", "cp1252", "utf-16")
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-def main_text(page: bytes, content_type: str = "") -> str:
+def main_text(page: bytes, content_type: str = "", whole: bool = False) -> str:
     """Empty for a page that has none."""
-    return article_of(parse_html(decode_page(page, content_type)))
+    return article_of(parse_html(decode_page(page, content_type), whole))
 
 
 def decode_page(page: bytes, content_type: str = "") -> str:
@@ -52,15 +53,28 @@ def _declared_encoding(head: bytes) -> str | None:
     return None
 
 
-def parse_html(page: str) -> Any:
-    """An lxml tree, or None if there is nothing in the page."""
+def parse_html(page: str, whole: bool = False) -> Any:
+    """An lxml tree, or None if there is nothing in the page.
+
+    A page ends early where it is nested too deeply, and with `whole` that is a RecursionError.
+    """
     from lxml import etree, html
 
-    parser = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
+    # Old pages leave hundreds of tags open. Without `huge_tree`, all past the 256th would be lost.
+    parser = html.HTMLParser(
+        encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True
+    )
     try:
-        return html.document_fromstring(_NOT_IN_XML.sub(" ", repair(page)[0]).encode(), parser)
+        tree = html.document_fromstring(_NOT_IN_XML.sub(" ", repair(page)[0]).encode(), parser)
     except etree.ParserError:
         return None
+    if whole and any(error.type_name == "ERR_RESOURCE_LIMIT" for error in parser.error_log):
+        raise RecursionError
+    if tree.xpath("/*" * 256):  # finding the main text takes time in proportion to the depth
+        for wrapper in tree.xpath("/*" * 16 + "//*[*/*/*/*/*/*/*/*]"):
+            wrapper.tag, wrapper.text = "unwrapped", f" {wrapper.text or ''}"
+        etree.strip_tags(tree, "unwrapped")
+    return tree
 
 
 def article_of(tree: Any) -> str:

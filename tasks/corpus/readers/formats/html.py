@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from tasks.corpus.readers.entries import Entry
-from tasks.corpus.readers.main_text import article_of, decode_page, parse_html
-from tasks.corpus.readers.reader import Reader
+from tasks.corpus.readers.main_text import TOO_DEEP, article_of, decode_page, parse_html
+from tasks.corpus.readers.reader import Reader, bad_record
 from tasks.corpus.records import Record
 
 _START = re.compile(
@@ -37,21 +37,26 @@ class HtmlReader(Reader):
         return ["its main text"]
 
     def records(self) -> Iterator[Record]:
-        if (page := self._page()) is None:
-            yield self.oversized("")
-        elif (tree := parse_html(page)) is None:
-            yield Record("")
-        else:
-            url, date = _first(tree, _URL), _first(tree, _DATE)
-            if not date and (match := _DATE_IN_JSON.search(page)):
-                date = match[1]
-            yield Record("", article_of(tree), url=url, date=date)
+        page = self._page()
+        try:
+            yield self.oversized("") if page is None else _article(page)
+        except RecursionError:
+            yield bad_record("", TOO_DEEP)
 
     def _page(self) -> str | None:
         if self.source.encoding:
             return self.entry.text()
         page = self.entry.stream.read(self.source.max_record_bytes + 1)
         return decode_page(page) if len(page) <= self.source.max_record_bytes else None
+
+
+def _article(page: str) -> Record:
+    if (tree := parse_html(page, whole=True)) is None:
+        return Record("")
+    url, date = _first(tree, _URL), _first(tree, _DATE)
+    if not date and (match := _DATE_IN_JSON.search(page)):
+        date = match[1]
+    return Record("", article_of(tree), url=url, date=date)
 
 
 def _first(tree: Any, path: str) -> str | None:

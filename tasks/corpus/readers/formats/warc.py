@@ -9,6 +9,7 @@ from tasks.corpus.readers.captures import ARC_START, Capture, captures_of
 from tasks.corpus.readers.entries import Entry
 from tasks.corpus.readers.formats.pdf import PdfReader
 from tasks.corpus.readers.formats.word import WordReader
+from tasks.corpus.readers.main_text import TOO_DEEP
 from tasks.corpus.readers.reader import NOT_AN_ARTICLE, NOT_TEXT, UNREAD, NotDataError, Reader
 from tasks.corpus.readers.selection import Selection
 from tasks.corpus.records import BAD_RECORD, Record
@@ -43,12 +44,8 @@ class WarcReader(Reader):
                 yield record
             elif reader := _reader_of_file(capture):
                 yield from self._attached(record, capture.body or b"", reader)
-            elif (text := capture.text()) is None:
-                yield replace(
-                    record, reason=NOT_TEXT, note=capture.content_type or "no content type"
-                )
             else:
-                yield replace(record, text=text)
+                yield _with_text(record, capture)
 
     def _attached(self, record: Record, body: bytes, reader: type[Reader]) -> Iterator[Record]:
         """The records of a file that was crawled. Whatever is wrong with it spoils no other."""
@@ -78,6 +75,16 @@ class WetReader(WarcReader):
 
     def choices(self) -> list[str]:
         return []
+
+
+def _with_text(record: Record, capture: Capture) -> Record:
+    try:
+        text = capture.text(whole=True)
+    except RecursionError:
+        return replace(record, reason=BAD_RECORD, note=TOO_DEEP)
+    if text is None:
+        return replace(record, reason=NOT_TEXT, note=capture.content_type or "no content type")
+    return replace(record, text=text)
 
 
 def _reader_of_file(capture: Capture) -> type[Reader] | None:

@@ -24,6 +24,7 @@ _LEFT_OUT = frozenset({"del", "moveFrom", "Fallback", "rt", "rPrChange", "pPrCha
 _CHARACTERS = {"tab": " ", "ptab": " ", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValueError)
 _MAX_DEPTH = 256
+_FREE_ELEMENTS, _ELEMENTS_PER_BYTE = 500_000, 5  # each takes time, even with no text in it
 _CAPTION_CHARACTERS = 100  # with no more text than this, its pictures are the document
 
 
@@ -42,7 +43,9 @@ class WordReader(Reader):
     def records(self) -> Iterator[Record]:
         from lxml import etree
 
-        file, story = self.entry.seekable(), _Story(self.source.max_record_bytes)
+        file = self.entry.seekable()
+        most_elements = _FREE_ELEMENTS + _ELEMENTS_PER_BYTE * self.entry.size()
+        story = _Story(self.source.max_record_bytes, most_elements)
         try:
             with zipfile.ZipFile(file) as package:
                 for part in self._parts(package):
@@ -57,6 +60,9 @@ class WordReader(Reader):
             return
         except RecursionError:
             cause = f"its markup is nested past the limit of {_MAX_DEPTH} levels"
+            raise self._unread(cause, "save it again") from None
+        except OverflowError:
+            cause = f"its markup is past the limit of {most_elements:,} elements for its size"
             raise self._unread(cause, "save it again") from None
         except (*_DAMAGE, etree.XMLSyntaxError):
             raise self._unread(
@@ -111,10 +117,10 @@ class _Open:
 class _Story:
     """A target for lxml's parser: a paragraph, heading, item or table row a block."""
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, most_elements: int) -> None:
         self.blocks: list[str] = []
         self.has_pictures = self.has_inserts = False
-        self._room = limit
+        self._room, self._elements_left = limit, most_elements
         self._path = [""] * 3
         self._open: list[_Open] = []
         self._left_out_at = 0  # the depth of the element that is being passed over
@@ -125,6 +131,9 @@ class _Story:
         path.append(tag)
         if len(path) > _MAX_DEPTH:
             raise RecursionError
+        self._elements_left -= 1
+        if self._elements_left < 0:
+            raise OverflowError
         if self._left_out_at:
             return
         if tag in ("p", "tc", "tr"):

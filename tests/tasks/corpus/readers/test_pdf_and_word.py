@@ -180,6 +180,7 @@ LOCK = b"/Encrypt<</Filter/Standard/V 1/R 2/P -4/O(%s)/U(%s)>>" % (b"o" * 32, b"
         ("a.docx", docx(paragraph("Cut."))[:-30], "truncated"),
         ("a.docx", b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le"), "password"),
         ("a.docx", docx("<w:sdt>" * 300 + "</w:sdt>" * 300), "nested"),
+        ("a.docx", docx("<w:b/>" * 10**6), "elements"),
         ("a.docx", docx("<w:altChunk/>"), "pasted files"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -67,6 +67,19 @@ def test_a_page_without_an_article_has_no_text(content):
     assert main_text(content) == ""
 
 
+def test_tags_that_are_never_closed_cut_no_page_short(files):
+    def old_page(count):
+        return "<html>" + "".join(f"<div>Entry {n} of the log is here.<br>" for n in range(count))
+
+    assert files.texts("a.html", old_page(400))[0].count("Entry") == 400
+    for name, content in (
+        ("a.html", old_page(2100)),
+        ("a.warc", response(old_page(2100).encode())),
+    ):
+        (refused,) = files.read(name, content)
+        assert (refused.reason, "nested" in refused.note) == ("bad_record", True)
+
+
 def test_every_capture_has_a_fate(files):
     packed = gzip.compress(page().encode())
     chunked = b"%x\r\n%s\r\n0\r\n\r\n" % (len(packed), packed)
