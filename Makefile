@@ -11,7 +11,7 @@ INSTALL := $(BIN)/python -m pip install --quiet
 # Tests run with no network but loopback, wherever the system allows that.
 PYTEST := $(BIN)/python tests/isolation.py $(BIN)/python -m pytest
 
-.PHONY: demo install install-dev test test-system test-servers test-cluster lint format docs lock
+.PHONY: demo install install-dev test test-system test-servers test-cluster test-gpu lint format docs lock
 
 demo: install
 	$(BIN)/danlu demo
@@ -26,6 +26,15 @@ test-servers: install-dev
 
 test-cluster: install-dev
 	$(PYTEST) tests/system/cluster
+
+# Uses the Python at hand, with its own PyTorch and Transformers, and installs no engine. The few
+# small packages that it lacks go into .gpu-packages: with no network, set PIP_FIND_LINKS.
+test-gpu: export PYTHONPATH := $(CURDIR):$(CURDIR)/.gpu-packages
+test-gpu:
+	$(PYTHON) -m tests.gpu.packages .gpu-packages
+	$(PYTHON) -c 'from ray_train.hardware import select_hardware; print(select_hardware(True).name)'
+	$(PYTHON) -m pytest --quiet --confcutdir tests/gpu tests/gpu
+	$(PYTHON) -m benchmarks.trainer --gpu
 
 lint: install-dev
 	$(BIN)/ruff check .

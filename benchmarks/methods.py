@@ -54,17 +54,22 @@ def noise_rows(folder: Path, scale: float) -> Iterator[list[object]]:
 
 def step_rows(folder: Path, gpu: bool, scale: float) -> Iterator[list[object]]:
     size, length, batch, warm_up, steps = (
-        ("base", 512, 16, 20, 50) if gpu else ("small", 128, 32, 1, 4)
+        ("base", 512, 64, 3, 15) if gpu else ("small", 128, 32, 1, 4)
     )
     steps = warm_up + max(1, round(steps * scale))
     per_step = batch * Stream(_text(folder, length, "full-sentences")).mean_length
     for method in OBJECTIVES:
         text = _text(folder, length, resolve_switches(method, {})["packing"])
-        job = make_job(text, size, round(per_step / Stream(text).mean_length), steps, gpu, method)
+        job = make_job(
+            text, size, round(per_step / Stream(text).mean_length), steps, method, gpu=gpu
+        )
         payload = {"job": job.model_dump(), "warm_up": warm_up}
-        speed, ratio = alone(time_ours, payload), ""
+        ours = alone(time_ours, payload)
+        speed, ratio = ours["tokens_per_second"], ""
         if method == "bart":
-            peer = alone(time_transformers, payload)
+            peer = alone(time_transformers, payload | {"compiled": ours["compiled"]})[
+                "tokens_per_second"
+            ]
             yield ["`BartForConditionalGeneration` in `Trainer`", job.shape.outline, peer, ""]
             ratio = f"{speed / peer:.2f}×"
         yield [method, job.shape.outline, speed, ratio]

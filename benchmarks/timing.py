@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import chain
 
 import psutil
 
@@ -50,7 +51,7 @@ def measured() -> Iterator[Usage]:
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print(f"\n### {title}\n")
-    for cells in [header, ["---"] * len(header), *rows]:
+    for cells in chain([header, ["---"] * len(header)], rows):
         print("|", " | ".join(map(_cell, cells)), "|", flush=True)
 
 

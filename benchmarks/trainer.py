@@ -19,47 +19,75 @@ from benchmarks.timing import print_table
 from benchmarks.trainer_jobs import make_job, random_text, time_ours, time_transformers
 from danlu.privacy import switch_off_telemetry
 from danlu.recipe.compute import Compute
+from ray_train.batches.stream import Stream
+from ray_train.cards import accelerator_type
+from ray_train.data_sheets import data_sheet
 from ray_train.hardware import Hardware, select_hardware
+from ray_train.job import Precision, TrainingJob
 from ray_train.launcher import Json, Launcher
 from ray_train.models import cpu_kernels
 
-# Size and length, then the batch and the timed steps: on a CPU, and on a GPU.
-_CASES = [("small", 128, (32, 5), (128, 100)), ("base", 512, (4, 3), (16, 50))]
-_PEAK_TFLOPS = {"V100": 125, "T4": 65, "A100": 312, "H100": 989, "H200": 989}  # dense, 16 bits
+_CPU_CASES = [("small", 128, 32, 5), ("base", 512, 4, 3)]  # size, length, batch and timed steps
+_HEADER = ["Case", "Loop", "Tokens/s", "Ratio", "FLOPs utilisation"]
 
 
-def step_rows(folder: Path, hardware: Hardware, scale: float) -> Iterator[list[object]]:
-    gpu, peak = hardware.device.type == "cuda", _peak_flops(hardware)
-    for size, length, on_cpu, on_gpu in _CASES:
-        (batch, steps), warm_up = (on_gpu, 20) if gpu else (on_cpu, 1)
-        steps = warm_up + max(1, round(steps * scale))
-        job = make_job(random_text(folder, length), size, batch, steps, gpu)
-        payload = {"job": job.model_dump(), "warm_up": warm_up}
-        speeds = {
+def cpu_rows(folder: Path, scale: float) -> Iterator[list[object]]:
+    peak = _fastest_product(select_hardware(gpu=False))
+    for size, length, batch, steps in _CPU_CASES:
+        job = make_job(random_text(folder, length), size, batch, 1 + max(1, round(steps * scale)))
+        payload = {"job": job.model_dump(), "warm_up": 1}
+        results = {
             "Transformers `Trainer`": alone(time_transformers, payload),
             "Danlu": alone(time_ours, payload),
         }
-        if cpu_kernels.USE_ONEDNN and not gpu:
+        if cpu_kernels.USE_ONEDNN:
             plain = alone(time_ours, payload | {"onednn": False})
-            speeds["Danlu without oneDNN, as on other CPUs"] = plain
-        case = f"{job.shape.layers} × {job.shape.hidden_size}, {batch} × {length} tokens"
-        for name, speed in speeds.items():
-            ratio = speed / speeds["Transformers `Trainer`"]
-            used = speed * job.shape.flops_per_token(length) / peak
-            yield [case, name, speed, f"{ratio:.2f}×", f"{used:.0%}"]
+            results["Danlu without oneDNN, as on other CPUs"] = plain
+        yield from _rows(f"{job.shape.outline}, {batch} × {length} tokens", job, results, peak)
 
 
-def alone(timer: Callable[[Json], Json], payload: Json) -> float:
+def gpu_rows(folder: Path, precision: Precision, scale: float) -> Iterator[list[object]]:
+    """Danlu finds its own micro-batch. The `Trainer` is compiled at its fastest uncompiled one."""
+    text, hardware = random_text(folder, 512), select_hardware(True, precision)
+
+    def payload(steps: int) -> Json:
+        count = 3 + max(1, round(steps * scale))
+        job = make_job(text, "base", 256, count, gpu=True, precision=precision)
+        return {"job": job.model_dump(), "warm_up": 3}
+
+    found = [alone(time_transformers, payload(4) | {"micro_batches": [16, 32, 64, 128, 256]})]
+    if hardware.can_compile:
+        best = {"micro_batches": [found[0]["micro_batch"]], "compiled": True}
+        found.append(alone(time_transformers, payload(15) | best))
+    names = ["Transformers `Trainer`"] * len(found) + ["Danlu"]
+    results = {
+        f"{name}{', compiled' * each['compiled']}, {each['micro_batch']} at a time": each
+        for name, each in zip(names, [*found, alone(time_ours, payload(15))], strict=True)
+    }
+    card = data_sheet(accelerator_type(hardware.name))
+    peak = card.flops if card else _fastest_product(hardware)
+    yield from _rows(precision, TrainingJob(**payload(0)["job"]), results, peak)
+
+
+def _rows(case: str, job: TrainingJob, results: Json, peak: float) -> Iterator[list[object]]:
+    """Beside the `Trainer` at its best. It scores every position, and is credited for that."""
+    speeds = {name: result["tokens_per_second"] for name, result in results.items()}
+    peer = max(speed for name, speed in speeds.items() if "Trainer" in name)
+    text, length = Stream(job.text).mean_length, job.text.sequence_length
+    for name, speed in speeds.items():
+        work = (length, length) if "Trainer" in name else (text + 2, job.switches.mask_share * text)
+        used = speed / text * job.shape.executed_flops(*work) / peak
+        yield [case, name, speed, f"{speed / peer:.2f}×", f"{used:.0%}"]
+
+
+def alone(timer: Callable[[Json], Json], payload: Json) -> Json:
     """In a fresh process, so that neither side inherits the other's memory or its allocator."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return float(process.submit(timer, payload).result()["tokens_per_second"])
+        return process.submit(timer, payload).result()
 
 
-def _peak_flops(hardware: Hardware) -> float:
-    """From the card's data sheet, or else the fastest large matrix product seen."""
-    for card, teraflops in _PEAK_TFLOPS.items():
-        if card in hardware.name:
-            return teraflops * 1e12
+def _fastest_product(hardware: Hardware) -> float:
+    """In FLOP/s, for a device that has no data sheet here."""
     gpu, seconds = hardware.device.type == "cuda", []
     side, multiply = (8192, torch.nn.functional.linear) if gpu else (2048, cpu_kernels.linear)
     matrix = torch.randn(side, side, device=hardware.device)
@@ -73,7 +101,7 @@ def _peak_flops(hardware: Hardware) -> float:
 
 def scaling_rows(folder: Path, scale: float) -> Iterator[list[object]]:
     """A core for each worker, Ray's own processes included."""
-    job = make_job(random_text(folder, 128), "small", 64, 2 + max(1, round(10 * scale)), False)
+    job = make_job(random_text(folder, 128), "small", 64, 2 + max(1, round(10 * scale)))
     cores, speeds = sorted(os.sched_getaffinity(0)), []
     os.environ["PYTHONPATH"] = str(Path(__file__).parents[1])
     for workers in (1, 2):
@@ -89,21 +117,27 @@ def scaling_rows(folder: Path, scale: float) -> Iterator[list[object]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gpu", action="store_true")
+    parser.add_argument("--precision", choices=["bf16", "fp16"], action="append")
     parser.add_argument("--only", choices=["steps", "scaling"])
     parser.add_argument("--scale", type=float, default=1, help="multiplies the timed steps")
     arguments = parser.parse_args()
     switch_off_telemetry()
-    hardware, scale = select_hardware(arguments.gpu), arguments.scale
     with tempfile.TemporaryDirectory() as private:
-        folder = Path(private)
-        if arguments.only in (None, "steps"):
-            where = hardware.name if arguments.gpu else f"{torch.get_num_threads()} CPU threads"
+        folder, scale = Path(private), arguments.scale
+        if arguments.gpu:
+            hardware = select_hardware(gpu=True)
+            precisions = arguments.precision or dict.fromkeys([hardware.precision, "fp16"])
             print_table(
-                f"Training on {where}: {hardware.precision}, dropout 0.1, vocabulary 50,265",
-                ["Model and batch", "Loop", "Tokens/s", "Ratio", "Model FLOPs utilisation"],
-                step_rows(folder, hardware, scale),
+                f"Training on {hardware.name} with PyTorch {torch.__version__}: "
+                "12 layers × 768, 256 × 512 tokens, dropout 0.1, vocabulary 50,265",
+                _HEADER,
+                (row for each in precisions for row in gpu_rows(folder, each, scale)),
             )
-        if arguments.only == "scaling" or not (arguments.only or arguments.gpu):
+            return
+        if arguments.only != "scaling":
+            title = f"Training on {torch.get_num_threads()} CPU threads: fp32, dropout 0.1"
+            print_table(f"{title}, vocabulary 50,265", _HEADER, cpu_rows(folder, scale))
+        if arguments.only != "steps":
             title = "Single-threaded Ray workers: 4 × 256, 64 × 128 tokens"
             print_table(title, ["Workers", "Tokens/s", "Ratio"], scaling_rows(folder, scale))
 

@@ -1,17 +1,21 @@
 """The runs that `benchmarks.trainer` times: ours, and the same with Transformers' `Trainer`."""
 
+import gc
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 from danlu.formats.tokenizer import Vocabulary
 from danlu.formats.tokens import TokenArrays
 from danlu.recipe.methods import resolve_switches
 from danlu.workspace import Store
+from ray_train.batches import IGNORED, Batch, Example
 from ray_train.batches.shards import index_shard, packer_of
 from ray_train.batches.stream import Stream
 from ray_train.hardware import keep_freed_memory, select_hardware
@@ -65,7 +69,7 @@ def random_text(folder: Path, length: int, packing: str = "full-sentences") -> T
 
 
 def make_job(
-    text: TrainingText, size: str, batch: int, steps: int, gpu: bool, method: str = "roberta"
+    text: TrainingText, size: str, batch: int, steps: int, method: str = "roberta", **execution: Any
 ) -> TrainingJob:
     return TrainingJob(
         method=method,
@@ -82,7 +86,7 @@ def make_job(
             adam_epsilon=1e-6,
             max_gradient_norm=1,
         ),
-        execution=Execution(gpu=gpu, compile=True, checkpoint_steps=steps),
+        execution=Execution(compile=True, checkpoint_steps=steps, **execution),
         text=text,
         validation=Sample(**dict(text) | {"shards": text.shards[:1]}, max_tokens=1),
         tokenizer=Folder(url=text.url, files={}),
@@ -92,90 +96,96 @@ def make_job(
 
 
 def time_ours(payload: Json, emit: Emit = lambda _: None) -> Json:
-    """Tokens of text a second after the warm-up steps, from the run's own history."""
+    """Tokens of text a second after the warm-up steps, by the wall clock."""
     keep_freed_memory()
     cpu_kernels.USE_ONEDNN &= payload.get("onednn", True)
     with tempfile.TemporaryDirectory() as work:
-        training = Training(TrainingJob(**payload["job"] | {"work_url": work}), emit)
+        training, marks = Training(TrainingJob(**payload["job"] | {"work_url": work}), emit), []
+        training.monitor.stepped = lambda state, _: marks.append((state.tokens, time.monotonic()))
         training.run()
-    rows = [row for row in training.state.history if "tokens" in row]
-    first, last = rows[payload["warm_up"] - 1], rows[-1]
-    seconds = [row["tokens"] / row["tokens_per_second"] for row in (first, last)]
-    return {"tokens_per_second": (last["tokens"] - first["tokens"]) / (seconds[1] - seconds[0])}
+    tokens, seconds = np.subtract(marks[-1], marks[payload["warm_up"] - 1])
+    return {
+        "tokens_per_second": tokens / seconds,
+        "micro_batch": training.state.micro_batch_size,
+        "compiled": training.learner.compiles,
+    }
 
 
 def time_transformers(payload: Json) -> Json:
-    """The same sequences in the same order, with SDPA and fused AdamW.
+    """The same examples in the same order and precision, with SDPA and fused AdamW.
 
-    Transformers has no noise for BART, so that is made beforehand by ours, and is not timed.
+    Their noise is made beforehand, and is not timed. It tries each of `micro_batches` until one
+    does not fit, and gives the fastest.
     """
+    job, results = TrainingJob(**payload["job"]), []
+    stream, objective = Stream(job.text), OBJECTIVES[job.method](packer_of(job.text), job.switches)
+    positions = range(job.optimisation.steps * job.optimisation.batch_size)
+    examples = [objective.example(*stream[n]) for n in positions]
+    warm_up, compiled = payload["warm_up"], payload.get("compiled", False)
+    tokens = sum(example.tokens for example in examples[warm_up * job.optimisation.batch_size :])
+    with suppress(torch.OutOfMemoryError):
+        for size in payload.get("micro_batches", [job.optimisation.batch_size]):
+            speed = tokens / _trainer_seconds(job, examples, size, compiled, warm_up)
+            results.append({"tokens_per_second": speed, "micro_batch": size, "compiled": compiled})
+            gc.collect()
+    return max(results, key=lambda result: result["tokens_per_second"])
+
+
+def _trainer_seconds(
+    job: TrainingJob, examples: list[Example], micro_batch: int, compiled: bool, warm_up: int
+) -> float:
     import transformers
 
-    job, warm_up, times = TrainingJob(**payload["job"]), payload["warm_up"], []
-    settings, stream = job.optimisation, Stream(job.text)
-    precision = select_hardware(job.execution.gpu).precision
-    objective = OBJECTIVES[job.method](packer_of(job.text), job.switches)
-    positions = range(settings.steps * settings.batch_size)
-    examples = [objective.example(*stream[n]) for n in positions]
+    settings, gpu, times = job.optimisation, job.execution.gpu, []
+    precision = select_hardware(gpu, job.execution.precision).precision
 
     class Clock(transformers.TrainerCallback):
-        def on_step_end(self, *_: Any, **__: Any) -> None:
-            if job.execution.gpu:
-                torch.cuda.synchronize()
-            times.append(time.monotonic())
+        def on_step_end(self, _: Any, state: Any, *__: Any, **___: Any) -> None:
+            if state.global_step in (warm_up, settings.steps):
+                if gpu:
+                    torch.cuda.synchronize()
+                times.append(time.monotonic())
+
+    def collate(chosen: list[Example]) -> dict[str, torch.Tensor]:
+        """On a GPU to the full length, which suits its tensor cores and its compiler."""
+        fillers = {"attention_mask": 0, "labels": IGNORED}
+        return {
+            name: F.pad(
+                torch.from_numpy(grid),
+                (0, gpu * (job.text.sequence_length - grid.shape[1])),
+                value=fillers.get(name, VOCABULARY.pad_id),
+            )
+            for name, grid in Batch.of(chosen).padded(VOCABULARY.pad_id).items()
+        }
 
     config = write_config(job.shape, VOCABULARY, job.dropout) | {"attn_implementation": "sdpa"}
     model = transformers.AutoModelForMaskedLM.from_config(
         transformers.AutoConfig.for_model(**config)
     )
-    collator: Any = transformers.DataCollatorForLanguageModeling(_numbering_tokenizer())
-    rows = [{"input_ids": stream[n][0].ids.tolist()} for n in positions]
-    if job.shape.decoder_layers:
-        collator = transformers.DataCollatorForSeq2Seq(_numbering_tokenizer(), model)
-        rows = [
-            {"input_ids": example.ids.tolist(), "labels": row["input_ids"]}
-            for example, row in zip(examples, rows, strict=True)
-        ]
     with tempfile.TemporaryDirectory() as output:
         arguments = transformers.TrainingArguments(
             output,
             max_steps=settings.steps,
-            per_device_train_batch_size=settings.batch_size,
+            per_device_train_batch_size=micro_batch,
+            gradient_accumulation_steps=settings.batch_size // micro_batch,
             train_sampling_strategy="sequential",
+            remove_unused_columns=False,
             optim="adamw_torch_fused",
             learning_rate=settings.learning_rate,
             warmup_steps=settings.warmup_steps,
             weight_decay=settings.weight_decay,
             adam_beta2=settings.adam_beta2,
             adam_epsilon=settings.adam_epsilon,
-            use_cpu=not job.execution.gpu,
+            use_cpu=not gpu,
             fp16=precision == "fp16",
             bf16=precision == "bf16",
+            torch_compile=compiled,
+            logging_nan_inf_filter=False,  # it waits for the device at every step
             save_strategy="no",
             report_to="none",
             disable_tqdm=True,
         )
-        trainer = transformers.Trainer(
-            model,
-            arguments,
-            collator,
-            rows,
-            callbacks=[Clock()],
-        )
+        trainer = transformers.Trainer(model, arguments, collate, examples, callbacks=[Clock()])
         trainer.remove_callback(transformers.PrinterCallback)
         trainer.train()
-    tokens = sum(example.tokens for example in examples[warm_up * settings.batch_size :])
-    return {"tokens_per_second": tokens / (times[-1] - times[warm_up - 1])}
-
-
-def _numbering_tokenizer() -> Any:
-    """The collator wants a tokenizer, for its size and its special ids."""
-    import tokenizers
-    import transformers
-
-    model = tokenizers.models.WordLevel({str(n): n for n in range(VOCABULARY.size)}, "3")
-    roles = {"cls": 0, "pad": 1, "sep": 2, "unk": 3, "mask": VOCABULARY.mask_id}
-    return transformers.PreTrainedTokenizerFast(
-        tokenizer_object=tokenizers.Tokenizer(model),
-        **{f"{role}_token": str(number) for role, number in roles.items()},
-    )
+    return times[1] - times[0]

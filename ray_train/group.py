@@ -30,13 +30,10 @@ class Group:
         """This worker's part of `range(count)`."""
         return range(self.rank, count, self.size)
 
-    def add_in_place(self, tensor: Tensor) -> None:
-        if self.size > 1:
-            dist.all_reduce(tensor)
-
     def add(self, values: Sequence[float]) -> list[float]:
         totals = torch.tensor(values, dtype=torch.float64, device=self.device)
-        self.add_in_place(totals)
+        if self.size > 1:
+            dist.all_reduce(totals)
         return totals.tolist()
 
     def least(self, value: int) -> int:

@@ -1,9 +1,7 @@
 """The device that a worker computes on, and the precision that suits it."""
 
 import ctypes
-import importlib.util
 import re
-import shutil
 import socket
 import sys
 from collections.abc import Sequence
@@ -16,8 +14,8 @@ from ray_train.job import Precision
 
 Capability = tuple[int, int]  # CUDA's: (7, 0) is V100, and (8, 0) A100
 
-_AMPERE = (8, 0)
-_DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+AMPERE = (8, 0)
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # of glibc's mallopt
 
 
@@ -33,7 +31,7 @@ class Hardware:
 
     def autocast(self) -> torch.autocast:
         reduced = self.precision != "fp32"
-        return torch.autocast(self.device.type, _DTYPES[self.precision], enabled=reduced)
+        return torch.autocast(self.device.type, DTYPES[self.precision], enabled=reduced)
 
 
 def select_hardware(gpu: bool, precision: Precision = "auto") -> Hardware:
@@ -51,11 +49,10 @@ def select_hardware(gpu: bool, precision: Precision = "auto") -> Hardware:
     require_kernels(
         capability, torch.cuda.get_arch_list(), f"{torch.cuda.get_device_name()} on {node}"
     )
-    toolchain = bool(importlib.util.find_spec("triton") and shutil.which("gcc"))
     return Hardware(
         torch.device("cuda", torch.cuda.current_device()),
         choose_precision(precision, capability),
-        can_compile=toolchain and capability >= _AMPERE,  # Triton has dropped older cards
+        can_compile=capability >= AMPERE,  # Triton has dropped older cards
     )
 
 
@@ -64,8 +61,8 @@ def choose_precision(wanted: Precision, capability: Capability | None) -> str:
     if capability is None:
         return "fp32" if wanted == "auto" else wanted
     if wanted == "auto":
-        return "bf16" if capability >= _AMPERE else "fp16"
-    if wanted == "bf16" and capability < _AMPERE:
+        return "bf16" if capability >= AMPERE else "fp16"
+    if wanted == "bf16" and capability < AMPERE:
         raise InputError("this GPU has no bf16", "pretrain.precision", "set it to auto or fp16")
     return wanted
 

@@ -9,6 +9,15 @@ from ray_train.models.shape import Shape
 
 Precision = Literal["auto", "fp32", "fp16", "bf16"]
 
+MICRO_BATCH_TOKENS = {"cpu": 2048, "cuda": 65_536}  # at most: more gains no speed
+# Each hop of a ring rounds its running sum. Up to so many workers, the total is off by about 1%.
+_MOST_WORKERS = {"bf16": 64, "fp16": 1024}
+
+
+def transfer_precision(precision: str, workers: int) -> str:
+    """In which the gradients of a run in this precision cross the network."""
+    return precision if workers <= _MOST_WORKERS.get(precision, 0) else "fp32"
+
 
 class Folder(Record):
     """Files of an artifact, which any node can fetch."""

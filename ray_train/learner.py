@@ -1,19 +1,23 @@
 """One worker's copy of the model, and the update that all copies make together."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from ray_train.all_reduce import AllReduce
 from ray_train.batches.batch import Batch
 from ray_train.batches.seeds import Purpose, generator
 from ray_train.group import Group
 from ray_train.hardware import Hardware
 from ray_train.job import Optimisation
+from ray_train.models.fusion import fusing
 from ray_train.models.model import Model
+from ray_train.models.rows import as_tensor
 from ray_train.objectives import Objective
 from ray_train.optimizer import FlatAdamW, learning_rate
 
@@ -26,6 +30,7 @@ class Update:
     gradient_norm: float
     learning_rate: float
     tokens: int  # of text
+    checkpoint_due: bool  # by the clock of any worker that asked
 
     @property
     def skipped(self) -> bool:
@@ -45,39 +50,67 @@ class Learner:
         self.settings, self.hardware, self.seed = settings, hardware, seed
         self.group = Group.current(hardware.device)
         self.optimizer = FlatAdamW(model, settings)
+        self.compiles = False
+        self.all_reduce = AllReduce(model, self.optimizer, self.group, hardware.precision)
+        self._counts: dict[int, list[float]] = {}  # of all workers, by step
 
-    def update(self, step: int, batches: Sequence[Batch], loss_scale: float = 1) -> Update:
-        """Learns from this worker's part of a step's batch, unless the result is not finite."""
+    def update(
+        self,
+        step: int,
+        batches: Sequence[Batch],
+        loss_scale: float = 1,
+        following: Sequence[Batch] | None = None,
+        wants_checkpoint: bool = False,
+    ) -> Update:
+        """Learns from this worker's part of a step's batch, unless the result is not finite.
+
+        All else that the workers must agree on rides with the gradients, and is read in one wait
+        for the device. That includes the counts of the `following` step, whose loss they divide.
+        """
         dropout = generator(self.seed, Purpose.DROPOUT, step, self.group.rank)
         torch.manual_seed(int(dropout.integers(2**63)))
-        counts = [[batch.tokens, *self.objective.targets(batch)] for batch in batches]
-        nothing = [0] * (1 + len(self.objective.terms))  # a worker may have no batch
-        tokens, *targets = self.group.add(
-            [sum(each) for each in zip(nothing, *counts, strict=True)]
-        )
+        tokens, *targets = self._counts.get(step) or self.group.add(self._count(batches))
         self.model.train(step < self.settings.steps - self.settings.steps_without_dropout)
-        own_loss = self.accumulate(batches, targets, loss_scale)
-        self.group.add_in_place(self.optimizer.gradients)
-        [loss] = self.group.add([own_loss])
-        norm = self.optimizer.gradient_norm() / loss_scale
-        update = Update(loss, norm, learning_rate(self.settings, step), int(tokens))
+        own_loss = self.accumulate(batches, targets, loss_scale, self.all_reduce.overlap)
+        own = np.array([wants_checkpoint, *self._count(following or ())], np.float32)
+        riders = torch.cat([own_loss[None], as_tensor(own, self.hardware.device)])
+        totals = torch.cat([self.all_reduce.finish(riders), self.optimizer.gradient_norm()[None]])
+        loss, due, *counts, norm = totals.tolist()
+        self._counts = {} if following is None else {step + 1: counts}
+        rate, norm = learning_rate(self.settings, step), norm / loss_scale
+        update = Update(loss, norm, rate, int(tokens), bool(due))
         if not update.skipped:
             excess = max(1, norm / (self.settings.max_gradient_norm or math.inf))
-            self.optimizer.step(update.learning_rate, loss_scale * excess)
+            self.optimizer.step(rate, loss_scale * excess)
         return update
 
-    def accumulate(self, batches: Sequence[Batch], targets: Sequence[float], scale: float) -> float:
+    def accumulate(
+        self,
+        batches: Sequence[Batch],
+        targets: Sequence[float],
+        scale: float,
+        before_last: Callable[[], None] = lambda: None,
+    ) -> Tensor:
         """Replaces the gradients with those of the batches' part of the loss, and returns it."""
         self.optimizer.gradients.zero_()
         total = torch.zeros((), device=self.hardware.device)
-        for batch in batches:
-            with self.hardware.autocast():
-                sums = self.objective.losses(self.model, batch)
-            means = [each / max(1, count) for each, count in zip(sums, targets, strict=True)]
-            loss = torch.stack(means).sum()
-            (loss * scale).backward()
-            total += loss.detach()
-        return float(total)
+        with fusing(self.compiles):
+            for number, batch in enumerate(batches, 1):
+                with self.hardware.autocast():
+                    sums = self.objective.losses(self.model, batch)
+                means = [each / max(1, count) for each, count in zip(sums, targets, strict=True)]
+                loss = torch.stack(means).sum()
+                if number == len(batches):
+                    before_last()
+                (loss * scale).backward()
+                total += loss.detach()
+        return total
+
+    def _count(self, batches: Sequence[Batch]) -> list[float]:
+        """The tokens of text, and each term's targets."""
+        counts = [[batch.tokens, *self.objective.targets(batch)] for batch in batches]
+        nothing = [0] * (1 + len(self.objective.terms))  # a worker may have no batch
+        return [sum(each) for each in zip(nothing, *counts, strict=True)]
 
     @torch.no_grad()
     def score(self, batches: Sequence[Batch]) -> dict[str, float]:

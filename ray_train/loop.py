@@ -3,6 +3,8 @@
 import math
 import time
 from contextlib import closing
+from itertools import chain, pairwise
+from socket import gethostname
 
 from torch import Tensor
 
@@ -19,7 +21,7 @@ from ray_train.hf.pretrained import load_pretrained
 from ray_train.job import TrainingJob
 from ray_train.launcher import Emit
 from ray_train.learner import Learner
-from ray_train.micro_batch import find_micro_batch_size
+from ray_train.micro_batch import find_micro_batch_size, rehearse
 from ray_train.monitor import Monitor
 from ray_train.objectives import OBJECTIVES
 from ray_train.optimizer import LossScale
@@ -35,7 +37,7 @@ class Training:
     """Making one starts the run, or resumes it from its last sound checkpoint."""
 
     def __init__(self, job: TrainingJob, emit: Emit) -> None:
-        self.job = job
+        self.job, self._emit = job, emit
         self.learner = _make_learner(job)
         self.group = self.learner.group
         self.monitor = Monitor(emit if self.group.leads else lambda _: None, job.optimisation.steps)
@@ -59,14 +61,16 @@ class Training:
         steps = range(state.step, job.optimisation.steps)
         feed = Feed(job.text, self.learner.objective, job.optimisation.batch_size, self.group)
         with closing(feed.batches(steps, state.micro_batch_size)) as batches:
+            pairs = pairwise(chain(batches, [[]]))
             for step in steps:
-                started = time.monotonic()
-                update = self.learner.update(step, next(batches), state.scale)
+                started, (own, following) = time.monotonic(), next(pairs)
+                due = self.group.leads and started >= self._next_checkpoint
+                update = self.learner.update(step, own, state.scale, following, due)
                 state.advance(update, time.monotonic() - started)
                 self.monitor.stepped(state, update)
                 if state.health.bad_steps >= job.execution.max_bad_steps:
                     self._give_up(update.loss)
-                self._validate_and_save()
+                self._validate_and_save(update.checkpoint_due)
 
     def score(self, sample: str) -> dict[str, float]:
         """Its loss on the tokens by its own name, and any other term as in `sample_term`."""
@@ -118,14 +122,30 @@ class Training:
         elif state.layout != layout:
             state.micro_batch_size = find_micro_batch_size(self.learner, self.job.text)
         state.layout = layout
-        # Only now, so that the search above does not compile for every size that it tries.
-        if execution.compile and hardware.can_compile:
-            for block in (block for stack in self.learner.model.stacks for block in stack.blocks):
-                block.compile(dynamic=True)
+        if (
+            execution.compile
+            and hardware.can_compile
+            and self.state.step < self.job.optimisation.steps
+        ):
+            self._compile()
 
-    def _validate_and_save(self) -> None:
+    def _compile(self) -> None:
+        """Tried once before training, since it needs Triton, a C compiler and Python's headers."""
+        learner = self.learner
+        learner.compiles = True
+        try:
+            rehearse(learner, self.job.text, self.state.micro_batch_size)
+        except Exception as error:
+            learner.compiles = False
+            cause = str(error).strip().partition("\n")[0][:300]
+            told = f"torch.compile failed on {gethostname()}, which trains without it: {cause}"
+            self._emit({"say": told})
+
+    def _validate_and_save(self, due: bool) -> None:
         state, steps = self.state, self.job.optimisation.steps
-        saving = (self._checkpoint_is_due() or state.step == steps) and not state.health.bad_steps
+        if every := self.job.execution.checkpoint_steps:
+            due = state.step % every == 0
+        saving = (due or state.step == steps) and not state.health.bad_steps
         gap = min(max(math.ceil(steps / _VALIDATIONS), _MIN_VALIDATION_GAP), _MAX_VALIDATION_GAP)
         if not (saving or state.step % gap == 0 or state.step == steps):
             return
@@ -137,12 +157,6 @@ class Training:
             if self.group.leads:
                 self.checkpoints.save(self._tensors, state)
             self._schedule_checkpoint(time.monotonic() - started)
-
-    def _checkpoint_is_due(self) -> bool:
-        if every := self.job.execution.checkpoint_steps:
-            return self.state.step % every == 0
-        # Clocks differ, and the workers must validate together.
-        return any(self.group.add([time.monotonic() >= self._next_checkpoint and self.group.leads]))
 
     def _schedule_checkpoint(self, last_took: float) -> None:
         automatic = max(_MIN_CHECKPOINT_SECONDS, _WORK_PER_CHECKPOINT * last_took)

@@ -9,22 +9,21 @@ from danlu.errors import InputError
 from danlu.formats.tokens import TokenArrays
 from ray_train.batches.batch import Batch
 from ray_train.batches.passage import Passage
-from ray_train.job import Text
+from ray_train.job import MICRO_BATCH_TOKENS, Text
 from ray_train.learner import Learner
 
-_CPU_TOKENS = 2048  # more gains no speed there
-_GPU_TOKENS = 65_536
+_RUNS_OUT = {"cuda"}  # with an error that can be caught, where a CPU's process would be killed
 _HEADROOM = 0.85  # for fragmentation, and for NCCL's buffers
 
 
 def find_micro_batch_size(learner: Learner, text: Text) -> int:
     """The same on every worker."""
     own = -(-learner.settings.batch_size // learner.group.size)
-    if learner.hardware.device.type == "cpu":
-        return even_split(own, max(1, _CPU_TOKENS // text.sequence_length))
-    most = min(own, max(1, _GPU_TOKENS // text.sequence_length))
-    fitting = largest_fitting(lambda size: fits(learner, text, size), most)
-    return even_split(own, learner.group.least(fitting))
+    device = learner.hardware.device.type
+    most = min(own, max(1, MICRO_BATCH_TOKENS[device] // text.sequence_length))
+    if device in _RUNS_OUT:
+        most = learner.group.least(largest_fitting(lambda size: fits(learner, text, size), most))
+    return even_split(own, most)
 
 
 def even_split(total: int, most: int) -> int:
@@ -50,7 +49,18 @@ def largest_fitting(fits: Callable[[int], bool], most: int) -> int:
 
 
 def fits(learner: Learner, text: Text, size: int) -> bool:
-    """Tries the worst case: full sequences, but for one that makes the batch need a mask."""
+    try:
+        rehearse(learner, text, size)
+    except torch.OutOfMemoryError:
+        fitted = False
+    else:
+        fitted = True
+    torch.cuda.empty_cache()  # only now has the error let go of the tensors
+    return fitted
+
+
+def rehearse(learner: Learner, text: Text, size: int) -> None:
+    """The worst case: full sequences, but for one that makes the batch need a mask."""
     vocabulary, objective = text.vocabulary, learner.objective
     word = next(each for each in range(vocabulary.size) if each not in vocabulary.special_ids)
     room = text.sequence_length - 2
@@ -60,11 +70,4 @@ def fits(learner: Learner, text: Text, size: int) -> bool:
     random = np.random.default_rng(0)
     batch = Batch.of([objective.example(passage, random) for passage in passages])
     learner.model.train()
-    try:
-        learner.accumulate([batch], objective.targets(batch), 1)
-    except torch.OutOfMemoryError:
-        fitted = False
-    else:
-        fitted = True
-    torch.cuda.empty_cache()  # only now has the error let go of the tensors
-    return fitted
+    learner.accumulate([batch], objective.targets(batch), 1)

@@ -18,11 +18,7 @@ def learning_rate(settings: Optimisation, step: int) -> float:
 
 
 class FlatAdamW:
-    """Moves a model's weights and gradients into one buffer each.
-
-    An update's gradients then cross the network in one all-reduce whose order never changes,
-    which DistributedDataParallel does not promise across a restart.
-    """
+    """Moves a model's weights and gradients into one buffer each."""
 
     def __init__(self, model: nn.Module, settings: Optimisation) -> None:
         self._settings = settings
@@ -36,17 +32,18 @@ class FlatAdamW:
             "variance": torch.zeros_like(self.weights),
             "updates": self.weights.new_zeros(2),
         }
+        self.places: dict[Tensor, slice] = {}
         start = 0
         for parameter in matrices + vectors:
-            place = slice(start, start + parameter.numel())
+            place = self.places[parameter] = slice(start, start + parameter.numel())
             parameter.data = self.weights[place].view_as(parameter).copy_(parameter.data)
             parameter.grad = self.gradients[place].view_as(parameter)
             start += _room(parameter)
 
-    def gradient_norm(self) -> float:
+    def gradient_norm(self) -> Tensor:
         # In two stages: one fp32 sum over a hundred million squares would lose the small ones.
         norms = torch.linalg.vector_norm(self.gradients.view(-1, _ALIGNMENT), dim=1)
-        return float(torch.linalg.vector_norm(norms.double()))
+        return torch.linalg.vector_norm(norms.double())
 
     def step(self, rate: float, gradient_divisor: float) -> None:
         settings, state = self._settings, self.state
@@ -60,7 +57,7 @@ class FlatAdamW:
                 [],
                 [updates],
                 fused=True,
-                grad_scale=self.weights.new_tensor(gradient_divisor),
+                grad_scale=self.weights.new_full((), gradient_divisor),
                 amsgrad=False,
                 beta1=0.9,
                 beta2=settings.adam_beta2,

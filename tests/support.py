@@ -1,17 +1,11 @@
-"""Helpers that tests of several stages share."""
+"""Helpers that tests of several stages share. The GPU tests import it with few packages at hand."""
 
 import json
 import random
 from dataclasses import asdict
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from danlu.formats import corpus as corpus_format
 from danlu.recipe import parse_recipe
 from danlu.workspace import Judgement, Manifest, Workspace, digest_of
-from danlu.workspace.sources import ChecksumMemo
-from tasks.runner import Runner
 
 TOPICS = {
     "sea": "harbour ship sailor tide anchor wave island storm cargo captain lighthouse net",
@@ -42,6 +36,9 @@ def make_recipe(folder, **sections):
 
 
 def runner_for(stage_class, recipe):
+    from danlu.workspace.sources import ChecksumMemo
+    from tasks.runner import Runner
+
     workspace = Workspace(recipe.workspace)
     return Runner(stage_class(recipe, workspace), ChecksumMemo(workspace, recipe.name))
 
@@ -78,6 +75,10 @@ def accepted_artifact(workspace, kind, write, metrics=None):
 
 def corpus_of(workspace, shards):
     """An accepted corpus from `{(source, split): texts}`."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from danlu.formats import corpus as corpus_format
 
     def write(store):
         index = []

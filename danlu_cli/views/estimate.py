@@ -24,7 +24,7 @@ def _rows(estimate: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "storage", f"{size(sum(storage.values()))}: {parts}"
     update = f"{estimate['compute_seconds_a_step']:.2g} s an update"
     if estimate["all_reduce_seconds_a_step"]:
-        update += f" and {estimate['all_reduce_seconds_a_step']:.2g} s for its all-reduce"
+        update += f" and {estimate['all_reduce_seconds_a_step']:.2g} s more for its all-reduce"
     yield "training", f"{duration(3600 * estimate['hours'])}, at {update}"
     if estimate["gpu_hours"]:
         yield "GPU-hours", number(estimate["gpu_hours"])

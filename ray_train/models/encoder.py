@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from ray_train.batches import Batch
+from ray_train.models.attention import Grid
 from ray_train.models.layers import ACTIVATIONS, Stack
 from ray_train.models.model import Model
-from ray_train.models.operations import Linear
+from ray_train.models.operations import Linear, in_working_precision
 from ray_train.models.rows import Rows
 from ray_train.models.shape import Shape
 
@@ -66,12 +67,15 @@ class MaskedLanguageModel(Model):
 
     def encode(self, rows: Rows, wanted: Tensor, visible: Tensor | None = None) -> Tensor:
         """`visible` is [B, 1, L, L], and without it each token sees its whole sequence."""
-        mask = rows.grid.visible if visible is None else visible
+        mask, grid = visible, rows.layout
         if self.relative_bias is not None:
-            bias = self.relative_bias(rows.grid.spread(rows.positions[:, None])[..., 0])
-            mask = bias if mask is None else torch.where(mask, bias, -math.inf)
-        return self.encoder(self.words, rows, mask, wanted)
+            assert isinstance(grid, Grid)
+            mask = self.relative_bias(grid.spread(rows.positions[:, None])[..., 0])
+            if (seen := grid.visible if visible is None else visible) is not None:
+                mask = torch.where(seen, mask, -math.inf)
+            mask = in_working_precision(mask)  # once, or each layer would keep a copy
+        return self.encoder(self.words, rows, wanted, mask)
 
     def predict(self, batch: Batch, visible: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        rows = Rows.of(batch, self.device)
+        rows = self.rows(batch)
         return self.head(self.encode(rows, rows.targets, visible)), rows.labels

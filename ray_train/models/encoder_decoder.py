@@ -6,7 +6,6 @@ from torch import Tensor
 from ray_train.batches import Batch
 from ray_train.models.layers import Memory, Stack
 from ray_train.models.model import Model
-from ray_train.models.rows import Rows
 from ray_train.models.shape import Shape
 
 
@@ -29,10 +28,6 @@ class EncoderDecoder(Model):
 
     def predict(self, batch: Batch) -> tuple[Tensor, Tensor]:
         assert batch.decoder is not None
-        source, rows = Rows.of(batch, self.device), Rows.of(batch.decoder, self.device)
-        memory = Memory(self.encoder(self.words, source, source.grid.visible), source.grid)
-        # Padding comes last, so this hides it as well.
-        length = rows.grid.length
-        earlier = torch.ones(length, length, dtype=torch.bool, device=self.device).tril()
-        states = self.decoder(self.words, rows, earlier[None, None], rows.targets, memory)
-        return states, rows.labels
+        source, rows = self.rows(batch), self.rows(batch.decoder)
+        memory = Memory(self.encoder(self.words, source), source.layout)
+        return self.decoder(self.words, rows, rows.targets, memory=memory), rows.labels

@@ -9,8 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from ray_train.models.operations import Linear, attention, dropout, word_embedding
-from ray_train.models.rows import Grid, Rows
+from ray_train.models.attention import Layout, attention
+from ray_train.models.fusion import fusable
+from ray_train.models.operations import Linear, dropout, in_working_precision, word_embedding
+from ray_train.models.rows import Rows
 from ray_train.models.shape import Shape
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -24,14 +26,14 @@ class Memory(NamedTuple):
     """An encoder's final states, as a decoder reads them."""
 
     states: Tensor
-    grid: Grid
+    layout: Layout
 
 
 class Block(nn.Module):
     def __init__(self, shape: Shape, in_decoder: bool) -> None:
         super().__init__()
         width = shape.hidden_size
-        self.heads, self.head_size = shape.heads, width // shape.heads
+        self.heads, self.in_decoder = (shape.heads, shape.head_size), in_decoder
         self.activation = ACTIVATIONS[shape.activation]
         self.qkv = Linear(width, 3 * width)
         self.attention_output = Linear(width, width)
@@ -48,31 +50,37 @@ class Block(nn.Module):
     def forward(
         self,
         states: Tensor,
-        grid: Grid,
+        layout: Layout,
         mask: Tensor | None,
         memory: Memory | None,
         rate: float,
         wanted: Tensor | None,
     ) -> Tensor:
-        by_head = attention([self._by_head(self.qkv(states), grid)], mask, rate)
+        mixed = attention([(self.qkv(states), layout)], self.heads, rate, mask, self.in_decoder)
         output, norm = self.attention_output, self.attention_norm
         if memory is not None:
-            states = norm(states + dropout(output(grid.collect(by_head.transpose(1, 2))), rate))
-            query = self._by_head(self.cross_query(states), grid)
-            key_value = self._by_head(self.cross_key_value(memory.states), memory.grid)
-            by_head = attention([query, key_value], memory.grid.visible, rate)
+            states = _add_and_norm(states, mixed, output, norm, rate)
+            query, key_value = self.cross_query(states), self.cross_key_value(memory.states)
+            mixed = attention([(query, layout), (key_value, memory.layout)], self.heads, rate)
             output, norm = self.cross_output, self.cross_norm
-        mixed = grid.collect(by_head.transpose(1, 2))
         if wanted is not None:  # from here on, no row reads another
             states, mixed = states.index_select(0, wanted), mixed.index_select(0, wanted)
-        states = norm(states + dropout(output(mixed), rate))
-        expanded = self.activation(self.expand(states))
-        return self.output_norm(states + dropout(self.contract(expanded), rate))
+        return self._after_attention(states, mixed, output, norm, rate)
 
-    def _by_head(self, projected: Tensor, grid: Grid) -> Tensor:
-        """From [T, n × H] to [n, B, A, L, D]."""
-        parts = grid.spread(projected).unflatten(-1, (-1, self.heads, self.head_size))
-        return parts.permute(2, 0, 3, 1, 4)
+    @fusable
+    def _after_attention(
+        self, states: Tensor, mixed: Tensor, output: Linear, norm: nn.LayerNorm, rate: float
+    ) -> Tensor:
+        states = _add_and_norm(states, mixed, output, norm, rate)
+        expanded = self.activation(self.expand(states))
+        return _add_and_norm(states, expanded, self.contract, self.output_norm, rate)
+
+
+@fusable
+def _add_and_norm(
+    states: Tensor, result: Tensor, output: Linear, norm: nn.LayerNorm, rate: float
+) -> Tensor:
+    return in_working_precision(norm(states + dropout(output(result), rate)))
 
 
 class Stack(nn.Module):
@@ -93,16 +101,16 @@ class Stack(nn.Module):
         self,
         words: Tensor,
         rows: Rows,
-        mask: Tensor | None,
         wanted: Tensor | None = None,
+        mask: Tensor | None = None,
         memory: Memory | None = None,
     ) -> Tensor:
         """The final states of the wanted rows; past its attention, the last block has no others."""
         rate = self.dropout_rate if self.training else 0.0
-        states = dropout(self.norm(self._embed(words, rows)), rate)
+        states = in_working_precision(dropout(self.norm(self._embed(words, rows)), rate))
         for block in self.blocks:
             kept = wanted if block is self.blocks[-1] else None
-            arguments = (states, rows.grid, mask, memory, rate, kept)
+            arguments = (states, rows.layout, mask, memory, rate, kept)
             if self.recompute and torch.is_grad_enabled():
                 states = checkpoint(block, *arguments, use_reentrant=False)
             else:

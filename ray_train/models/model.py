@@ -5,9 +5,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ray_train.batches import Batch
+from ray_train.models.attention import can_pack
 from ray_train.models.cpu_kernels import without_onednn
 from ray_train.models.layers import Stack
 from ray_train.models.operations import vocabulary_loss
+from ray_train.models.rows import Rows
 from ray_train.models.shape import Shape
 
 WEIGHT_SPREAD = 0.02
@@ -36,6 +38,11 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def predict(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The states to score against the words, [M, H], and their labels."""
+
+    def rows(self, batch: Batch) -> Rows:
+        needs_mask = self.shape.model_type == "mpnet"
+        packed = can_pack(self.device, self.shape.head_size) and not needs_mask
+        return Rows.of(batch, self.device, packed)
 
     def loss(self, batch: Batch) -> Tensor:
         """Summed over the targets."""

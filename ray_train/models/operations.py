@@ -1,16 +1,15 @@
 """The operations that take a step's time. In fp32 on a CPU, each has a faster form."""
 
-from collections.abc import Sequence
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ray_train.batches import IGNORED
 from ray_train.models import cpu_kernels
+from ray_train.models.fusion import fusable
 
 
-def _is_cpu_fp32(tensor: Tensor) -> bool:
+def is_cpu_fp32(tensor: Tensor) -> bool:
     return tensor.is_cpu and tensor.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
 
 
@@ -19,37 +18,35 @@ class Linear(nn.Linear):
         """Left to the model, which draws or loads every weight."""
 
     def forward(self, input: Tensor) -> Tensor:
-        linear = cpu_kernels.linear if _is_cpu_fp32(input) else F.linear
+        linear = cpu_kernels.linear if is_cpu_fp32(input) else F.linear
         return linear(input, self.weight, self.bias)
 
 
 def word_embedding(ids: Tensor, table: Tensor) -> Tensor:
-    return cpu_kernels.embedding(ids, table) if _is_cpu_fp32(table) else F.embedding(ids, table)
+    return cpu_kernels.embedding(ids, table) if is_cpu_fp32(table) else F.embedding(ids, table)
 
 
 def dropout(values: Tensor, rate: float) -> Tensor:
-    if rate and _is_cpu_fp32(values):
+    if rate and is_cpu_fp32(values):
         return cpu_kernels.dropout(values, rate)
     return F.dropout(values, rate) if rate else values
 
 
-def attention(stacks: Sequence[Tensor], mask: Tensor | None, dropout_rate: float) -> Tensor:
-    """From queries, keys and values, in one or two stacks of [B, A, L, D], to [B, A, L, D].
-
-    A mask of booleans says which keys a query sees, and one of numbers is added to the scores.
-    """
-    if dropout_rate and _is_cpu_fp32(stacks[0]):
-        return cpu_kernels.attention(stacks, mask, dropout_rate)
-    query, key, value = (part for stack in stacks for part in stack.unbind())
-    return F.scaled_dot_product_attention(query, key, value, mask, dropout_rate)
+def in_working_precision(values: Tensor) -> Tensor:
+    """Autocast leaves a norm's output in fp32, which doubles what every later step must read."""
+    device = values.device.type
+    return (
+        values.to(torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else values
+    )
 
 
+@fusable
 def vocabulary_loss(states: Tensor, weight: Tensor, bias: Tensor, labels: Tensor) -> Tensor:
     """The summed cross-entropy of a linear layer's logits."""
-    if _is_cpu_fp32(states):
+    if is_cpu_fp32(states):
         return cpu_kernels.vocabulary_loss(states, weight, bias, labels)
-    # Tensor cores want a multiple of 8 columns. The added ones get no probability.
-    added = -len(bias) % 8
+    # Tensor cores want a multiple of 64 columns. The added ones get no probability.
+    added = -len(bias) % 64
     weight, bias = F.pad(weight, (0, 0, 0, added)), F.pad(bias, (0, added), value=-1e4)
     logits = F.linear(states, weight, bias)
     return F.cross_entropy(logits.float(), labels, ignore_index=IGNORED, reduction="sum")

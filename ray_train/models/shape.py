@@ -65,6 +65,10 @@ class Shape(Record):
         )
 
     @property
+    def head_size(self) -> int:
+        return self.hidden_size // self.heads
+
+    @property
     def outline(self) -> str:
         decoder = f" + {self.decoder_layers}" if self.decoder_layers else ""
         return f"{self.layers}{decoder} layers × {self.hidden_size}"
@@ -78,12 +82,27 @@ class Shape(Record):
         return width * (self.vocab_size + positions + layers)
 
     def flops_per_token(self, length: int, target_share: float = 0.15) -> float:
-        """Of a forward and a backward pass that score the vocabulary at the targets alone.
-
-        A decoder reads one token for each target.
-        """
+        """A nominal cost. It sets a recipe's default steps, so changing it would retrain models."""
         width = self.hidden_size
         attention = width * (4 * width + 2 * length)
         layer = attention + 2 * width * self.feed_forward_size
         target = width * (width + self.vocab_size) + self.decoder_layers * (layer + attention)
         return 6 * (self.layers * layer + target_share * target)
+
+    def executed_flops(self, tokens: float, targets: float) -> float:
+        """Of the matrix products in one sequence's forward and backward pass.
+
+        A decoder reads one token for each target.
+        """
+        width = self.hidden_size
+        after_attention = width * (width + 2 * self.feed_forward_size)
+
+        def layer(rows: float) -> float:
+            return rows * (width * (3 * width + 2 * rows) + after_attention)
+
+        products = self.layers * layer(tokens) + targets * width * self.vocab_size
+        if self.decoder_layers:
+            cross = 2 * width * (width * (tokens + targets) + tokens * targets)
+            return 6 * (products + self.decoder_layers * (layer(targets) + cross))
+        # The last block stops after its attention, but for the targets.
+        return 6 * (products + targets * width**2 - (tokens - targets) * after_attention)

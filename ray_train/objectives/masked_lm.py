@@ -13,7 +13,7 @@ from ray_train.batches.packing import Packer
 from ray_train.batches.passage import Passage
 from ray_train.job import Switches
 from ray_train.models.encoder import MaskedLanguageModel
-from ray_train.models.rows import Rows, for_targets
+from ray_train.models.rows import for_targets
 from ray_train.models.shape import Shape
 from ray_train.objectives.next_sentence import NextSentence
 from ray_train.objectives.objective import Objective
@@ -49,7 +49,7 @@ class MaskedLM(Objective[MaskedLanguageModel]):
         return [batch.targets, *(len(questions.labels) for questions in asked)]
 
     def losses(self, model: MaskedLanguageModel, batch: Batch) -> list[Tensor]:
-        rows = Rows.of(batch, model.device)
+        rows = model.rows(batch)
         asked = {name: head.ask(batch, self.vocabulary) for name, head in self._heads.items()}
         read = (for_targets(questions.rows, model.device) for questions in asked.values())
         wanted = [rows.targets, *(each.flatten() for each in read)]

@@ -19,7 +19,7 @@ from ray_train.batches.packing import Packer
 from ray_train.batches.passage import Passage
 from ray_train.job import Switches
 from ray_train.models.encoder import MaskedLanguageModel
-from ray_train.models.rows import as_tensor
+from ray_train.models.rows import as_tensor, grid_length
 from ray_train.models.shape import Shape
 from ray_train.objectives.objective import Objective
 
@@ -57,7 +57,8 @@ class MPNet(Objective[MaskedLanguageModel]):
     def visibility(self, batch: Batch, model: MaskedLanguageModel) -> Tensor:
         """[B, 1, slots, slots]: a slot sees a key if `first` ≤ the targets it knows < `last`."""
         orders = [each.order for each in batch.examples if each.order is not None]
-        width = max(n + 2 * len(order) for n, order in zip(batch.lengths, orders, strict=True))
+        slots = (n + 2 * len(order) for n, order in zip(batch.lengths, orders, strict=True))
+        width = grid_length(max(slots), model.device)
         known, first, last = bounds = np.zeros((3, len(orders), width), np.int32)
         for row, (n, order) in enumerate(zip(batch.lengths, orders, strict=True)):
             turns, queries = np.arange(1, len(order) + 1), n + len(order)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from danlu.recipe import Recipe
+from ray_train.data_sheets import data_sheet
 from tasks.devices import choose_devices
 from tasks.estimates.forecast import Forecast
 from tasks.model.cost import card_of, training_cost
@@ -20,6 +21,9 @@ def estimate_line(recipe: Recipe, expected: Forecast) -> dict[str, Any]:
     parameters, hours = settings.shape.parameters, cost.seconds / 3600
     compute = choose_devices(recipe).compute
     on_gpus = compute.accelerator is not None
+    assumptions = list(expected.assumptions)
+    if compute.accelerator and not data_sheet(compute.accelerator):
+        assumptions.append(f"The {compute.accelerator}'s speed and memory are taken to be a V100's")
     storage = {
         "corpus": _PACKED * text.bytes + _LEDGER_BYTES * text.documents,
         "cache": _PACKED * text.bytes + _SIGNATURE_BYTES * text.documents,
@@ -49,5 +53,5 @@ def estimate_line(recipe: Recipe, expected: Forecast) -> dict[str, Any]:
         "gpu_memory_bytes": cost.gpu_bytes and round(cost.gpu_bytes),
         "card_memory_bytes": round(card_of(compute).gigabytes * 1e9) if on_gpus else None,
         "micro_batch_size": cost.micro_batch_size,
-        "assumptions": expected.assumptions,
+        "assumptions": assumptions,
     }

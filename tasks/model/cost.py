@@ -1,36 +1,24 @@
-"""The time and memory of training, from its arithmetic and one all-reduce an update."""
+"""The time and memory of training, from its arithmetic and its all-reduce."""
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from danlu.recipe import Recipe
 from danlu.recipe.compute import Compute
+from ray_train.data_sheets import DATA_SHEETS, DataSheet, data_sheet
+from ray_train.job import MICRO_BATCH_TOKENS, transfer_precision
 from tasks.devices import choose_devices
 from tasks.engines import usable_cores
-from tasks.model.settings import ModelSettings
+from tasks.model.settings import ModelSettings, workload
 
-
-class Card(NamedTuple):
-    flops: float  # the maker's peak for 16-bit matrices
-    gigabytes: float
-
-
-_CARDS = {
-    "T4": Card(65e12, 16),
-    "V100": Card(125e12, 32),
-    "L4": Card(121e12, 24),
-    "A10G": Card(70e12, 24),
-    "L40S": Card(362e12, 48),
-    "A100": Card(312e12, 40),
-    "H100": Card(989e12, 80),
-    "H200": Card(989e12, 141),
-}
 _GPU_UTILISATION, _GPU_FULL_WIDTH = 0.35, 768  # a narrower model is slower in proportion
-_CORE_FLOPS, _CORE_FULL_WIDTH = 1.2e11, 256
-_GPUS_A_NODE, _WITHIN_NODE_BYTES = 8, 60e9
-_NETWORK_EFFICIENCY, _HOP_SECONDS = 0.7, 100e-6
-_STATE_BYTES = 18  # a parameter: weight, gradient and Adam's two in fp32, and a 16-bit copy
+_CORE_FLOPS, _CORE_FULL_WIDTH = 1.2e11, 256  # fitted to the nominal FLOPs of a token
+# MPNet adds a bias to each head's score for each pair of rows, and so has no flash attention.
+_BIAS_FLOPS, _BIAS_BYTES = 4000, 8  # what one costs: in each layer, and in memory
+_GPUS_A_NODE, _CPU_LINK_BYTES = 8, 2e9
+_LINK_EFFICIENCY, _NETWORK_EFFICIENCY, _HOP_SECONDS = 0.4, 0.7, 100e-6
+_BACKWARD_SHARE = 2 / 3
+_STATE_BYTES = 20  # a parameter: weight, gradient and Adam's two in fp32, and two 16-bit copies
 _RESERVED_BYTES = 2e9  # CUDA's context, NCCL's buffers and fragments
 START_SECONDS = 25
 
@@ -39,7 +27,7 @@ START_SECONDS = 25
 class TrainingCost:
     steps: int
     compute_seconds: float  # of an update
-    all_reduce_seconds: float
+    all_reduce_seconds: float  # what the backward pass does not hide
     micro_batch_size: int | None  # on a GPU; 0 if not even one sequence fits
     gpu_bytes: float | None
 
@@ -49,25 +37,27 @@ class TrainingCost:
 
 
 def training_cost(settings: ModelSettings, steps: int, recipe: Recipe) -> TrainingCost:
-    compute, length = choose_devices(recipe).compute, settings.sequence_length
+    compute, checkpointed = choose_devices(recipe).compute, recipe.pretrain.activation_checkpointing
     sequences = math.ceil(settings.batch_size / compute.workers)  # the slowest worker's
-    flops = sequences * length * settings.flops_per_token()
-    if recipe.pretrain.activation_checkpointing:
-        flops *= 4 / 3
-    seconds = flops / worker_speed(settings.shape.hidden_size, compute)
-    exchange = _all_reduce_seconds(4 * settings.shape.parameters, compute)
-    if not compute.accelerator:
-        return TrainingCost(steps, seconds, exchange, None, None)
-    fixed = _RESERVED_BYTES + _STATE_BYTES * settings.shape.parameters
-    each = length * _activation_bytes(settings, recipe.pretrain.activation_checkpointing)
-    fitting = max(0, int((card_of(compute).gigabytes * 1e9 - fixed) // each))
-    micro = min(sequences, recipe.pretrain.micro_batch_size or fitting)
-    return TrainingCost(steps, seconds, exchange, micro, fixed + max(1, micro) * each)
+    flops = settings.sequence_length * settings.flops_per_token()
+    micro = gpu_bytes = None
+    if compute.accelerator:
+        flops, each = _on_a_gpu(settings, checkpointed)
+        fixed = _RESERVED_BYTES + _STATE_BYTES * settings.shape.parameters
+        fitting = max(0, int((card_of(compute).gigabytes * 1e9 - fixed) // each))
+        most = min(fitting, max(1, MICRO_BATCH_TOKENS["cuda"] // settings.sequence_length))
+        micro = min(sequences, recipe.pretrain.micro_batch_size or most)
+        gpu_bytes = fixed + max(1, micro) * each
+    seconds = (
+        flops * (4 / 3 if checkpointed else 1) / worker_speed(settings.shape.hidden_size, compute)
+    )
+    exposed = _all_reduce_seconds(settings, compute, _BACKWARD_SHARE * (micro or 1) * seconds)
+    return TrainingCost(steps, sequences * seconds, exposed, micro, gpu_bytes)
 
 
-def card_of(compute: Compute) -> Card:
+def card_of(compute: Compute) -> DataSheet:
     """One that is not listed counts as a V100."""
-    return _CARDS.get(str(compute.accelerator).partition("-")[0], _CARDS["V100"])
+    return data_sheet(str(compute.accelerator)) or DATA_SHEETS["V100"]
 
 
 def worker_speed(width: int, compute: Compute) -> float:
@@ -77,21 +67,28 @@ def worker_speed(width: int, compute: Compute) -> float:
     return _CORE_FLOPS * min(1, width / _CORE_FULL_WIDTH) * usable_cores() / compute.workers
 
 
-def _all_reduce_seconds(size: float, compute: Compute) -> float:
-    """Each byte goes out and comes back, over the slowest link."""
-    workers = compute.workers
-    is_one_node = compute.ray == "local" or (bool(compute.accelerator) and workers <= _GPUS_A_NODE)
-    speed = _NETWORK_EFFICIENCY * compute.network_gbps * 1e9 / 8
-    if is_one_node:
-        speed = _WITHIN_NODE_BYTES if compute.accelerator else 2e9
-    return 2 * (workers - 1) / workers * size / speed + 2 * math.log2(workers) * _HOP_SECONDS
+def _all_reduce_seconds(settings: ModelSettings, compute: Compute, last_backward: float) -> float:
+    """Each byte goes out and comes back over the slowest link. The blocks' go during the pass."""
+    workers, shape, card = compute.workers, settings.shape, card_of(compute)
+    speed = _LINK_EFFICIENCY * card.link_bytes if compute.accelerator else _CPU_LINK_BYTES
+    if compute.ray != "local" and not (compute.accelerator and workers <= _GPUS_A_NODE):
+        speed = min(speed, _NETWORK_EFFICIENCY * compute.network_gbps * 1e9 / 8)
+    automatic = "fp32" if not compute.accelerator else "bf16" if card.has_bf16 else "fp16"
+    precision = automatic if settings.precision == "auto" else settings.precision
+    width = 4 if transfer_precision(precision, workers) == "fp32" else 2
+    each = 2 * (workers - 1) / workers * width / speed
+    embeddings = shape.vocab_size * shape.hidden_size
+    blocks = max(0, each * (shape.parameters - embeddings) - last_backward)
+    return blocks + each * embeddings + 2 * math.log2(workers) * _HOP_SECONDS
 
 
-def _activation_bytes(settings: ModelSettings, checkpointed: bool) -> float:
-    """A token. Attention is taken to be fused, so that its matrix is never stored."""
-    shape = settings.shape
-    layers = shape.layers + 1.5 * shape.decoder_layers  # which attend twice
+def _on_a_gpu(settings: ModelSettings, checkpointed: bool) -> tuple[float, float]:
+    """A sequence's FLOPs, and the bytes of its activations."""
+    shape, shares = settings.shape, workload(settings.method, settings.switches)
+    rows, targets = (share * settings.sequence_length for share in shares)
+    biases = shape.heads * rows**2 if shape.model_type == "mpnet" else 0
+    flops = shape.executed_flops(rows, targets) + _BIAS_FLOPS * shape.layers * biases
+    layer_rows = shape.layers * rows + 1.5 * shape.decoder_layers * targets  # which attend twice
     one = 28 * shape.hidden_size + 4 * shape.feed_forward_size
-    hidden = 4 * shape.hidden_size * layers + one if checkpointed else one * layers
-    scored = {"mass": 0.5, "bart": 1}.get(settings.method, 0.15)
-    return hidden + 10 * scored * shape.vocab_size
+    hidden = 4 * shape.hidden_size * layer_rows + one * rows if checkpointed else one * layer_rows
+    return flops, hidden + 10 * targets * shape.vocab_size + _BIAS_BYTES * biases

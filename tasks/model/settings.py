@@ -124,11 +124,16 @@ def _new_shape(recipe: Recipe, train_tokens: int, vocabulary: Vocabulary, length
 
 
 def _flops_per_token(shape: Shape, length: int, method: str, switches: Json) -> float:
+    rows, targets = workload(method, switches)
+    return rows * shape.flops_per_token(round(rows * length), targets / rows)
+
+
+def workload(method: str, switches: Json) -> tuple[float, float]:
+    """For each token of text: the encoder's rows, and the predictions over the vocabulary."""
     share = switches.get("mask_share", 1 if method == "bart" else 0.15)
-    if switches.get("output_dependency"):  # two more slots for each target
-        slots = 1 + 2 * share
-        return slots * shape.flops_per_token(round(slots * length), share / slots)
-    return shape.flops_per_token(length, share * (2 if switches.get("span_boundary") else 1))
+    if switches.get("output_dependency"):  # two more rows for each target
+        return 1 + 2 * share, share
+    return 1, share * (2 if switches.get("span_boundary") else 1)
 
 
 def _batch_size(tokens: float, length: int, gpu: bool, paper: Paper) -> int:

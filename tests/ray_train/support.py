@@ -2,8 +2,10 @@
 
 import itertools
 from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
+import pytest
 from tokenizers import AddedToken, Tokenizer, models, pre_tokenizers, processors
 
 from danlu.formats import tokenizer as tokenizer_format
@@ -174,7 +176,39 @@ def job_in(location, dropout=0.1, method="roberta", **changes):
     )
 
 
-def random_checkpoint(folder, model_type, **changes):
+class InterruptionError(Exception):
+    pass
+
+
+def train(job, stop_after=None):
+    """Returns the training and what it said."""
+    from ray_train.loop import Training
+
+    events = []
+    training = Training(job, events.append)
+    update = training.learner.update
+
+    def until_stopped(step, *arguments):
+        if step == stop_after:
+            raise InterruptionError
+        return update(step, *arguments)
+
+    training.learner.update = until_stopped
+    training.run()
+    return training, [event["say"] for event in events if "say" in event]
+
+
+def interrupt(job, after):
+    with pytest.raises(InterruptionError):
+        train(job, after)
+    return Path(job.work_url, "checkpoints")
+
+
+def losses(training):
+    return [row["loss"] for row in training.state.history if "loss" in row]
+
+
+def random_checkpoint(folder, model_type, spread=0.2, **changes):
     """Saves a small Transformers model in which no weight is left at zero or one."""
     import torch
     import transformers
@@ -188,7 +222,7 @@ def random_checkpoint(folder, model_type, **changes):
     torch.manual_seed(0)
     model = transformers.AutoModelForMaskedLM.from_config(config)
     for parameter in model.parameters():
-        parameter.data += 0.2 * torch.randn_like(parameter)
+        parameter.data += spread * torch.randn_like(parameter)
     model.save_pretrained(folder)
     return model
 

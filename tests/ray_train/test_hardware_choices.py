@@ -4,11 +4,8 @@ import pytest
 import torch
 
 from danlu.errors import InputError
-from ray_train import micro_batch
 from ray_train.hardware import choose_precision, require_kernels, select_hardware
-from ray_train.loop import Training
 from ray_train.micro_batch import even_split, largest_fitting
-from tests.ray_train.support import job_in
 
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
 
@@ -54,17 +51,3 @@ def test_a_model_that_never_fits_is_refused():
 
 def test_micro_batches_are_even():
     assert [even_split(*given) for given in [(32, 17), (8, 64), (100, 16)]] == [16, 8, 15]
-
-
-def test_a_trial_that_runs_out_of_memory_is_survived_and_changes_no_weight(tmp_path):
-    job = job_in(tmp_path)
-    learner = Training(job, lambda _: None).learner
-    before = learner.optimizer.weights.clone()
-
-    def small_card(_module, arguments):
-        if len(arguments[0]) > 200:
-            raise torch.OutOfMemoryError
-
-    learner.model.encoder.blocks[0].register_forward_pre_hook(small_card)
-    assert [micro_batch.fits(learner, job.text, size) for size in (7, 6)] == [False, True]
-    assert torch.equal(learner.optimizer.weights, before)

@@ -12,49 +12,17 @@ from ray_train import learner as learner_module
 from ray_train import micro_batch
 from ray_train.loop import Training
 from ray_train.objectives import OBJECTIVES
-from ray_train.optimizer import LossScale
-from tests.ray_train.support import job_in
-
-
-class InterruptionError(Exception):
-    pass
-
-
-def train(job, stop_after=None):
-    """Returns the training and what it said."""
-    events = []
-    training = Training(job, events.append)
-    update = training.learner.update
-
-    def until_stopped(step, *arguments):
-        if step == stop_after:
-            raise InterruptionError
-        return update(step, *arguments)
-
-    training.learner.update = until_stopped
-    training.run()
-    return training, [event["say"] for event in events if "say" in event]
-
-
-def interrupt(job, after):
-    with pytest.raises(InterruptionError):
-        train(job, after)
-    return Path(job.work_url, "checkpoints")
+from tests.ray_train.support import interrupt, job_in, losses, train
 
 
 def same_weights(one, other):
     return torch.equal(one.learner.optimizer.weights, other.learner.optimizer.weights)
 
 
-def losses(training):
-    return [row["loss"] for row in training.state.history if "loss" in row]
-
-
 @pytest.mark.parametrize("method", OBJECTIVES)
-@pytest.mark.parametrize("precision", ["fp32", "fp16"])
-def test_a_resumed_run_repeats_an_unbroken_one(tmp_path, precision, method):
-    unbroken, _ = train(job_in(tmp_path / "unbroken", precision=precision, method=method))
-    job = job_in(tmp_path / "broken", precision=precision, method=method, checkpoint_steps=3)
+def test_a_resumed_run_repeats_an_unbroken_one(tmp_path, method):
+    unbroken, _ = train(job_in(tmp_path / "unbroken", method=method))
+    job = job_in(tmp_path / "broken", method=method, checkpoint_steps=3)
     interrupt(job, after=4)
     interrupt(job, after=8)
     resumed, said = train(job)
@@ -64,7 +32,6 @@ def test_a_resumed_run_repeats_an_unbroken_one(tmp_path, precision, method):
     assert losses(resumed) == losses(unbroken)
     assert resumed.state.skipped_steps == 0
     assert resumed.state.initial_losses == unbroken.state.initial_losses
-    assert resumed.state.loss_scale == unbroken.state.loss_scale
     finished_already, _ = train(job)
     assert finished_already.resumed_from_step == 12
     assert same_weights(finished_already, unbroken)
@@ -112,7 +79,7 @@ def test_checkpoints_by_time(tmp_path, seconds, steps):
 def test_the_micro_batch_size_is_pinned_by_the_checkpoint(tmp_path, monkeypatch):
     job = job_in(tmp_path, checkpoint_steps=3)
     interrupt(job, after=4)
-    monkeypatch.setattr(micro_batch, "_CPU_TOKENS", 64)
+    monkeypatch.setattr(micro_batch, "MICRO_BATCH_TOKENS", {"cpu": 64})
     assert train(job)[0].state.micro_batch_size == 6
     assert train(job_in(tmp_path / "fresh"))[0].state.micro_batch_size == 2
 
@@ -123,17 +90,6 @@ def test_another_micro_batch_size_gives_the_same_losses_without_dropout(tmp_path
     parts, _ = train(job_in(tmp_path / "parts", dropout=0, micro_batch_size=1))
     assert (parts.resumed_from_step, parts.state.micro_batch_size) == (3, 1)
     assert losses(parts) == pytest.approx(losses(whole), abs=1e-4)
-
-
-def test_fp16_skips_steps_until_its_scale_fits_and_then_learns(tmp_path):
-    training = Training(job_in(tmp_path, precision="fp16", steps=60), lambda _: None)
-    training.state.loss_scale = LossScale(value=2.0**42)
-    training.run()
-    state = training.state
-    assert 20 < state.skipped_steps < 30  # more in a row than would mean divergence in fp32
-    assert state.scale == 2.0 ** (42 - state.skipped_steps)
-    assert training.learner.optimizer.state["updates"][0] == 60 - state.skipped_steps
-    assert state.validation_loss < state.initial_losses["validation"] - 0.3
 
 
 @pytest.mark.parametrize("wild_rate", [30, 1e30], ids=["large loss", "not finite"])

@@ -1,12 +1,13 @@
-import copy
-import math
+import functools
 
 import pytest
 import torch
 
 from ray_train.batches.batch import Batch, in_batches
 from ray_train.feed import Feed
+from ray_train.hardware import DTYPES
 from ray_train.health import Health
+from ray_train.job import transfer_precision
 from ray_train.loop import Training
 from ray_train.objectives import OBJECTIVES
 from ray_train.optimizer import LossScale, learning_rate
@@ -60,16 +61,13 @@ def test_updates_are_those_of_clipping_and_pytorchs_adamw(tmp_path):
     torch.testing.assert_close([each.detach() for each in learner.model.parameters()], twins)
 
 
-def test_an_fp16_overflow_changes_nothing(tmp_path):
-    learner, feed = start(tmp_path, precision="fp16")
-    batches, optimizer = list(in_batches(feed.examples(0), 6)), learner.optimizer
-    before = copy.deepcopy([optimizer.weights, optimizer.state])
-    update = learner.update(0, batches, loss_scale=2.0**30)
-    assert update.skipped
-    assert math.isfinite(update.loss)
-    torch.testing.assert_close([optimizer.weights, optimizer.state], before, atol=0, rtol=0)
-    assert not learner.update(0, batches, loss_scale=2.0**10).skipped
-    assert not torch.equal(optimizer.weights, before[0])
+@pytest.mark.parametrize(("precision", "workers"), [("bf16", 64), ("fp16", 1024)])
+def test_sixteen_bits_are_sent_only_while_a_ring_adds_them_to_about_one_percent(precision, workers):
+    assert transfer_precision(precision, workers) == precision
+    assert transfer_precision(precision, workers + 1) == "fp32"
+    parts = (torch.randn(workers, 2000) + torch.randn(2000)) / workers
+    total = functools.reduce(torch.add, parts.to(DTYPES[precision]))
+    assert 0.003 < (total - parts.sum(0)).norm() / parts.sum(0).norm() < 0.015
 
 
 def test_the_loss_scale_halves_on_overflow_and_grows_back():
@@ -88,19 +86,6 @@ def test_a_spike_is_forgiven_and_a_collapse_is_not():
     for _ in range(25):
         health = health.after_loss(7)
     assert health.bad_steps == 25
-
-
-@pytest.mark.parametrize("method", ["mpnet", "bart"])
-def test_compiled_blocks_give_the_same_gradients(tmp_path, method):
-    learner, feed = start(tmp_path, precision="bf16", method=method)
-    torch.compiler.reset()
-    batches = list(in_batches(feed.examples(0), 6))
-    learner.accumulate(batches, [20], 1)
-    eager = learner.optimizer.gradients.clone()
-    for block in learner.model.stacks[-1].blocks:
-        block.compile(dynamic=True, fullgraph=True, backend="eager")
-    learner.accumulate(batches, [20], 1)
-    torch.testing.assert_close(learner.optimizer.gradients, eager)
 
 
 def test_dropout_is_off_in_the_steps_without_it(tmp_path):

@@ -16,7 +16,6 @@ from ray_train.hf.names import published_views
 from ray_train.hf.pretrained import load_weights
 from ray_train.models.encoder import MaskedLanguageModel
 from ray_train.models.encoder_decoder import EncoderDecoder
-from ray_train.models.rows import Rows
 from tests.published_models import MODELS
 from tests.ray_train.support import random_checkpoint
 
@@ -97,7 +96,7 @@ def test_mpnets_states_are_those_of_mpnet_model_out_to_the_farthest_bucket(tmp_p
         {"lm_head"},
     )
     ids = np.random.default_rng(0).integers(5, 30, 200)
-    rows = Rows.of(Batch.of([Example(ids, ids)]), model.device)
+    rows = model.rows(Batch.of([Example(ids, ids)]))
     expected = theirs(torch.from_numpy(ids)[None]).last_hidden_state[0]
     torch.testing.assert_close(model.encode(rows, rows.targets)[:200], expected)
 

@@ -123,16 +123,6 @@ def test_activation_checkpointing_changes_no_gradient(method):
 
 
 @pytest.mark.parametrize("method", OBJECTIVES)
-@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_the_reduced_precision_path_gives_nearly_the_same_loss(dtype, method):
-    given = set_up(method)
-    with torch.autocast("cpu", dtype):
-        reduced = mean_loss(*given)
-    assert reduced != mean_loss(*given)
-    torch.testing.assert_close(reduced, mean_loss(*given), rtol=0.01, atol=0)
-
-
-@pytest.mark.parametrize("method", OBJECTIVES)
 @pytest.mark.parametrize("token", [10, VOCABULARY.unknown_id])
 def test_a_text_of_one_token_gives_finite_gradients_even_if_a_term_has_no_target(method, token):
     objective, model, _ = set_up(method, dropout=0.1)

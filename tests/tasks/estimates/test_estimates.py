@@ -37,6 +37,30 @@ def test_more_gpus_shorten_the_arithmetic_but_not_the_all_reduce():
     assert slow["all_reduce_seconds_a_step"] > 9 * many["all_reduce_seconds_a_step"]
 
 
+def test_the_backward_pass_hides_the_blocks_and_a_v100_sends_half_the_bytes():
+    hidden = estimate("roberta-large", "compute.workers=64")["all_reduce_seconds_a_step"]
+    embeddings = 2 * (63 / 64) * 2 * 50_265 * 1024 / (0.7 * 100e9 / 8)
+    assert hidden == pytest.approx(embeddings, rel=0.1)
+
+
+def test_each_card_has_its_own_speed_and_an_unknown_one_is_said_to_be_guessed():
+    cards = ("V100", "H100", "H800", "B200", "A100-80G", "X9")
+    found = {card: estimate("roberta-base", f"compute.accelerator={card}") for card in cards}
+    seconds = {card: each["compute_seconds_a_step"] for card, each in found.items()}
+    assert seconds["B200"] < seconds["H800"] == seconds["H100"] < seconds["V100"] / 5
+    assert found["A100-80G"]["card_memory_bytes"] == 80e9
+    assert [card for card in cards if "V100's" in str(found[card]["assumptions"])] == ["X9"]
+
+
+def test_mpnet_pays_for_its_extra_rows_and_its_bias():
+    roberta, mpnet = (
+        estimate("roberta-base", "compute.workers=8", f"pretrain.method={method}")
+        for method in ("roberta", "mpnet")
+    )
+    assert mpnet["compute_seconds_a_step"] > 1.6 * roberta["compute_seconds_a_step"]
+    assert mpnet["micro_batch_size"] < roberta["micro_batch_size"] / 1.4
+
+
 def test_a_model_too_large_for_its_card_is_noticed_and_checkpointing_saves_it():
     huge = "pretrain.sequence_length=8192", "compute.accelerator=T4"
     assert estimate("roberta-large", *huge)["micro_batch_size"] == 0

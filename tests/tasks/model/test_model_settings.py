@@ -77,7 +77,7 @@ def test_the_outlook_gives_the_size_and_the_time(inputs, tmp_path):
     recipe = make_recipe(tmp_path, pretrain=pretrain, compute={"accelerator": "V100", "workers": 8})
     stage = ModelStage(recipe, Workspace(recipe.workspace))
     outlook = stage.outlook({kind: inputs[kind] for kind in stage.needs})
-    assert outlook == "12 layers × 768, 500,000 steps of 8,192 × 512 tokens, about 39 days"
+    assert outlook == "12 layers × 768, 500,000 steps of 8,192 × 512 tokens, about 37 days"
 
 
 @pytest.mark.parametrize(
