@@ -15,6 +15,7 @@ UNDECODABLE = "\udcff"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _BEYOND_ASCII = re.compile(rb"[^\x01-\x7f]")
+_ASCII = bytes(range(128))
 _SAMPLE_BYTES = 1 << 14
 _MARKED = ("utf-8-sig", "utf-16", "utf-32")
 _UNMARKED = ("ascii", "utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", "gb18030")
@@ -74,8 +75,12 @@ def _detect(head: bytes) -> tuple[str | None, float]:
 
     evidence = _BEYOND_ASCII.search(head)
     start = max(0, evidence.start() - 512) if evidence else 0
+    sample = head[start : start + _SAMPLE_BYTES]
+    # For chardet one stray byte rules UTF-8 out, and the whole file would be read as a code page.
+    valid = sample.decode("utf-8", "ignore").encode()
+    are_strays = 6 * (len(sample) - len(valid)) <= len(valid.translate(None, _ASCII))
     found = chardet.detect(
-        head[start : start + _SAMPLE_BYTES],
+        valid if are_strays else sample,
         include_encodings=[*_MARKED, *_UNMARKED, *_NAMES],
         no_match_encoding="utf-8",
         prefer_superset=False,  # they are all listed, and ASCII would become Windows-1252

@@ -40,9 +40,12 @@ def test_the_encoding_is_found(text, encoding):
     assert decode(text.encode(encoding), "file") == text
 
 
-def test_a_stray_byte_in_chinese_spoils_only_itself():
-    half = SIMPLIFIED.encode()
-    assert decode(half + b"\xe9 " + half, "file") == f"{SIMPLIFIED}\ufffd {SIMPLIFIED}"
+@pytest.mark.parametrize("stray", [b"\xe9", b"\x92", b"\xff", "中".encode()[:2]])
+@pytest.mark.parametrize(
+    "text", [SIMPLIFIED * 30, "It\u2019s “plain” English. " * 30, "Un café. " * 9]
+)
+def test_a_stray_byte_in_utf_8_spoils_only_itself(text, stray):
+    assert decode(text.encode() + stray + b" " + text.encode(), "file") == f"{text}\ufffd {text}"
 
 
 def test_what_reads_as_no_language_is_refused_until_its_encoding_is_named():
