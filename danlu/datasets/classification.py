@@ -109,11 +109,11 @@ class _Classification(Reader[ClassifyTask]):
             if not isinstance(each.target, list) and cells.plain_label(each.target) in unlabelled:
                 self.skip(part, row, "having no gold label")
                 del part.examples[row]
-            else:
+            elif problem != "single-label" or each.target not in names:
                 part.examples[row] = each._replace(target=_target(part, row, problem))
         if problem == "regression":
             return self.dataset(problem, problem=problem)
-        labels = self._respell(problem == "multi-label")
+        labels = self._respell(problem == "multi-label", names)
         told = f"{problem}, {len(labels):,} classes ({some_of(labels)})"
         numbered = {"class_names": names} if names else {}
         dataset = self.dataset(told, problem=problem, labels=labels, **numbered)
@@ -153,10 +153,11 @@ class _Classification(Reader[ClassifyTask]):
             self.account.guesses.append(Guess("skip_labels", marks, evidence))
         return set(marks)
 
-    def _respell(self, several: bool) -> list[str]:
-        """Gives each label its usual spelling, and returns them all."""
+    def _respell(self, several: bool, declared: list[str]) -> list[str]:
+        """Gives each label its usual spelling, unless a file declares it. Returns them all."""
         everything = _labels_of(each for *_, each in self.rows())
         usual = cells.usual_spellings(everything)
+        usual |= {name: name for name in declared if name in usual}
         for part, row, each in self.rows():
             target = (
                 sorted({usual[name] for name in each.target}) if several else usual[each.target]

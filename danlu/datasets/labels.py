@@ -78,6 +78,8 @@ def guess_problem(values: Sequence[Any], heading: Heading) -> tuple[Problem | No
     numbers = {label: n for label in counts if (n := as_number(label)) is not None}
     is_numeric = 2 * sum(counts[label] for label in numbers) > counts.total()
     if is_numeric and any(not n.is_integer() and "," not in label for label, n in numbers.items()):
+        if heading == "class":
+            return None, "the labels have fractions, and may be codes of classes or amounts"
         return "regression", "there are fractions"  # so a cell that is no number is refused
     are_listed = any(re.fullmatch(r"\d+(,\d+){2,}|\d+(([|;]|, )\d+)+", label) for label in counts)
     if are_listed or (not is_numeric and _are_lists(counts)):

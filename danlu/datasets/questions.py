@@ -6,6 +6,7 @@ from typing import Any
 
 from danlu.datasets.columns import Field, NoExamplesError
 from danlu.datasets.examples import Dataset, Example, Locations
+from danlu.datasets.labels import as_number
 from danlu.datasets.reader import Gathered, Part, Reader
 from danlu.datasets.records import Records
 from danlu.errors import InputError
@@ -51,6 +52,7 @@ class _Questions(Reader[SquadTask]):
             records.location,
             {key: [fields.get(key) for _, fields in rows] for key in keys},
             range(1, len(rows) + 1),
+            unread_sheets=records.unread_sheets,
             ids=[str(each.get("id") or each.get("query_id") or "") for _, each in rows],
             places=[place for place, _ in rows],
         )
@@ -76,6 +78,8 @@ class _Questions(Reader[SquadTask]):
                 return None
         if "is_impossible" in columns and columns["is_impossible"][row] is True:
             given = []
+        if not isinstance(given, list | dict | None) and "answer_start" in columns:
+            given = {"text": given, "answer_start": columns["answer_start"][row]}
         context = repair(context)[0]
         answers = [[t, _locate(t, start, context)] for t, start in _answers(given, place) if t]
         return Example(part.id(row), context, repair(asked)[0].strip(), answers)
@@ -105,7 +109,7 @@ def _answers(given: Any, place: str) -> list[tuple[str, Any]]:
 
 def _locate(answer: str, start: Any, context: str) -> int | None:
     """The occurrence nearest to the given start, which is often a little off."""
-    start = start if isinstance(start, int) and start > 0 else 0
+    start = int(max(as_number(start) or 0, 0))
     if context.startswith(answer, start):
         return start
     found = (match.start() for match in re.finditer(re.escape(answer), context))

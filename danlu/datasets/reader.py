@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from math import isclose
 from typing import Any, ClassVar, Generic, TypeVar, get_args
 
 from danlu.datasets.account import Account, FileRead, Guess, some_of
@@ -70,7 +71,12 @@ class Part:
         column = self.records.find(SPLIT_COLUMNS) if self.role == "all" else None
         cells = self.records.texts(column) if column else []
         named = {cell: split for cell in set(cells) if (split := split_of(cell))}
-        if cells and len(named) == len(set(cells)):
+        odd = next((row for row, cell in enumerate(cells) if cell not in named), None)
+        if odd is not None and len(set(named.values())) > 1:
+            cause = f"`{cells[odd]:.40}` names no split, as the rest of `{column}` does"
+            fix = "write train, dev or test; or set the task's `splits` to {train: '*'} to join all"
+            raise InputError(cause, self.records.place(odd), fix)
+        if cells and odd is None:
             return [named[cell] for cell in cells]
         return [self.role] * len(self.records)
 
@@ -264,14 +270,14 @@ class Reader(ABC, Generic[TaskKeys]):
 
 
 def _ends_in_total(records: Records) -> bool:
-    """A spreadsheet's last row: that word, and more than any number above it."""
+    """A spreadsheet's last row: that word, and the sum of the numbers above it or more than any."""
     last = {name: as_text(cells[-1]) for name, cells in records.columns.items()}
     sums = {name: n for name, cell in last.items() if (n := as_number(cell)) is not None}
     words = {cell.lower() for name, cell in last.items() if name not in sums} - {""}
+    above = ([as_number(cell) or 0 for cell in records.columns[name][:-1]] for name in sums)
     return words in ({"total"}, {"合计"}, {"总计"}) and all(
-        total > (as_number(cell) or 0)
-        for name, total in sums.items()
-        for cell in records.columns[name][:-1]
+        isclose(total, sum(numbers)) or total > max(numbers, default=0)
+        for total, numbers in zip(sums.values(), above, strict=True)
     )
 
 

@@ -8,6 +8,8 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
+import regex
+
 from danlu.datasets import conll
 from danlu.datasets.account import Guess, some_of
 from danlu.datasets.columns import Field, NoExamplesError, is_prose
@@ -15,6 +17,7 @@ from danlu.datasets.conll import TAG
 from danlu.datasets.entities import Entity, entities_of
 from danlu.datasets.examples import Dataset, Example, Locations
 from danlu.datasets.files import TABLES, read_bytes, suffix_of
+from danlu.datasets.labels import are_withheld, usual_spellings
 from danlu.datasets.reader import Part, Reader
 from danlu.datasets.records import Records, is_binary_table, is_json, parse_records
 from danlu.errors import InputError
@@ -22,7 +25,8 @@ from danlu.recipe.evaluate import TagTask
 from danlu.text.decoding import decode, repair
 from danlu.text.words import UNSPACED_CLASS
 
-_WORD = re.compile(rf"[^\W{UNSPACED_CLASS}]+|\S")
+# To `re`, a combining mark such as a Hindi vowel is no part of a word.
+_WORD = regex.compile(rf"[^\W{UNSPACED_CLASS}]+|\S\p{{M}}*")
 _LIST = re.compile(r"""\[(['"\[{(].*|\d+(, ?\d+)+)?\]""", re.DOTALL)
 _ANY_TAG = re.compile(r"(?<!\w)[BISU][-_]\w|\sO\s*$", re.MULTILINE)
 
@@ -30,7 +34,11 @@ _ANY_TAG = re.compile(r"(?<!\w)[BISU][-_]\w|\sO\s*$", re.MULTILINE)
 def read_tagging(files: Locations, task: TagTask) -> Dataset:
     """An example's text is the sentence as it would be written, and its pair a word a line."""
     reader = _Tagging(files, task)
-    types = sorted({kind for *_, each in reader.rows() for *_, kind in each.target})
+    entities = [entity for *_, each in reader.rows() for entity in each.target]
+    usual = usual_spellings([kind.strip() for *_, kind in entities])
+    for entity in entities:
+        entity[-1] = usual[entity[-1].strip()]
+    types = sorted(set(usual.values()))
     problem = (
         f"entities ({some_of(types)})" + ", without the characters' positions" * reader.positions
     )
@@ -100,6 +108,9 @@ class _Tagging(Reader[TagTask]):
         if records.unit == conll.SENTENCE:
             self._require_same_layout(part)
             texts = [*map(conll.without_positions, texts)] if self.positions else texts
+        tags = [tag for each in labels if isinstance(each, list) for tag in each]
+        if tags and are_withheld(tags):
+            raise NoExamplesError("no word has a tag", records.location, "give tagged data")
         examples = [self._example(part, row, text, labels[row]) for row, text in enumerate(texts)]
         if not any(each and each.target for each in examples):
             fix = "tag them as B-TYPE and I-TYPE"

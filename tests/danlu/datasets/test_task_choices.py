@@ -85,6 +85,7 @@ TEAMS = {"dev-team.csv": TEST, "sales.csv": HALVES[0], "ops.csv": HALVES[1]}
         ({"x.csv": "content,comment,label\na b,c d,1\n"}, "`text_field` to one of: content, c"),
         (labelled(*range(100, 700, 20), *range(100, 700, 20)), "classes or amounts"),
         (labelled(*[0, 1] * 5, "n/a"), "numbers, but for a few such as `n/a`"),
+        ({"x.csv": table(range(6), ["1.1", "1.10"], "text,category")}, "codes of classes or"),
         (labelled(-1, 0, 1, 2), r"`skip_labels` to \[\]"),
     ],
 )
@@ -158,6 +159,19 @@ def test_a_spreadsheets_total_is_no_example(tmp_path):
     assert len(targets(classification(tmp_path, {"x.csv": table(range(4), "01") + "total,1"}))) == 5
 
 
+def test_a_total_may_be_less_than_its_parts(tmp_path):
+    dataset = classification(tmp_path, {"x.csv": table(range(2), [1.1, -3.3]) + "Total,-2.2\n"})
+    assert targets(dataset) == [1.1, -3.3]
+
+
+def test_one_odd_cell_does_not_undo_a_column_of_splits(tmp_path):
+    cells = ["a,train", "b,train", "a,test", "b,holdout"]
+    files = {"x.csv": table(range(4), cells, "text,label,split")}
+    with pytest.raises(InputError, match=r"`holdout` names no split.*\n.*line 5"):
+        classification(tmp_path, files)
+    assert sizes(classification(tmp_path, files, splits={"train": "*"})) == {"test": 4}
+
+
 def test_short_documents_share_one_encoding(tmp_path):
     texts = ["很好", "不错", "房间很干净，服务也周到，下次还会再来。", "太差了", "一般般", "噪音大"]
     files = {f"{'好差'[n // 3]}/{n}.txt": text.encode("gbk") for n, text in enumerate(texts)}
@@ -212,6 +226,12 @@ def test_a_saved_dataset_dict_keeps_the_names_of_its_classes(tmp_path):
         {"train": 2, "dev": 1},
     )
     assert dataset.facts["class_names"] == ["Sport", "Art, Film"]
+
+
+def test_the_names_that_a_file_declares_are_not_respelt(tmp_path):
+    names = ["C", "c", "+1", "nan"]
+    rows = arrow(names, text=["a b", "c d", "e f", "g h"], label=[0, 1, 2, 3])
+    assert targets(classification(tmp_path, {"x.arrow": rows})) == names
 
 
 def test_glue_knows_the_hubs_classes_by_their_numbers(tmp_path):
@@ -307,3 +327,26 @@ def test_a_word_in_full_width_letters_keeps_its_spaces(tmp_path):
         tmp_path, {"x.conll": "Ａｄａ B-PER\nleft O\n\nＡ B-ORG\nＢ I-ORG\n厂 I-ORG\n"}
     )
     assert [each.text for each in dataset.splits["test"]] == ["Ａｄａ left", "ＡＢ厂"]
+
+
+def test_a_test_file_whose_tags_are_withheld_is_passed_over(tmp_path):
+    files = {
+        name: lines({"tokens": ["Ada", "left"], "ner_tags": tags})
+        for name, tags in {"dev.jsonl": [1, 0], "test.jsonl": [-1, -1]}.items()
+    }
+    dataset = tagging(tmp_path, files, tags=["O", "B-PER"])
+    assert dataset.account.passed_over == {"no word has a tag": ["test.jsonl"]}
+
+
+def test_spans_keep_marks_in_their_words_and_have_one_spelling_of_a_type(tmp_path):
+    rows = ({"text": "राम दिल्ली गया", "label": [[4, 10, kind]]} for kind in ["LOC", "LOC", " loc"])
+    dataset = tagging(tmp_path, {"x.jsonl": lines(*rows)})
+    assert words_of(dataset.splits["test"][0]) == ["राम", " दिल्ली", " गया"]
+    assert (dataset.facts["types"], targets(dataset)) == (["LOC"], [[[1, 2, "LOC"]]] * 3)
+
+
+def test_questions_in_a_workbook_keep_their_starts(tmp_path):
+    rows = [["context", "question", "answer", "answer_start"], ["Oslo, or Oslo", "Or?", "Oslo", 9]]
+    dataset = questions(tmp_path, {"x.xlsx": as_xlsx({"Asked": rows, "Notes": [["By hand"]]})})
+    assert targets(dataset) == [[["Oslo", 9]]]
+    assert [*dataset.account.notes()] == ["passed over sheet Notes of x.xlsx: it has other columns"]
