@@ -25,15 +25,15 @@ def too_large(limit: int) -> str:
 
 
 def split_rows(
-    lines: Iterable[str | None], delimiter: str, quoted: bool, max_length: int
+    lines: Iterable[str | None], delimiter: str, quoted: bool, max_length: int, width: int = 0
 ) -> Iterator[Row]:
-    """Every row that is not blank."""
+    """Every row that is not blank. `width` is the table's, once it is known."""
     ahead = _Lines(lines)
     for number, line in ahead:
         if line is None:
             row = Row(number, [], too_large(max_length))
         elif quoted and '"' in line:
-            row = _quoted_row(number, line, ahead, delimiter, max_length)
+            row = _quoted_row(number, line, ahead, delimiter, max_length, width)
         else:
             row = Row(number, line.split(delimiter))
         if row.problem or any(cell.strip() for cell in row.cells):
@@ -57,7 +57,9 @@ class _Lines:
         self._returned.extendleft(reversed(lines))
 
 
-def _quoted_row(number: int, first: str, ahead: _Lines, delimiter: str, max_length: int) -> Row:
+def _quoted_row(
+    number: int, first: str, ahead: _Lines, delimiter: str, max_length: int, width: int
+) -> Row:
     taken: list[_Line] = []
     length = len(first)
 
@@ -79,9 +81,11 @@ def _quoted_row(number: int, first: str, ahead: _Lines, delimiter: str, max_leng
     except csv.Error as error:
         problem = UNCLOSED_QUOTE if taken or "end of data" in str(error) else MISPLACED_QUOTE
     if delimiter == "\t" and len(cells) > 1:
-        # Many TSV files quote nothing. There a mark must not join whole rows into one cell.
+        # Many TSV files quote nothing. There a mark must not join whole rows, or cells, into one.
         widths = {(line or "").count("\t") + 1 for _, line in taken if line != ""}
-        if (widths or problem) and widths <= {len(cells)}:
+        fits, fits_bare = not problem and len(row.cells) == width, len(cells) == width
+        is_bare = (fits_bare or not fits) if widths or problem else (fits_bare and not fits)
+        if is_bare and widths <= {len(cells)}:
             problem = MISPLACED_QUOTE
     if not problem:
         return row

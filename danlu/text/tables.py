@@ -94,7 +94,7 @@ def read_table(
     Lines may keep their ends; None stands for one that was too long. A row that holds one of the
     `usual_names` is taken for the header. `delimiter` wins when the content does not decide.
     """
-    lines = iter(lines)
+    whole, lines = lines if isinstance(lines, list) else [], iter(lines)
     head = first_of(lines, _SAMPLE_LINES)
     usual = {plain_name(name) for name in usual_names}
     if head and (declared := re.fullmatch(r"sep=(.)\s*", head[0] or "")):  # Excel's own hint
@@ -102,13 +102,15 @@ def read_table(
     else:
         delimiter = _delimiter_of(head, usual, delimiter)
     # In many TSV files, GLUE's among them, quotation marks are simply part of the text.
-    marks = _INNER_MARKS.findall("\n".join(filter(None, head))) if delimiter == "\t" else []
+    seen = filter(None, whole or head)
+    marks = _INNER_MARKS.findall("\n".join(seen)) if delimiter == "\t" else []
     quoted = marks.count('"') <= marks.count('""')
     first = list(islice(split_rows(head, delimiter, quoted, max_row_length), _SAMPLE_ROWS))
     start, header = _find_header(first, usual)
     width = len(header) if header else _usual_width(first)
     # With one column, a comma is only a comma.
-    rows = split_rows(chain(head, lines), delimiter if width > 1 else "\0", quoted, max_row_length)
+    separator = delimiter if width > 1 else "\0"
+    rows = split_rows(chain(head, lines), separator, quoted, max_row_length, width)
     if header and any(row.line == start - 1 and _is_spaced(row) for row in first):
         rows = (row._replace(cells=[cell.lstrip(" ") for cell in row.cells]) for row in rows)
     fitted = (_fitted(row, width) for row in rows if row.line >= start)

@@ -9,7 +9,7 @@ from danlu.text.tables import find_column, read_table
 
 
 def table_of(text, names=("id", "text")):
-    table = read_table(text.split("\n"), names)
+    table = read_table(iter(text.split("\n")), names)
     return table.header, [row.problem or row.cells for row in table.rows]
 
 
@@ -56,6 +56,17 @@ def test_late_quotes_in_tsv_swallow_no_rows():
     texts = ["plain"] * 600 + ['"Opens', "between", 'closes"', '"Never closed', "last"]
     rows = [[str(n), text] for n, text in enumerate(texts)]
     assert table_of("id\ttext\n" + "\n".join(map("\t".join, rows)))[1] == rows
+
+
+def test_the_width_of_a_tsv_tells_whether_marks_quote():
+    header, plain = "id\ttext\tpair\n", "0\ta\tb\n" * 600
+    rows = table_of(header + plain + '1\t"Go!\tStop!"\n2\t"two\nlines"\tb')[1]
+    assert rows[600:] == [["1", '"Go!', 'Stop!"'], ["2", "two\nlines", "b"]]
+
+
+def test_a_tsv_in_memory_is_judged_by_all_of_its_marks():
+    lines = ["id\ttext", *["0\ta"] * 600, '1\t"Go"', '2\tHe said "no" to it']
+    assert [*read_table(lines, ["text"]).rows][600].cells == ["1", '"Go"']
 
 
 def test_a_nul_is_only_a_character():
