@@ -61,6 +61,13 @@ def test_the_page_tells_of_the_whole_line(project, tmp_path):
     assert "+8.00 to +10.00" in page.text_content()
 
 
+def test_an_evaluation_says_what_each_task_read(project, tmp_path):
+    about = {"read": {"summary": "all: 9 from a.csv"}, "notes": ["passed over b.csv"]}
+    made(project.workspace, "evaluation", "news", metrics={"details": {"topic": about, "old": {}}})
+    told = page_of(project.workspace, tmp_path).text_content()
+    assert "topic read all: 9 from a.csv; passed over b.csv" in told
+
+
 def test_a_study_is_shown_with_its_line(project, tmp_path):
     workspace, variants = project.workspace, compare({"静态": [80, 81], "dynamic": [85, 86]}, True)
     measure = {"name": "topic", "higher_is_better": True, "baseline": 50, "variants": variants}
