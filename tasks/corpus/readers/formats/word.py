@@ -124,7 +124,7 @@ class _Story:
         self._path = [""] * 3
         self._open: list[_Open] = []
         self._left_out_at = 0  # the depth of the element that is being passed over
-        self._carried = ""
+        self._carried: list[str] = []  # paragraphs whose marks are deleted
 
     def start(self, name: str, attributes: Mapping[str, str]) -> None:
         path, tag = self._path, name.rpartition("}")[2]
@@ -169,8 +169,8 @@ class _Story:
         self._path.pop()
 
     def close(self) -> None:
-        self.blocks += filter(None, [self._carried.strip()])
-        self._carried = ""
+        self.blocks += filter(None, ["".join(self._carried).strip()])
+        self._carried = []
 
     def _add(self, text: str) -> None:
         self._room -= len(text)
@@ -181,10 +181,11 @@ class _Story:
 
     def _finish(self, done: _Open) -> None:
         text = {"p": "", "tc": " ", "tr": " | "}[done.tag].join(done.parts)
-        if not self._open or self._open[-1].tag != "p":
-            text, self._carried = self._carried + text, ""
         if done.runs_on:
-            text, self._carried = "", text
+            self._carried.append(text)
+            text = ""
+        elif not self._open or self._open[-1].tag != "p":
+            text, self._carried = "".join([*self._carried, text]), []
         blocks = [block for block in (text.strip(), *done.boxes) if block and not done.is_contents]
         if not self._open:
             self.blocks += blocks

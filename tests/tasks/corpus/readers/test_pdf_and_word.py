@@ -1,6 +1,7 @@
 import gzip
 import io
 import textwrap
+import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -235,6 +236,13 @@ def test_word_reads_as_it_would_with_every_change_accepted(files):
     )
     content = docx(body, comments=paragraph("Too dear?"), header1=paragraph("Draft"))
     assert blocks(files, content, "a.docx") == ["价格是十元。", "Two halves join."]
+
+
+def test_joining_many_paragraphs_of_word_takes_no_longer_than_reading_them(files):
+    half = f"<w:p><w:pPr><w:rPr><w:del/></w:rPr></w:pPr>{run('word ' * 140)}</w:p>"
+    started = time.process_time()
+    assert blocks(files, docx(half * 40_000), "a.docx") == [("word " * 5_600_000).strip()]
+    assert time.process_time() - started < 20
 
 
 def test_word_keeps_tables_text_boxes_and_footnotes_but_no_table_of_contents(files):
