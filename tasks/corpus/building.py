@@ -139,4 +139,4 @@ def _describe(sample: tuple[Source, list[SourceFile]]) -> list[str]:
     """The formats and layouts that the files were read as, the commonest first."""
     source, files = sample
     found = Counter(readers.describe(file, source) for file in files)
-    return [description for description, _ in found.most_common()]
+    return [description for description, _ in found.most_common() if description]

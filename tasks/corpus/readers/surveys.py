@@ -141,13 +141,13 @@ def survey_source(source: Source, chosen: Sequence[File], files: Sequence[File])
 
 
 def describe(file: SourceFile, source: Source) -> str:
-    """What was detected, for people."""
+    """What was detected, for people. Nothing for a file that is not read."""
     if source.format == "reddit":
         return REDDIT
     try:
         return survey_file(file, source, 1)[0].description
-    except NotDataError as refusal:
-        return f"not read: {refusal.cause}"
+    except NotDataError:
+        return ""
 
 
 def survey_file(file: File, source: Source, members: int = _MEMBERS) -> list[Survey]:
