@@ -24,7 +24,7 @@ _NAMES = {  # the other candidates, as people know them
     "cp932": "Shift-JIS",
     "euc_jis_2004": "EUC-JP",
     "cp949": "EUC-KR",
-    **{f"cp{page}": f"Windows-{page}" for page in (874, 1250, 1251, 1252, 1253, 1254, 1255)},
+    **{f"cp{page}": f"Windows-{page}" for page in (874, *range(1250, 1258))},
 }
 _LEAST_CONFIDENCE = 0.008  # chardet gives less to readings that are no language at all
 _MARKING = "danlu.mark"

@@ -10,6 +10,7 @@ from danlu.errors import InputError, suggest
 from danlu.recipe.sources import Source
 from danlu.text.rows import too_large
 from danlu.text.tables import Item, find_column, first_of
+from tasks.corpus.readers.census import writing_bytes
 from tasks.corpus.readers.entries import Entry
 from tasks.corpus.readers.guesses import Guess
 from tasks.corpus.readers.phrases import phrases_of
@@ -17,6 +18,7 @@ from tasks.corpus.readers.reader import NotDataError, NoWritingError, Reader, ba
 from tasks.corpus.readers.text_field import (
     TEXT_NAMES,
     Fields,
+    candidates,
     guess_text_field,
     is_html,
     leaves,
@@ -57,14 +59,16 @@ class Schema:
         source, guess = entry.source, guess_text_field(sample, named)
         names = tuple(dict.fromkeys(name for fields in sample for name in _paths(fields)))
         found = {role: _find(names, names_for(source, role)) for role in USUAL_NAMES}
-        if not source.text_field and sample:
+        if source.text_field:
+            paths = dict.fromkeys(path for fields in sample for path, _ in candidates(fields))
+            found["text"] = found["text"] or _find(tuple(paths), (source.text_field,))
+        elif sample:
             found["text"] = guess.likely[0] if guess else None
         if sample and not guess and not found["text"] and _is_open_or_guessed(source):
             cause = f"no field holds text; the fields are {_listed(names)}"
             fix = "name it with `text_field`, or leave this file out of the source's path"
             # Short writing, such as titles, is lost with the file. Numbers are not.
-            cells = (str(value).strip() for fields in sample for value in fields.values())
-            writing = any(" " in cell or not cell.isascii() for cell in cells)
+            writing = any(writing_bytes(str(value)) for each in sample for value in each.values())
             raise (NotDataError if writing else NoWritingError)(cause, entry.place, fix)
         for role, name in found.items():
             given = getattr(source, f"{role}_field")
@@ -126,7 +130,10 @@ class Schema:
 
     def elsewhere(self, fields: Fields, role: str) -> Any:
         """The value of a field that is nested, or that this record names otherwise."""
-        name = _find(_paths(fields), (getattr(self, role), *names_for(self.source, role)))
+        own = getattr(self, role)
+        if (value := _at(fields, own)) is not None:
+            return value
+        name = _find(_paths(fields), (own, *names_for(self.source, role)))
         return None if name is None else _at(fields, name)
 
 
@@ -180,7 +187,10 @@ def _at(fields: Fields, name: str) -> Any:
         return fields[name]
     value: Any = fields
     for key in name.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
+        if isinstance(value, list):
+            value = [item[key] for item in value if isinstance(item, dict) and item.get(key)]
+        else:
+            value = value.get(key) if isinstance(value, dict) else None
     return value
 
 

@@ -12,6 +12,7 @@ _PAPERWORK = re.compile(
     r"(readme|licen[cs]e|copying|md5sums?|sha\d*sums?)"
     r"([-_.](zh|cn|en|mit|apache))*(\.(txt|md|rst|html?))?"
     r"|(dataset_infos?|dataset_dict|_success|mimetype)(\.json)?|.+\.(md5|sha\d+|cff|dtd|cdx|idx)"
+    r"|cache-[\da-f]{16}(_\d+_of_\d+)?\.arrow"  # what `datasets` derives from the data beside it
 )
 # Pictures, sound, film, fonts, programs, arrays of numbers, style sheets and settings.
 _NO_WRITING = re.compile(

@@ -29,6 +29,7 @@ from tasks.corpus.readers.reader import (
 _ARCHIVES = (*SUFFIXES, ".zip", ".tar", ".tgz")
 _OTHER_ARCHIVES = (".7z", ".rar", ".lz4", ".lzma", ".br", ".z")
 _NOT_PROSE = (".css", ".js", ".svg", ".map", ".xml", ".yaml", ".yml", ".toml", ".ini", ".lock")
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _LEAST_WRITING = 200  # bytes; a table's header may have as much
 
 
@@ -41,6 +42,10 @@ def screen(entry: Entry) -> None:
     if _is_failed_download(entry):
         cause = "the file is truncated or corrupt: it is not the archive that its name says"
         raise InputError(cause, entry.place, "download or copy it again")
+    if entry.head.startswith(_LFS_POINTER):
+        raise InputError(
+            "this is only Git LFS's pointer to a file", entry.place, "run `git lfs pull`"
+        )
     if not entry.head:
         raise NotDataError("the file is empty", entry.place, "export or copy it again")
 

@@ -1,6 +1,6 @@
 """Which field of a record holds its text, and the text in a field's value."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -17,7 +17,7 @@ TEXT_NAMES = (
     "conversations"
 )
 _PROSE_BYTES = 25  # the least that a field of text holds on average, where it is not empty
-_RIVAL_BYTES = 100  # and one that puts a usual name in doubt, by holding four times as much
+_RIVAL_BYTES = 100  # and one that puts a usual name in doubt
 
 
 def leaves(fields: Fields, depth: int = 3) -> Iterator[tuple[str, Any]]:
@@ -27,6 +27,19 @@ def leaves(fields: Fields, depth: int = 3) -> Iterator[tuple[str, Any]]:
             yield from ((f"{name}.{path}", leaf) for path, leaf in leaves(value, depth - 1))
         else:
             yield name, value
+
+
+def candidates(fields: Fields) -> Iterator[tuple[str, Any]]:
+    """What may be the text: also the strings in a list of objects, such as `comments.body`."""
+    for name, value in leaves(fields):
+        yield name, value
+        if isinstance(value, list) and not is_chat(value):
+            columns = defaultdict(list)
+            for item in value:
+                for path, leaf in leaves(item) if isinstance(item, dict) else ():
+                    if isinstance(leaf, str):
+                        columns[f"{name}.{path}"].append(leaf)
+            yield from columns.items()
 
 
 def text_of(value: Any) -> str | None:
@@ -74,17 +87,15 @@ def without_tags(markup: str) -> str:
 
 def guess_text_field(sample: Sequence[Fields], named: bool) -> Guess | None:
     """A usual name, unless the writing is plainly elsewhere. None if no field holds any."""
-    rows, sizes, prose, markup = Counter[str](), Counter[str](), Counter[str](), set()
-    used, wide = Counter[str](), Counter[str]()
-    for name, value in (leaf for fields in sample for leaf in leaves(fields)):
+    rows, used, sizes, prose, wide, markup = (Counter[str]() for _ in range(6))
+    for name, value in (leaf for fields in sample for leaf in candidates(fields)):
         rows[name] += 1
         text = "" if _is_binary(value) else (text_of(value) or "").strip()
         sizes[name] += (size := len(text.encode("utf-8", "replace")))
         prose[name] += size if " " in text or not text.isascii() else 0
         used[name] += bool(text)
         wide[name] += size - len(text)  # a Chinese character says as much as five letters
-        if text.startswith(("<", '{"', "[{")):
-            markup.add(name)
+        markup[name] += text.startswith(("<", '{"', "[{"))
     ranked = [
         name
         for name, size in prose.most_common()
@@ -96,7 +107,8 @@ def guess_text_field(sample: Sequence[Fields], named: bool) -> Guess | None:
         likely = [
             name
             for name in leading
-            if prose[name] > max(4 * sizes[usual], _RIVAL_BYTES * rows[name]) and name not in markup
+            if prose[name] > 4 * sizes[usual] or used[name] > 2 * used[usual]
+            if prose[name] > _RIVAL_BYTES * rows[name] and 2 * markup[name] < used[name]
         ] + [usual]
     else:  # the end of a path counts as a name, as in `_source.text`
         usual = _usual(ranked or filled, by_last_part=True)

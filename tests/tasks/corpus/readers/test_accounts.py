@@ -7,12 +7,14 @@ import json
 import marshal
 import pickle
 import zipfile
+from datetime import datetime
 from itertools import islice
 
 import pytest
 
 from tasks.corpus.readers.formats.json_records import JsonLinesReader, JsonReader
 from tests.support import prose
+from tests.tables import as_arrow
 
 BINARY = bytes(range(256)) * 40
 
@@ -45,6 +47,7 @@ def test_an_account_counts_unpacked_bytes_and_the_text_that_they_gave(files):
         ("README.md", prose(1), {}),
         ("app.js", "// " + prose(1) * 5, {}),
         ("readings.csv", "at,level\n" + "2020-01-01 12:00,3.5\n" * 500, {}),
+        ("ids.arrow", as_arrow([{"ids": [1, 2], "at": datetime(2020, 1, 1)}] * 50), {}),
         ("page.html", f"<html><script>{prose(2) * 20}</script><p>{prose(1)}</p></html>", {}),
         ("old.jsonl", lines([{"text": prose(1), "date": "1999-01-01"}] * 9), {"since": "2020"}),
         ("Slides [1].PPTX", BINARY, {"exclude": "*.pptx"}),

@@ -79,9 +79,11 @@ def test_a_bad_record_says_what_is_wrong(files, line, note):
     assert note in bad.note
 
 
-def test_rubbish_among_ascii_lines_is_a_bad_record(files):
+def test_rubbish_among_ascii_lines_is_a_bad_record_once_the_encoding_is_named(files):
     content = b'{"text": "a"}\n' * 3 + bytes(range(128, 256)) + b"\n"
-    assert files.texts("junk.jsonl", content) == ["a", "a", "a", "bad_record"]
+    with pytest.raises(InputError, match="cannot tell the encoding"):
+        files.read("junk.jsonl", content)
+    assert files.texts("junk.jsonl", content, encoding="utf-8") == ["a", "a", "a", "bad_record"]
 
 
 def test_a_late_stray_byte_spoils_only_its_line(files):
@@ -135,8 +137,9 @@ def test_the_only_field_of_prose_is_the_text_and_two_are_ambiguous(files, suffix
         ({"text": STORY, "html": f"<html><p>{STORY * 9}</p></html>"}, "text"),
         ({"document": 7, "scanned": STORY}, "scanned"),
         ({"content": {"rendered": f"<style>p {{}}</style><p>{STORY}</p>\n"}}, "content.rendered"),
+        ({"title": "A harbour and its old lighthouse", "posts": [{"said": STORY}]}, "posts.said"),
     ],
-    ids=["search hit", "nested", "beside its page", "a number", "WordPress"],
+    ids=["search hit", "nested", "beside its page", "a number", "WordPress", "a thread"],
 )
 @pytest.mark.parametrize("suffix", ["jsonl", "json", "parquet"])
 def test_the_text_is_found_where_the_writing_is(files, suffix, row, field):
@@ -165,6 +168,21 @@ def test_a_usual_name_with_little_of_the_writing_is_not_trusted(files, suffix):
     with pytest.raises(InputError, match="`text_field: ocr` or `text_field: document`"):
         files.read(name, content)
     assert files.texts(name, content, text_field="document") == ["a 1.pdf"] * 3
+
+
+def test_nor_is_one_that_is_seldom_filled_even_if_a_rival_cell_looks_like_markup(files):
+    rows = [{"context": STORY, "reply": f"<Acme> {STORY}"}, *[{"context": "", "reply": STORY}] * 2]
+    with pytest.raises(InputError, match="`text_field: reply` or `text_field: context`"):
+        files.read("a.jsonl", as_jsonl(rows))
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "json", "parquet"])
+def test_the_writing_in_a_list_of_objects_counts_and_can_be_named(files, suffix):
+    posts = [{"by": "Ann", "body": STORY}, {"by": "Bo", "body": None}, {"by": "Cy", "body": "Yes."}]
+    content = WRITERS[suffix]([{"text": "A harbour", "posts": each} for each in (posts, [])])
+    with pytest.raises(InputError, match=r"`text_field: posts\.body` or `text_field: text`"):
+        files.read(f"a.{suffix}", content)
+    assert files.texts(f"a.{suffix}", content, text_field="posts.body") == [f"{STORY}\nYes.", ""]
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "json", "parquet"])
@@ -276,6 +294,8 @@ def test_a_folder_from_save_to_disk_loses_nothing(files):
     (record,) = files.read("state.json", json.dumps(state, indent=2))
     assert (record.reason, record.account.unread_bytes) == ("not_text", 0)
     assert files.texts("data-00000-of-00001.arrow", as_arrow([{"text": STORY}])) == [STORY]
+    mapped = as_arrow([{"text": STORY.upper()}])
+    assert files.texts("cache-5a1f03be77c2d940.arrow", mapped) == ["paperwork"]
 
 
 def test_parquet_types_and_gaps(files):

@@ -67,6 +67,12 @@ def test_files_that_are_not_data_get_a_row_in_the_ledger(tmp_path):
         parts(tmp_path / "*.doc")
 
 
+def test_a_git_lfs_pointer_is_not_taken_for_its_file(files):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 90210\n"
+    with pytest.raises(InputError, match="git lfs pull"):
+        files.read("train.csv", pointer)
+
+
 def test_a_key_follows_content_and_reading_but_not_place_or_use(tmp_path):
     here, there = (write_jsonl(tmp_path / name / "a.jsonl", [{"text": "a"}]) for name in "xy")
     key = parts(here)[0].key
