@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import chain
 from typing import Any, Self
 
@@ -22,6 +22,7 @@ from tasks.corpus.readers.text_field import (
     guess_text_field,
     is_html,
     leaves,
+    other_writing,
     text_of,
     without_tags,
 )
@@ -79,10 +80,6 @@ class Schema:
         text, spans = found["text"] or source.text_field or "text", _span_fields(names, entry)
         return cls(source, text, found["id"], found["url"], found["date"], not sample, spans, guess)
 
-    @cached_property
-    def _is_html(self) -> bool:
-        return is_html(self.text)
-
     def record(self, item: Item) -> Record:
         position, fields, limit = item.position, item.fields, self.source.max_record_bytes
         if item.problem:
@@ -95,9 +92,14 @@ class Schema:
         text = fields.get(self.text)
         if type(text) is not str:
             text = text_of(self.elsewhere(fields, "text"))
+        if text == "" and _is_open_or_guessed(self.source) and (other := other_writing(fields)):
+            # As where two exports were joined.
+            return bad_record(position, f"`{self.text}` is empty, and the writing is in `{other}`")
+        if text and is_html(self.text, text) and not self.spans:  # their offsets count the tags
+            text = without_tags(text)
         record = Record(
             position,
-            without_tags(text) if text and self._is_html else text or "",
+            text or "",
             self._label(fields, "id", self.id),
             self._label(fields, "url", self.url),
             self._label(fields, "date", self.date),

@@ -1,5 +1,6 @@
 """Which field of a record holds its text, and the text in a field's value."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -18,6 +19,7 @@ TEXT_NAMES = (
 )
 _PROSE_BYTES = 25  # the least that a field of text holds on average, where it is not empty
 _RIVAL_BYTES = 100  # and one that puts a usual name in doubt
+_HTML = re.compile(r"\s*<(?:!doctype html|html|p|div)[\s>].*</\w+>\s*", re.IGNORECASE | re.DOTALL)
 
 
 def leaves(fields: Fields, depth: int = 3) -> Iterator[tuple[str, Any]]:
@@ -71,8 +73,15 @@ def _said(turn: Fields) -> str | None:
     return text_of(said)
 
 
-def is_html(name: str) -> bool:
-    return name.lower().endswith((".rendered", "html"))
+def is_html(name: str, text: str) -> bool:
+    return name.lower().endswith((".rendered", "html")) or bool(_HTML.fullmatch(text))
+
+
+def other_writing(fields: Fields) -> str | None:
+    """The field with a usual name that holds prose, in a record whose own text is empty."""
+    return _usual(
+        [name for name, value in fields.items() if len(text_of(value) or "") > _RIVAL_BYTES]
+    )
 
 
 def without_tags(markup: str) -> str:

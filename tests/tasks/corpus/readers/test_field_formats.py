@@ -157,6 +157,35 @@ def test_seldom_given_or_short_chinese_comments_are_text(files, suffix, texts):
     assert files.texts(f"survey.{suffix}", WRITERS[suffix](rows)) == texts * 3
 
 
+@pytest.mark.parametrize(
+    ("cell", "text"),
+    [
+        (
+            "<!DOCTYPE html><html><script>go()</script><p>Fish &amp; chips</p></html>",
+            "Fish & chips",
+        ),
+        ("<p>One.</p>\n<pre><code>two</code></pre>\n", "One.\ntwo"),
+        (
+            "<p> opens a paragraph, and </p> closes it.",
+            "<p> opens a paragraph, and </p> closes it.",
+        ),
+    ],
+)
+def test_a_value_that_is_all_html_loses_its_tags(files, cell, text):
+    assert files.texts("posts.csv", as_csv([{"Id": 1, "Body": cell}])) == [text]
+
+
+def test_writing_that_moves_to_another_column_is_counted_as_lost(files):
+    rows = [{"text": STORY, "body": ""}] * 300 + [{"text": "", "body": STORY}] * 100
+    last = files.read("joined.csv", content := as_csv(rows))[-1]
+    assert (last.reason, last.note) == (
+        "bad_record",
+        "`text` is empty, and the writing is in `body`",
+    )
+    assert last.account.unread_bytes == pytest.approx(len(content) / 4, rel=0.01)
+    assert files.texts("joined.csv", content, text_field="text")[-1] == ""
+
+
 def test_a_date_out_of_range_spoils_only_its_row(files):
     table = pa.table({"text": ["a", "b"], "date": pa.array([2**55, 0], pa.timestamp("ms"))})
     assert files.texts("dates.arrow", as_arrow(table)) == ["bad_record", "b"]
