@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
-from danlu.datasets.columns import SAMPLE_ROWS
+from danlu.datasets.columns import SAMPLE_ROWS, SPLIT_COLUMNS
 from danlu.datasets.files import suffix_of
 from danlu.datasets.labels import as_number
 from danlu.datasets.records import Records
@@ -55,9 +55,14 @@ def regrouped(records: Records) -> Records:
     if set(steps[1:]) == {1}:
         cause = "each row is one word, and nothing shows where a sentence ends"
         raise InputError(cause, records.location, "leave an empty row after each sentence")
-    rows = zip(steps, *map(records.texts, records.columns), strict=True)
+    split = records.find(SPLIT_COLUMNS)
+    rows = zip(steps, *(records.texts(n) for n in records.columns if n != split), strict=True)
     text = "".join("\n" * step + "\t".join(cells) for step, *cells in rows)
-    return read_conll(text[1:], records.location)
+    sentences = read_conll(text[1:], records.location)
+    if split:
+        by_line = dict(zip(accumulate(steps), records.columns[split], strict=True))
+        sentences.columns[split] = [by_line[line] for line in sentences.numbers]
+    return sentences
 
 
 def _has_tag(cells: list[str]) -> bool:

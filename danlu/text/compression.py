@@ -145,7 +145,7 @@ _CODECS: dict[str, tuple[bytes, Callable[[Any], Iterator[bytes]]]] = {
 class Unpacker:
     """Unpacks one file and all that is inside it, and stops when that grows out of proportion."""
 
-    def __init__(self, file: IO[bytes], max_expansion: int = MAX_EXPANSION) -> None:
+    def __init__(self, file: IO[bytes] | Stream, max_expansion: int = MAX_EXPANSION) -> None:
         self.stored = Stream(blocks_of(file))
         self._max_expansion, self._unpacked_bytes, self._indexed_bytes = max_expansion, 0, 0
 

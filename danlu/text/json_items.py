@@ -203,9 +203,10 @@ class _Parser:
         # ijson's ObjectBuilder takes twice as long, and cannot stop at a size.
         found: list[Any] = []
         inner: Any = found
-        outer, taken, size, key = [], [], 0, None
+        outer: list[Any] = []
+        taken, size, key = [], 0, None
         ahead, limit = self._ahead, min(limit, self._max_bytes)
-        while size <= limit and (ahead or next(self._batches, False)):
+        while size <= limit and (len(ahead) or next(self._batches, False)):
             kind, value = event = ahead.popleft()
             taken.append(event)
             size += len(value) + 3 if type(value) is str else 3

@@ -156,7 +156,8 @@ def _remote_stamp(location: str, info: Info) -> str | None:
     if lfs := info.get("lfs"):  # the Hub's large files, which then need no download to be known
         return _SHA256 + str(lfs["sha256"])
     modified = None if "::" in location else info.get("Last-Modified") or info.get("mtime")
-    modified = parsedate_to_datetime(modified) if "Last-Modified" in info else modified
+    if modified and "Last-Modified" in info:
+        modified = parsedate_to_datetime(modified)
     modified = modified.timestamp() if isinstance(modified, datetime) else modified
     if not isinstance(modified, int | float):
         modified = None

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Self
+from typing import Self, TypeVar
 
 from danlu.errors import InputError
 from danlu.recipe.sources import Source
@@ -28,6 +28,7 @@ REDDIT = "Reddit submissions"
 _SPREAD, _LARGEST, _MEMBERS = 24, 4, 24  # of a source's files; likewise; of an archive's members
 
 File = FoundFile | SourceFile
+AnyFile = TypeVar("AnyFile", bound=File)
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ def is_shared(key: str, surveys: Sequence[Survey]) -> bool:
     return any(not each.named or len(each.allowed) > 1 for each in guesses if each.key == key)
 
 
-def sample_of(files: Sequence[File]) -> list[File]:
+def sample_of(files: Sequence[AnyFile]) -> list[AnyFile]:
     """Evenly spread, and the largest, which may be most of the source."""
     largest = sorted(files, key=lambda file: file.size)[-_LARGEST:]
     return [*files[:: len(files) // _SPREAD + 1], *largest]

@@ -281,6 +281,16 @@ def test_conll_that_a_spreadsheet_saved_keeps_its_sentences(tmp_path):
         tagging(tmp_path, {"x.csv": saved.replace(",\n", "")})
 
 
+def test_sheets_divide_words_in_rows_into_splits(tmp_path):
+    def sheet(*names):
+        return [["Word", "Tag"], *(r for n in names for r in ([n, "B-PER"], ["ran", "O"], []))]
+
+    workbook = as_xlsx({"train": sheet("Ada", "Bo"), "test": sheet("Cy")})
+    splits = tagging(tmp_path, {"x.xlsx": workbook}).splits
+    texts = {name: [each[1] for each in examples] for name, examples in splits.items()}
+    assert texts == {"train": ["Ada ran", "Bo ran"], "test": ["Cy ran"]}
+
+
 def test_conll_that_has_two_readings_is_refused(tmp_path):
     nested = {"x.tsv": "1\tBank\tB-ORG\tO\n2\tBerlin\tI-ORG\tB-LOC\n"}
     with pytest.raises(InputError, match="`label_field` to one of: 3, last"):
