@@ -76,6 +76,7 @@ _TAGS = Field(
 
 class _Tagging(Reader[TagTask]):
     fields = (_WORDS, _TAGS)
+    headings = ("word", "token", "tag")
     positions = False
 
     def parse(self, name: str) -> Records:
