@@ -95,11 +95,9 @@ class Schema:
         if text == "" and _is_open_or_guessed(self.source) and (other := other_writing(fields)):
             # As where two exports were joined.
             return bad_record(position, f"`{self.text}` is empty, and the writing is in `{other}`")
-        if text and is_html(self.text, text) and not self.spans:  # their offsets count the tags
-            text = without_tags(text)
         record = Record(
             position,
-            text or "",
+            without_tags(text) if text and is_html(self.text, text) else text or "",
             self._label(fields, "id", self.id),
             self._label(fields, "url", self.url),
             self._label(fields, "date", self.date),
@@ -109,13 +107,14 @@ class Schema:
             note = f"`{self.text}` is " + ("missing" if missing else "not text")
             size = 0 if missing and self.text in fields else None  # nothing is lost with a null
             return replace(bad_record(position, note, size), id=record.id, url=record.url)
-        return self._with_phrases(record, fields) if self.spans else record
+        return self._with_phrases(record, fields, text) if self.spans else record
 
-    def _with_phrases(self, record: Record, fields: Fields) -> Record:
+    def _with_phrases(self, record: Record, fields: Fields, text: str) -> Record:
+        """Offsets count in the text as it was given, with any tags."""
         record.details = {}
         for kind, name in self.spans.items():
             try:
-                record.details[kind] = phrases_of(_at(fields, name), record.text)
+                record.details[kind] = phrases_of(_at(fields, name), text)
             except ValueError as error:
                 return bad_record(record.position, f"`{name}` cannot be read: {error}")
         return record

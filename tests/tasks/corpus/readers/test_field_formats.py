@@ -175,6 +175,12 @@ def test_a_value_that_is_all_html_loses_its_tags(files, cell, text):
     assert files.texts("posts.csv", as_csv([{"Id": 1, "Body": cell}])) == [text]
 
 
+def test_offsets_in_such_a_value_count_its_tags(files):
+    content = as_jsonl([{"text": "<p>Ann sails.</p>", "names": [[3, 6]]}])
+    (record,) = files.read("a.jsonl", content, entities_field="names")
+    assert (record.text, record.details) == ("Ann sails.", {"entities": ["Ann"]})
+
+
 def test_writing_that_moves_to_another_column_is_counted_as_lost(files):
     rows = [{"text": STORY, "body": ""}] * 300 + [{"text": "", "body": STORY}] * 100
     last = files.read("joined.csv", content := as_csv(rows))[-1]
