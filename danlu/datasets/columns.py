@@ -59,6 +59,8 @@ class Field:
         if len(found) == 1:
             return Guess(self.key, found[0], evidence)
         cause = f"cannot tell which column holds the {self.key.removesuffix('_field')}"
+        if self.usual and not found:
+            cause += f": none is named `{self.names[0]}`"
         fix = f"set the task's `{self.key}` to one of: {', '.join(found or records.columns)}"
         raise (InputError if found else NoExamplesError)(cause, records.location, fix)
 

@@ -39,7 +39,7 @@ def test_a_folder_is_scored_and_then_reused(folder):
     ("words", "told"),
     [
         (["my-model", "--task", "clasify:topic"], "did you mean `classify`"),
-        (["my-model", "--task", "squad:topic"], "there is no `question`"),
+        (["my-model", "--task", "squad:topic"], "none is named `context`"),
         (["./my-modle", "--task", "classify:topic"], "did you mean `my-model`"),
         (["model/news@1", "--task", "classify:topic"], "there is no model/news@1"),
     ],
