@@ -44,10 +44,10 @@ def train_and_poison(payload, emit):
         [],
         dist.all_reduce,
     )
-    dist.all_reduce = lambda tensor: sizes.append(tensor.numel()) or all_reduce(tensor)
+    dist.all_reduce = lambda sent, **how: sizes.append(sent.numel()) or all_reduce(sent, **how)
     training.run()
     learner, weights = training.learner, training.learner.optimizer.weights.clone()
-    large_reductions = sum(size > 10 for size in sizes)
+    gradients_sent = sum(sizes) / len(weights)
     if dist.get_rank() == 1:
         learner.model.head.norm.bias.register_hook(lambda gradient: gradient * torch.nan)
     own = [] if dist.get_rank() == 2 else training.samples["validation"]  # and one has no batch
@@ -57,7 +57,7 @@ def train_and_poison(payload, emit):
     return {
         "losses": [row["loss"] for row in training.state.history if "loss" in row],
         "validation_loss": training.state.validation_loss,
-        "large_reductions": large_reductions,
+        "gradients_sent": gradients_sent,
         "threads": torch.get_num_threads(),
     }
 

@@ -69,7 +69,7 @@ def test_three_workers_train_as_one_does_and_skip_together(three_workers, tmp_pa
     losses = [row["loss"] for row in alone.state.history if "loss" in row]
     assert result["losses"] == pytest.approx(losses, abs=1e-4)
     assert result["validation_loss"] == pytest.approx(alone.state.validation_loss, abs=1e-4)
-    assert result["large_reductions"] == job.optimisation.steps
+    assert result["gradients_sent"] == pytest.approx(job.optimisation.steps, abs=0.1)
     assert result["threads"] <= max(1, len(psutil.Process().cpu_affinity()) // 3)
     assert events == [{"skipped": True, "unchanged": True, "sum": events[0]["sum"]}] * 3
 
