@@ -1,5 +1,6 @@
 import json
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -17,10 +18,14 @@ _KEY, _SECRET = "danlu-test", "a-secret-for-tests-only"
 
 
 def _free_ports(count):
-    """Ports that are free, as is each plus 10000, which SeaweedFS takes for gRPC."""
+    """Ports that are free, as is each plus 10000, which SeaweedFS takes for gRPC.
+
+    They differ from run to run, since it names sockets in /tmp after them: two servers with the
+    same ports talk to each other, even from separate network namespaces.
+    """
     candidates = (
         port
-        for port in range(18300, 19000)
+        for port in range(12000 + secrets.randbelow(9000), 22000)
         if not _is_listening(port) and not _is_listening(port + 10000)
     )
     return [next(candidates) for _ in range(count)]
