@@ -26,16 +26,16 @@ from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import bf16_compr
 
 from benchmarks.timing import print_table
 from benchmarks.trainer_jobs import make_job, random_text
-from ray_train import all_reduce
-from ray_train.batches import Batch
-from ray_train.batches.shards import packer_of
-from ray_train.feed import Feed
-from ray_train.group import Group
+from ray_train.architectures.layers import operations
+from ray_train.data import Batch
+from ray_train.data.shards import packer_of
 from ray_train.hardware import keep_freed_memory, select_hardware
-from ray_train.job import TrainingJob
-from ray_train.learner import Learner
-from ray_train.models import operations
-from ray_train.objectives import OBJECTIVES
+from ray_train.methods import OBJECTIVES
+from ray_train.pretrain import distributed as all_reduce
+from ray_train.pretrain.distributed import Group
+from ray_train.pretrain.job import TrainingJob
+from ray_train.pretrain.learner import Learner
+from ray_train.pretrain.loop import Feed
 
 _CLONE_NEWNET, _LINK = 0x40000000, "slow"
 _WARM_UP = 2  # DistributedDataParallel rebuilds its buckets in the second step

@@ -18,12 +18,12 @@ from benchmarks.trainer import alone
 from benchmarks.trainer_jobs import make_job, random_text, time_ours, time_transformers
 from danlu.privacy import switch_off_telemetry
 from danlu.recipe.methods import resolve_switches
-from ray_train.batches.shards import packer_of
-from ray_train.batches.stream import Stream
-from ray_train.feed import Feed
-from ray_train.group import Group
-from ray_train.job import Switches
-from ray_train.objectives import OBJECTIVES
+from ray_train.data.shards import packer_of
+from ray_train.data.stream import Stream
+from ray_train.methods import OBJECTIVES
+from ray_train.pretrain.distributed import Group
+from ray_train.pretrain.job import Switches
+from ray_train.pretrain.loop import Feed
 
 _EVERY_NOISE = {"masking": 0.1, "deletion": 0.1, "infilling": 0.1, "permutation": 1, "rotation": 1}
 _NOISES: list[tuple[str, str, dict[str, Any]]] = [

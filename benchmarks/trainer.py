@@ -19,13 +19,12 @@ from benchmarks.timing import print_table
 from benchmarks.trainer_jobs import make_job, random_text, time_ours, time_transformers
 from danlu.privacy import switch_off_telemetry
 from danlu.recipe.compute import Compute
-from ray_train.batches.stream import Stream
-from ray_train.cards import accelerator_type
-from ray_train.data_sheets import data_sheet
+from ray_train.architectures.layers import cpu_kernels
+from ray_train.cards import accelerator_type, data_sheet
+from ray_train.data.stream import Stream
 from ray_train.hardware import Hardware, select_hardware
-from ray_train.job import Precision, TrainingJob
 from ray_train.launcher import Json, Launcher
-from ray_train.models import cpu_kernels
+from ray_train.pretrain.job import Precision, TrainingJob
 
 _CPU_CASES = [("small", 128, 32, 5), ("base", 512, 4, 3)]  # size, length, batch and timed steps
 _HEADER = ["Case", "Loop", "Tokens/s", "Ratio", "FLOPs utilisation"]

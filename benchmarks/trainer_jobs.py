@@ -15,12 +15,16 @@ from danlu.formats.tokenizer import Vocabulary
 from danlu.formats.tokens import TokenArrays
 from danlu.recipe.methods import resolve_switches
 from danlu.workspace import Store
-from ray_train.batches import IGNORED, Batch, Example
-from ray_train.batches.shards import index_shard, packer_of
-from ray_train.batches.stream import Stream
+from ray_train.architectures.base import write_config
+from ray_train.architectures.layers import cpu_kernels
+from ray_train.architectures.shape import Shape
+from ray_train.data import IGNORED, Batch, Example
+from ray_train.data.shards import index_shard, packer_of
+from ray_train.data.stream import Stream
 from ray_train.hardware import keep_freed_memory, select_hardware
-from ray_train.hf.config import write_config
-from ray_train.job import (
+from ray_train.launcher import Emit, Json
+from ray_train.methods import OBJECTIVES
+from ray_train.pretrain.job import (
     Execution,
     Folder,
     Optimisation,
@@ -31,11 +35,7 @@ from ray_train.job import (
     TrainingJob,
     TrainingText,
 )
-from ray_train.launcher import Emit, Json
-from ray_train.loop import Training
-from ray_train.models import cpu_kernels
-from ray_train.models.shape import Shape
-from ray_train.objectives import OBJECTIVES
+from ray_train.pretrain.loop import Training
 
 VOCABULARY = Vocabulary(50_265, 0, 1, 2, 3, 50_264, [0, 1, 2, 3, 50_264])
 

@@ -10,9 +10,9 @@ from danlu.recipe.studies import Scale
 from flows.stages import run_stages
 from tasks.ablation.stage import Trial
 from tasks.engines import Engines
-from tasks.estimates.study import describe_study, estimate_study
 from tasks.experiment import Experiment
 from tasks.outcomes import GateRefusedError, Outcome
+from tasks.planning.estimates import describe_study, estimate_study
 from tasks.runner import Runner
 
 

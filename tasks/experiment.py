@@ -13,13 +13,13 @@ from danlu.recipe.overrides import parse_override
 from danlu.recipe.studies import Scale, changed, load_study
 from danlu.workspace import Artifact
 from danlu.workspace.sources import ChecksumMemo
-from ray_train.models.shape import SIZES
+from ray_train.architectures.shape import SIZES
 from tasks.ablation.stage import AblationStage, Trial
-from tasks.estimates.forecast import Forecast, forecast
 from tasks.evaluation.held_out import Probe
 from tasks.evaluation.variant import VariantEvaluation
 from tasks.line import Line
 from tasks.model.stage import ModelStage
+from tasks.planning.forecast import Forecast, forecast
 from tasks.pretrained.stage import PretrainedStage
 from tasks.runner import Runner
 from tasks.stage import Stage

@@ -9,8 +9,8 @@ from danlu.recipe.studies import BUILT_IN
 from danlu_cli.commands import Result
 from danlu_cli.views.ablation import ablation_view
 from flows.server import prefect_server
-from tasks.estimates.study import describe_study, estimate_study
 from tasks.experiment import Experiment
+from tasks.planning.estimates import describe_study, estimate_study
 
 
 def call(arguments: Namespace) -> Result:

@@ -11,9 +11,9 @@ from danlu.recipe.base import Amount
 from danlu_cli.commands import Result
 from danlu_cli.views.estimate import estimate_view
 from danlu_cli.views.text import printable, table
-from tasks.estimates.forecast import forecast
-from tasks.estimates.line import estimate_line
 from tasks.line import Line, Step
+from tasks.planning.estimates import estimate_line
+from tasks.planning.forecast import forecast
 from tasks.retraining.entry import plan_retrain
 
 

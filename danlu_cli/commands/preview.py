@@ -3,7 +3,7 @@ from argparse import Namespace
 from danlu.recipe import load_recipe
 from danlu_cli.commands import Result
 from danlu_cli.views.preview import preview_view
-from tasks.preview import preview
+from tasks.planning.preview import preview
 
 
 def call(arguments: Namespace) -> Result:

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
-from ray_train.batches import IGNORED, Example
+from ray_train.data import IGNORED, Example
 from ray_train.downstream.assignment import Assignment
 from ray_train.downstream.held_out import load_probe
 from ray_train.launcher import Json

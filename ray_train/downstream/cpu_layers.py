@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from ray_train.models import operations
+from ray_train.architectures.layers import operations
 
 
 class _Linear(operations.Linear):

@@ -10,11 +10,11 @@ from torch import Tensor
 from torch.nn import functional as F
 from transformers import AutoModelForMaskedLM
 
-from ray_train.batches import IGNORED, Batch, Example, validation_examples
+from ray_train.data import IGNORED, Batch, Example, validation_examples
 from ray_train.downstream.assignment import Assignment
 from ray_train.downstream.loading import load_model
-from ray_train.job import Sample
 from ray_train.launcher import Json
+from ray_train.pretrain.job import Sample
 
 _TOKENS_A_BATCH = 4096
 

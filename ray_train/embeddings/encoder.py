@@ -16,8 +16,8 @@ from danlu.errors import DanluError, DivergedError, InputError
 from danlu.formats.embeddings import AnyPooling
 from danlu.formats.pipeline import read_pipeline
 from danlu.workspace import Store
+from ray_train.architectures.layers.operations import Linear
 from ray_train.embeddings.modules import Modules, pool_tokens
-from ray_train.models.operations import Linear
 
 # The hidden states that each mean averages. State 0 is the input embedding, not the first layer.
 AVERAGED_STATES = {"mean": (-1,), "last-two": (-2, -1), "first-last": (1, -1)}

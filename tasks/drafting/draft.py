@@ -15,9 +15,9 @@ from tasks.drafting.paths import absolute, name_for
 from tasks.drafting.sources import draft_sources
 from tasks.drafting.tasks import draft_tasks
 from tasks.drafting.text import Draft, recipe_text
-from tasks.estimates.forecast import forecast
-from tasks.estimates.line import estimate_line
 from tasks.evaluation.stage import EvaluationStage
+from tasks.planning.estimates import estimate_line
+from tasks.planning.forecast import forecast
 
 
 def draft_recipe(

@@ -49,7 +49,7 @@ def measure_held_out(workspace: Workspace, job: Job, probe: Probe | None = None)
 
 
 def _validation_text(probe: Probe, tokens: Artifact, split: str) -> JobData:
-    from ray_train.batches import describe_validation
+    from ray_train.data import describe_validation
 
     facts = describe_validation(tokens, *probe, split=split).model_dump()
     content = json.dumps({"train": [], "asked": [], "facts": facts}).encode()

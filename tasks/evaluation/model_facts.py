@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 from danlu.formats.model import CONFIG, FOLDER
 from danlu.formats.pipeline import Pipeline, read_pipeline
 from danlu.workspace import Artifact
-from ray_train.hf.config import usable_positions
-from ray_train.hf.heads import has_mask_head
+from ray_train.architectures import has_mask_head
+from ray_train.architectures.base import usable_positions
 
 Head = Literal["classify", "tag", "squad", "summarize"]
 

@@ -7,8 +7,7 @@ from typing import Any
 from danlu.formats.model import ARCHITECTURES, CARD, FOLDER, HEADS, HEADS_FILE
 from danlu.formats.pipeline import Pipeline, read_pipeline
 from danlu.workspace import Artifact, Workspace
-from tasks.model.papers import PAPERS
-from tasks.model.settings import ModelSettings
+from tasks.model.settings import PAPERS, ModelSettings
 from tasks.stage import Job
 
 _CARD = """\

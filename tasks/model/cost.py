@@ -1,12 +1,15 @@
 """The time and memory of training, from its arithmetic and its all-reduce."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from danlu import progress
 from danlu.recipe import Recipe
 from danlu.recipe.compute import Compute
-from ray_train.data_sheets import DATA_SHEETS, DataSheet, data_sheet
-from ray_train.job import MICRO_BATCH_TOKENS, transfer_precision
+from ray_train.cards import DATA_SHEETS, DataSheet, data_sheet
+from ray_train.launcher import Json
+from ray_train.pretrain.job import MICRO_BATCH_TOKENS, transfer_precision
 from tasks.devices import choose_devices
 from tasks.engines import usable_cores
 from tasks.model.settings import ModelSettings, workload
@@ -92,3 +95,51 @@ def _on_a_gpu(settings: ModelSettings, checkpointed: bool) -> tuple[float, float
     one = 28 * shape.hidden_size + 4 * shape.feed_forward_size
     hidden = 4 * shape.hidden_size * layer_rows + one * rows if checkpointed else one * layer_rows
     return flops, hidden + 10 * targets * shape.vocab_size + _BIAS_BYTES * biases
+
+
+# MERGED: Telling the user how long training will take, and how it is going.
+_FIGURES = {
+    "loss": "loss {:.3f}",
+    "validation_perplexity": "val ppl {:,.1f}",
+    "learning_rate": "lr {:.1e}",
+    "gradient_norm": "grad {:.2f}",
+    "loss_scale": "scale {:g}",
+    "tokens_per_second": "{:,.0f} tok/s",
+}
+
+
+def describe_run(settings: ModelSettings, steps: int, recipe: Recipe) -> str:
+    return (
+        f"{settings.shape.outline}, {steps:,} steps of {settings.batch_size:,} × "
+        f"{settings.sequence_length} tokens, "
+        f"about {duration(training_cost(settings, steps, recipe).seconds)}"
+    )
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{max(1, seconds):.0f} s"
+
+
+class Relay:
+    """Passes the trainer's events on to a progress bar."""
+
+    def __init__(self, bar: progress.Bar) -> None:
+        self._bar = bar
+        self._latest: dict[str, float] = {}
+
+    def __call__(self, event: Json) -> None:
+        if "say" in event:
+            progress.say(event["say"])
+        else:
+            self._latest |= event["progress"]
+            self._bar.update(self._latest["step"], _detail(self._latest))
+
+
+def _detail(latest: Mapping[str, float]) -> str:
+    parts = [form.format(latest[name]) for name, form in _FIGURES.items() if name in latest]
+    if latest.get("seconds_left"):
+        parts.append(f"{duration(latest['seconds_left'])} left")
+    return " · ".join(parts)

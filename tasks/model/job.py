@@ -10,10 +10,10 @@ from danlu.formats.tokenizer import read_vocabulary
 from danlu.recipe import Recipe
 from danlu.recipe.corpus import source_shares
 from danlu.workspace import Artifact, Store, Workspace, digest_of
-from ray_train.batches import describe_validation
-from ray_train.batches.shards import count_tokens, list_shards
-from ray_train.batches.stream import Stream
-from ray_train.job import (
+from ray_train.data import describe_validation
+from ray_train.data.shards import count_tokens, list_shards
+from ray_train.data.stream import Stream
+from ray_train.pretrain.job import (
     Execution,
     Folder,
     Optimisation,
@@ -24,8 +24,7 @@ from ray_train.job import (
     TrainingJob,
     TrainingText,
 )
-from tasks.model.papers import paper_for
-from tasks.model.settings import ModelSettings, count_steps
+from tasks.model.settings import ModelSettings, count_steps, paper_for
 from tasks.stage import Job
 from tasks.unseen import unseen_holdout
 
@@ -119,7 +118,7 @@ def _indexes(job: Job, text: Text, shards: list[Shard], index_url: str) -> list[
     ]
     with progress.track(f"Packing {text.packing}"):
         payloads = [{"text": part.model_dump(), "index_url": index_url} for part in parts]
-        results = job.engines.ray.map("ray_train.batches.shards:index_shards", payloads)
+        results = job.engines.ray.map("ray_train.data.shards:index_shards", payloads)
     indexes = [index for result in results for index in result["indexes"]]
     job.work.write_json(note, indexes)
     return indexes

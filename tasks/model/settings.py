@@ -4,22 +4,28 @@ That is the hardware which the recipe names, never the cores or cards that a mac
 machine gives one fingerprint.
 """
 
+import json
 import math
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
-from danlu.errors import InputError
+from danlu.errors import DanluError, InputError
 from danlu.formats import model as model_format
+from danlu.formats.model import CONFIG
 from danlu.formats.tokenizer import Vocabulary, read_vocabulary
 from danlu.recipe import Recipe
 from danlu.recipe.methods import ANNOTATIONS, PAIRS
+from danlu.recipe.pretrain import Pretrain
+from danlu.workspace import Store, Workspace
 from danlu.workspace.records import Record
-from ray_train.hf.config import read_shape
-from ray_train.job import Precision
+from ray_train.architectures.base import CLASSES, read_shape, usable_positions
+from ray_train.architectures.shape import SIZES, Shape
 from ray_train.launcher import Json
-from ray_train.models.shape import Shape
-from tasks.model.papers import Paper, paper_for
-from tasks.model.starting import require_suitable
+from ray_train.pretrain.job import Precision
+from tasks.named_model import is_folder, is_ref, name_of
 from tasks.stage import Inputs
 
 # The most that a run spends when the recipe gives it no budget: a few minutes of two cores, or
@@ -136,14 +142,114 @@ def workload(method: str, switches: Json) -> tuple[float, float]:
     return 1, share * (2 if switches.get("span_boundary") else 1)
 
 
-def _batch_size(tokens: float, length: int, gpu: bool, paper: Paper) -> int:
+def _batch_size(tokens: float, length: int, gpu: bool, paper: "Paper") -> int:
     """The largest power of two that still leaves the run enough steps to learn in."""
     steps, smallest, largest = (20_000, 32, paper.batch_size) if gpu else (500, 8, 32)
     return int(2 ** int(math.log2(min(max(tokens / length / steps, smallest), largest))))
 
 
-def _rate(shape: Shape, paper: Paper, batch_size: int, continued: bool) -> float:
+def _rate(shape: Shape, paper: "Paper", batch_size: int, continued: bool) -> float:
     suited = (rate for width, rate in _SMALL_RATES.items() if shape.hidden_size <= width)
     peak, full_batch = next(suited, (paper.learning_rate, paper.batch_size))
     rate = peak * max(1 / 6, math.sqrt(min(1, batch_size / full_batch)))
     return float(f"{rate / 4 if continued else rate:.2g}")
+
+
+# MERGED: Whether a method can continue the model of `init_from`, known before anything is built.
+_HUB_SECONDS = 5
+
+
+def require_suitable(given: Pretrain, config: Json) -> None:
+    model_type, place = config["model_type"], "pretrain.init_from"
+    if model_type not in CLASSES:
+        fix = f"choose a model of type {', '.join(CLASSES)}"
+        raise InputError(f"a model of type `{model_type}` cannot be continued", place, fix)
+    if given.has_decoder and model_type != "bart":
+        raise InputError(
+            f"{given.method} trains a decoder, and {given.init_from} has none",
+            place,
+            "start from a BART such as facebook/bart-base, or choose another pretrain.method",
+        )
+    if model_type == "bart" and not given.has_decoder:
+        raise InputError(
+            f"{given.method} trains an encoder, and {given.init_from} is an encoder-decoder",
+            place,
+            "set pretrain.method to bart or mass, or start from an encoder",
+        )
+    if (length := given.sequence_length or 0) > (most := usable_positions(config)):
+        raise InputError(
+            f"the model of `init_from` has positions for {most} tokens, not {length}",
+            "pretrain.sequence_length",
+            f"lower it to {most}",
+        )
+
+
+def find_starting_config(recipe: Recipe, workspace: Workspace) -> Json | None:
+    """None if it cannot be had at once. Importing the model then says what is wrong."""
+    if (model := recipe.pretrain.init_from) is None:
+        return None
+    with suppress(DanluError, OSError, ValueError, TypeError):
+        config = dict(json.loads(_read_config(model, recipe.name, workspace)))
+        config.setdefault("model_type", "bert")  # the first BERTs predate the key
+        usable_positions(config)
+        return config
+    return None
+
+
+def _read_config(model: str, name: str, workspace: Workspace) -> bytes:
+    if model == "champion" or is_ref(model):
+        return workspace.get(model if is_ref(model) else f"model/{name}@champion").store.read(
+            CONFIG
+        )
+    if is_folder(model):
+        return Store(model).read("config.json")
+    with suppress(DanluError):
+        imported = workspace.get(f"pretrained/{name_of(model)}@latest")
+        if imported.manifest.settings.get("hub") == model:
+            return imported.store.read(CONFIG)
+    return _from_hub(model)
+
+
+def _from_hub(model: str) -> bytes:
+    """From its cache, or by one short try where the hub's own client would wait and try again."""
+    from huggingface_hub import get_session, hf_hub_url, try_to_load_from_cache
+    from huggingface_hub.utils import build_hf_headers
+
+    with suppress(Exception):  # the HTTP client's errors share no base with OSError
+        if isinstance(cached := try_to_load_from_cache(model, "config.json"), str):
+            return Path(cached).read_bytes()
+        url, headers = hf_hub_url(model, "config.json"), build_hf_headers()
+        response = get_session().get(url, headers=headers, timeout=_HUB_SECONDS)
+        return bytes(response.raise_for_status().content)
+    return b""
+
+
+# MERGED: How each method's paper optimises it.
+@dataclass(frozen=True)
+class Paper:
+    title: str
+    learning_rate: float  # at its batch size
+    batch_size: int
+    warmup_steps: int = 10_000
+    weight_decay: float = 0.01
+    adam_beta2: float = 0.98
+    adam_epsilon: float = 1e-6
+    max_gradient_norm: float = 1  # also where a paper has none: it steadies small batches
+    share_without_dropout: float = 0  # of the steps, at the end
+
+
+PAPERS = {
+    "bert": Paper("BERT", 1e-4, 256, adam_beta2=0.999),
+    "roberta": Paper("RoBERTa", 6e-4, 8192, warmup_steps=24_000),
+    "spanbert": Paper("SpanBERT", 1e-4, 256, weight_decay=0.1, adam_beta2=0.999, adam_epsilon=1e-8),
+    # These two give their batch for one GPU, and are taken at eight.
+    "mpnet": Paper("MPNet", 5e-4, 2048),
+    "mass": Paper("MASS", 5e-4, 1024),
+    "bart": Paper("BART", 4e-4, 8192, max_gradient_norm=0.1, share_without_dropout=0.1),
+}
+
+
+def paper_for(method: str, shape: Shape) -> Paper:
+    if method == "roberta" and shape.hidden_size > SIZES["base"][1]:
+        return replace(PAPERS[method], learning_rate=4e-4, warmup_steps=30_000)
+    return PAPERS[method]

@@ -9,11 +9,16 @@ from danlu.workspace.sources import ChecksumMemo
 from data_quality.checks import Check
 from data_quality.measurements import MAX_EXAMPLES, Measurements, Row, example
 from data_quality.suites import model as suite
-from ray_train.models.shape import SIZES
+from ray_train.architectures.shape import SIZES
 from tasks.model.card import write_card
-from tasks.model.reporting import Relay, describe_run
-from tasks.model.settings import ModelSettings, count_steps, resolve_settings
-from tasks.model.starting import find_starting_config, require_suitable
+from tasks.model.cost import Relay, describe_run
+from tasks.model.settings import (
+    ModelSettings,
+    count_steps,
+    find_starting_config,
+    require_suitable,
+    resolve_settings,
+)
 from tasks.stage import Built, Inputs, Job, Settings, Sources, Stage
 
 
@@ -66,7 +71,7 @@ class ModelStage(Stage):
             bar.update(0, "starting the workers")
             payload = training.model_dump()
             metrics = job.engines.ray.train(
-                "ray_train.worker:pretrain", payload, Relay(bar), job.work.url
+                "ray_train.pretrain.worker:pretrain", payload, Relay(bar), job.work.url
             )
         if training.output_url != job.output.url:
             Store(training.output_url).copy_to(job.output)
@@ -76,7 +81,7 @@ class ModelStage(Stage):
     def measure(self, job: Job, built: Built) -> Measurements:
         with progress.track("Reloading the export"):
             payload = {"output_url": job.output.url, "work_url": job.work.url}
-            [tables] = job.engines.ray.map("ray_train.hf.verify:measure_export", [payload])
+            [tables] = job.engines.ray.map("ray_train.pretrain.export:measure_export", [payload])
         broken = [example(row["tensor"]) for row in tables["weights"] if row["non_finite"]]
         problems = [example("export", row["detail"]) for row in tables["export"] if row["detail"]]
         return Measurements(

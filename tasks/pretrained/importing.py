@@ -2,24 +2,36 @@
 
 import json
 import tempfile
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import safetensors.torch
+import torch
 import transformers
+from safetensors import safe_open
 from transformers.models.auto import modeling_auto
 
 from danlu import progress
 from danlu.errors import InputError
 from danlu.formats import casing
 from danlu.formats.model import FOLDER, HEADS, HEADS_FILE, WEIGHTS
-from danlu.formats.pipeline import Pipeline, module_folders, read_pipeline
-from danlu.formats.tokenizer import ROLES
+from danlu.formats.pipeline import (
+    MODULE_WEIGHTS,
+    Pipeline,
+    WeightedLayerPooling,
+    module_folders,
+    numbered,
+    read_pipeline,
+)
+from danlu.formats.tokenizer import CONFIG, ROLES, read_tokenizer
 from danlu.workspace import Store
-from ray_train.hf.config import CLASSES
-from tasks.pretrained.modules import import_modules
-from tasks.pretrained.origins import SENTENCEPIECE, Origin, matching
-from tasks.pretrained.weights import convert_weights
+from danlu.workspace.node_cache import local_file
+from data_quality.measurements import Row
+from ray_train.architectures.base import CLASSES
+from ray_train.embeddings.modules import Modules
+from tasks.pretrained.origins import SENTENCEPIECE, Origin, matching, weights_among
 from tasks.stage import Built, Job
 
 _ENCODERS = {
@@ -148,3 +160,77 @@ def _read_tokenizer(source: Path, names: list[str], config: Any, origin: Origin)
 def _lowers_case(tokenizer: Any) -> bool:
     normalizer = tokenizer.backend_tokenizer.normalizer
     return normalizer is not None and "A" not in normalizer.normalize_str("A")
+
+
+# MERGED:
+# Rewrites a published model's weights as one safetensors file, running none of a pickle's code.
+def convert_weights(files: list[Path], target: Path, origin: Origin) -> int:
+    """Returns the number of parameters, counting tied ones once."""
+    tensors: dict[str, torch.Tensor] = {}
+    for file in files:
+        try:
+            if file.suffix == ".safetensors":
+                tensors |= safetensors.torch.load_file(file)
+            elif file.suffix == ".bin":
+                loaded = torch.load(file, map_location="cpu", weights_only=True)
+                tensors |= {name: tensor.contiguous() for name, tensor in loaded.items()}
+        except Exception as error:  # pickle, zip and safetensors each have their own
+            cause = f"{file.name} is damaged, or holds more than tensors ({type(error).__name__})"
+            raise InputError(cause, origin.place, "download or save the model again") from error
+    distinct = {t.data_ptr(): t.numel() for t in tensors.values() if t.is_floating_point()}
+    copies = {name: tensor.clone() for name, tensor in tensors.items()}
+    safetensors.torch.save_file(copies, target, {"format": "pt"})
+    return sum(distinct.values())
+
+
+# MERGED: Imports the sentence-transformers pipeline that a model came with.
+def import_modules(
+    given: Pipeline, source: Path, target: Path, config: Any, max_length: int, origin: Origin
+) -> Pipeline:
+    """`max_length` is written down, since the tokenizer's own limit changes in training."""
+    modules = {
+        path: module
+        for path, module in given.modules.items()
+        # Unless the config asks for the layers' states, sentence-transformers skips this one.
+        if config.output_hidden_states or not isinstance(module, WeightedLayerPooling)
+    }
+    pipeline = replace(given, modules=numbered(modules.values()), max_length=max_length)
+    pipeline.write(Store(str(target)))
+    for (old, module), new in zip(modules.items(), pipeline.modules, strict=True):
+        if module.has_weights:
+            names = weights_among(Store(str(source)).names(old))
+            files = [source / old / name for name in names]
+            convert_weights(files, target / new / MODULE_WEIGHTS, origin)
+    _try_out(pipeline, target, config, origin)
+    return pipeline
+
+
+def _try_out(pipeline: Pipeline, folder: Path, config: Any, origin: Origin) -> None:
+    states = [torch.ones(1, 2, config.hidden_size)] * (config.num_hidden_layers + 1)
+    try:
+        vector = Modules(pipeline, folder, torch.device("cpu"))(states, torch.ones(1, 2).long(), 0)
+    except (KeyError, RuntimeError) as error:
+        cause = f"the weights of the model's modules ({pipeline}) are missing or misshapen: {error}"
+        raise InputError(cause, origin.place, "download or save the model again") from error
+    if vector.shape[1] != pipeline.dimensions or not vector.isfinite().all():
+        cause = f"the model's modules ({pipeline}) give no {pipeline.dimensions} finite numbers"
+        raise InputError(cause, origin.place, "download or save the model again")
+
+
+# MERGED: Reads an imported model back, for its gate.
+_EMBEDDINGS = ("word_embeddings", "tok_embeddings", "embed_tokens", "shared")
+
+
+def inspect_model(output: Store, built: Built, needs_mask: bool) -> Row:
+    non_finite = embeddings = 0
+    with safe_open(local_file(output, WEIGHTS, built.checksums[WEIGHTS]), "pt") as weights:
+        for name in weights.keys():  # noqa: SIM118 (not a dict)
+            tensor = weights.get_tensor(name)
+            non_finite += int((~tensor.isfinite()).sum())
+            if name.removesuffix(".weight").endswith(_EMBEDDINGS):
+                embeddings = len(tensor)
+    tokens = read_tokenizer(output).get_vocab()
+    if not needs_mask:  # fine-tuned BARTs have dropped its embedding
+        tokens.pop(str(output.read_json(CONFIG).get("mask_token")), None)
+    spare = embeddings - max(tokens.values()) - 1
+    return built.metrics | {"non_finite_weights": non_finite, "spare_embeddings": spare}

@@ -11,7 +11,7 @@ from danlu.workspace.sources import ChecksumMemo
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.pretrained import pretrained_checks
-from ray_train.hf.heads import has_mask_head
+from ray_train.architectures import has_mask_head
 from tasks.named_model import accepted_model, is_folder, is_ref, name_of
 from tasks.pretrained.origins import Origin
 from tasks.stage import Built, Inputs, Job, Settings, Sources, Stage
@@ -78,7 +78,7 @@ class ImportStage(Stage):
         return import_model(job, self.origin, self.is_continued)
 
     def measure(self, job: Job, built: Built) -> Measurements:
-        from tasks.pretrained.inspection import inspect_model
+        from tasks.pretrained.importing import inspect_model
 
         return Measurements(tables={"model": [inspect_model(job.output, built, self.is_continued)]})
 

@@ -8,8 +8,9 @@ from functools import partial
 import pytest
 import torch
 
+from ray_train.architectures.layers import attention
+from ray_train.architectures.layers import models as model
 from ray_train.hardware import select_hardware
-from ray_train.models import attention, model
 from tests.gpu.support import GPU, plain_attention
 
 

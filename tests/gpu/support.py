@@ -2,8 +2,7 @@ from itertools import pairwise
 
 import torch
 
-from ray_train.feed import Feed
-from ray_train.loop import Training
+from ray_train.pretrain.loop import Feed, Training
 from tests.ray_train.support import job_in
 
 GPU = torch.cuda.is_available()

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import torch
 
-from ray_train.batches import Batch, Example
+from ray_train.architectures.layers import attention
+from ray_train.data import Batch, Example
 from ray_train.hardware import DTYPES, Hardware, select_hardware
-from ray_train.learner import Learner
-from ray_train.models import attention
-from ray_train.objectives import OBJECTIVES
+from ray_train.methods import OBJECTIVES
+from ray_train.pretrain.learner import Learner
 from tests.gpu.support import GPU, TOLERANCE, distance
 from tests.ray_train.support import (
     arrays_of,

@@ -12,13 +12,13 @@ import torch
 import transformers
 
 from danlu.workspace import Store
-from ray_train import loop, micro_batch
 from ray_train.hardware import select_hardware
-from ray_train.hf.export import export_model
-from ray_train.hf.reference import read_reference, write_reference
-from ray_train.loop import Training
-from ray_train.objectives import OBJECTIVES
-from ray_train.optimizer import LossScale
+from ray_train.methods import OBJECTIVES
+from ray_train.pretrain import learner as micro_batch
+from ray_train.pretrain import loop
+from ray_train.pretrain.export import export_model, read_reference, write_reference
+from ray_train.pretrain.loop import Training
+from ray_train.pretrain.optimizer import LossScale
 from tests.gpu.support import GPU, distance, job_here, start
 from tests.ray_train.support import interrupt, losses, train
 

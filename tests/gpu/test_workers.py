@@ -7,9 +7,9 @@ import torch
 import torch.distributed as dist
 import torch.multiprocessing
 
-from ray_train import all_reduce
 from ray_train.hardware import select_hardware
-from ray_train.objectives import OBJECTIVES
+from ray_train.methods import OBJECTIVES
+from ray_train.pretrain import distributed as all_reduce
 from tests.gpu.support import GPU, TOLERANCE, distance, job_here, start
 from tests.ray_train.support import losses
 

@@ -35,9 +35,9 @@ def train_and_poison(payload, emit):
     import torch
     import torch.distributed as dist
 
-    from ray_train.batches.batch import in_batches
-    from ray_train.job import TrainingJob
-    from ray_train.loop import Training
+    from ray_train.data.batch import in_batches
+    from ray_train.pretrain.job import TrainingJob
+    from ray_train.pretrain.loop import Training
 
     training, sizes, all_reduce = (
         Training(TrainingJob(**payload), lambda _: None),

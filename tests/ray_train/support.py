@@ -14,13 +14,21 @@ from danlu.formats.tokenizer import Vocabulary
 from danlu.formats.tokens import TokenArrays, TokenShard
 from danlu.recipe.pretrain import Pretrain
 from danlu.workspace import Workspace
-from ray_train.batches import describe_validation
-from ray_train.batches.packing import Packer
-from ray_train.batches.passage import Passage
-from ray_train.batches.shards import index_shard, list_shards
-from ray_train.job import Execution, Folder, Optimisation, Switches, Text, TrainingJob, TrainingText
-from ray_train.models.shape import Shape
-from ray_train.objectives import OBJECTIVES
+from ray_train.architectures.shape import Shape
+from ray_train.data import describe_validation
+from ray_train.data.batch import Passage
+from ray_train.data.packing import Packer
+from ray_train.data.shards import index_shard, list_shards
+from ray_train.methods import OBJECTIVES
+from ray_train.pretrain.job import (
+    Execution,
+    Folder,
+    Optimisation,
+    Switches,
+    Text,
+    TrainingJob,
+    TrainingText,
+)
 from tests.support import accepted_artifact, prose
 
 WORDS = sorted({*f"{prose(0, 'sea', 200)} {prose(0, 'farm', 200)}".replace(".", " .").split()})
@@ -182,7 +190,7 @@ class InterruptionError(Exception):
 
 def train(job, stop_after=None):
     """Returns the training and what it said."""
-    from ray_train.loop import Training
+    from ray_train.pretrain.loop import Training
 
     events = []
     training = Training(job, events.append)

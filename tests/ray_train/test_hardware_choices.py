@@ -5,7 +5,7 @@ import torch
 
 from danlu.errors import InputError
 from ray_train.hardware import choose_precision, require_kernels, select_hardware
-from ray_train.micro_batch import even_split, largest_fitting
+from ray_train.pretrain.learner import even_split, largest_fitting
 
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"]
 

@@ -14,9 +14,9 @@ from ray_train.launcher import Launcher
 from ray_train.launcher.pool import Pool, Share
 from ray_train.launcher.protocol import append_reply, furthest_step
 from ray_train.launcher.retries import Failures
-from ray_train.loop import Training
-from ray_train.monitor import Monitor
-from ray_train.state import State
+from ray_train.pretrain.checkpoints import State
+from ray_train.pretrain.loop import Training
+from ray_train.pretrain.monitor import Monitor
 from tests.ray_train.support import job_in
 
 REMOTE = "tests.ray_train.remote_functions:"

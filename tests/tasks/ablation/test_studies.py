@@ -3,9 +3,9 @@ import pytest
 from danlu import InputError
 from danlu.recipe.studies import BUILT_IN
 from danlu_cli.parser import build_parser
-from tasks.estimates.forecast import forecast
-from tasks.estimates.study import estimate_study
 from tasks.experiment import Experiment
+from tasks.planning.estimates import estimate_study
+from tasks.planning.forecast import forecast
 from tests.command import write_project
 
 

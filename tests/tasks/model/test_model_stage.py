@@ -11,7 +11,7 @@ from tensorboardX.proto.event_pb2 import Event
 from danlu import progress
 from danlu.workspace import Workspace
 from data_quality.suites import model as suite
-from ray_train.worker import pretrain
+from ray_train.pretrain.worker import pretrain
 from tasks.model.job import describe_training
 from tasks.model.stage import ModelStage
 from tasks.stage import Built

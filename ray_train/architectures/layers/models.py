@@ -1,0 +1,166 @@
+"""The encoder of BERT, RoBERTa and MPNet, with its masked-token head."""
+
+import math
+from abc import ABC, abstractmethod
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ray_train.architectures.layers.attention import Grid, can_pack
+from ray_train.architectures.layers.cpu_kernels import without_onednn
+from ray_train.architectures.layers.operations import Linear, in_working_precision, vocabulary_loss
+from ray_train.architectures.layers.rows import Rows
+from ray_train.architectures.layers.transformer import ACTIVATIONS, Memory, Stack
+from ray_train.architectures.shape import Shape
+from ray_train.data import Batch
+
+WEIGHT_SPREAD = 0.02
+
+
+class Model(nn.Module, ABC):
+    """Scores tokens by its own embeddings. Its weights are undefined until drawn or loaded."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape = shape
+        self.words = nn.Parameter(torch.empty(shape.vocab_size, shape.hidden_size))
+
+    @property
+    def device(self) -> torch.device:
+        return self.words.device
+
+    @property
+    def stacks(self) -> list[Stack]:
+        return [child for child in self.children() if isinstance(child, Stack)]
+
+    @property
+    @abstractmethod
+    def vocabulary_bias(self) -> Tensor: ...
+
+    @abstractmethod
+    def predict(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The states to score against the words, [M, H], and their labels."""
+
+    def rows(self, batch: Batch) -> Rows:
+        needs_mask = self.shape.model_type == "mpnet"
+        packed = can_pack(self.device, self.shape.head_size) and not needs_mask
+        return Rows.of(batch, self.device, packed)
+
+    def loss(self, batch: Batch) -> Tensor:
+        """Summed over the targets."""
+        return self.token_loss(*self.predict(batch))
+
+    def token_loss(self, states: Tensor, labels: Tensor) -> Tensor:
+        return vocabulary_loss(states, self.words, self.vocabulary_bias, labels)
+
+    def logits(self, batch: Batch) -> Tensor:
+        """[M, V], without the filler rows, and rounded as Transformers rounds them."""
+        with without_onednn():
+            states, labels = self.predict(batch)
+        return F.linear(states[labels >= 0], self.words, self.vocabulary_bias)
+
+    @torch.no_grad()
+    def draw_weights(self, seed: int) -> None:
+        generator = torch.Generator().manual_seed(seed)
+        for name, parameter in self.named_parameters():
+            if name.endswith("norm.weight"):
+                parameter.fill_(1)
+            elif parameter.ndim == 1 or len(parameter) == 1:  # a bias, or RoBERTa's token type
+                parameter.zero_()
+            else:
+                parameter.copy_(
+                    torch.randn(parameter.shape, generator=generator).mul_(WEIGHT_SPREAD)
+                )
+
+
+class TokenHead(nn.Module):
+    """Prepares states to be scored against the encoder's own word embeddings."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.dense = Linear(shape.hidden_size, shape.hidden_size)
+        self.norm = nn.LayerNorm(shape.hidden_size, shape.norm_epsilon)
+        self.bias = nn.Parameter(torch.empty(shape.vocab_size))
+        # RoBERTa's head uses GELU whatever its blocks use; BERT's follows them.
+        self.activation = ACTIVATIONS[shape.activation if shape.model_type == "bert" else "gelu"]
+
+    def forward(self, states: Tensor) -> Tensor:
+        return self.norm(self.activation(self.dense(states)))
+
+
+class RelativeBias(nn.Module):
+    """MPNet's addition to every layer's attention scores, by how far the key is from the query."""
+
+    buckets: Tensor
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.empty(32, shape.heads))
+        self.reach = shape.max_length
+        offsets = torch.arange(-self.reach, self.reach)
+        distances = offsets.abs()
+        far = 8 + (torch.log(distances.clamp(min=8) / 8) / math.log(16) * 8).long()
+        buckets = torch.where(distances < 8, distances, far.clamp(max=15)) + 16 * (offsets > 0)
+        self.register_buffer("buckets", buckets, persistent=False)
+
+    def forward(self, positions: Tensor) -> Tensor:
+        """From [B, L] to [B, A, L, L]."""
+        (sequences, length), heads = positions.shape, self.weight.shape[1]
+        offsets = (positions + self.reach)[:, None, None, :] - positions[:, None, :, None]
+        # Gathered from a copy for each query, so that the backward pass adds up short rows.
+        tables = self.weight.T[None, :, None].expand(sequences, -1, length, -1)
+        return tables.gather(3, self.buckets.take(offsets).expand(-1, heads, -1, -1))
+
+
+class MaskedLanguageModel(Model):
+    def __init__(self, shape: Shape, dropout_rate: float = 0.0) -> None:
+        super().__init__(shape)
+        self.encoder = Stack(shape, dropout_rate)
+        self.relative_bias = RelativeBias(shape) if shape.model_type == "mpnet" else None
+        self.head = TokenHead(shape)
+        self.other_heads = nn.ModuleDict()  # an objective adds its own
+
+    @property
+    def vocabulary_bias(self) -> Tensor:
+        return self.head.bias
+
+    def encode(self, rows: Rows, wanted: Tensor, visible: Tensor | None = None) -> Tensor:
+        """`visible` is [B, 1, L, L], and without it each token sees its whole sequence."""
+        mask, grid = visible, rows.layout
+        if self.relative_bias is not None:
+            assert isinstance(grid, Grid)
+            mask = self.relative_bias(grid.spread(rows.positions[:, None])[..., 0])
+            if (seen := grid.visible if visible is None else visible) is not None:
+                mask = torch.where(seen, mask, -math.inf)
+            mask = in_working_precision(mask)  # once, or each layer would keep a copy
+        return self.encoder(self.words, rows, wanted, mask)
+
+    def predict(self, batch: Batch, visible: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        rows = self.rows(batch)
+        return self.head(self.encode(rows, rows.targets, visible)), rows.labels
+
+
+# MERGED: The model of BART and MASS. The decoder's states are scored as they are, with no head.
+class EncoderDecoder(Model):
+    def __init__(self, shape: Shape, dropout_rate: float = 0.0) -> None:
+        super().__init__(shape)
+        self.encoder = Stack(shape, dropout_rate)
+        self.decoder = Stack(shape, dropout_rate, is_decoder=True)
+
+    @property
+    def vocabulary_bias(self) -> Tensor:
+        return self.words.new_zeros(len(self.words))
+
+    @torch.no_grad()
+    def draw_weights(self, seed: int) -> None:
+        super().draw_weights(seed)
+        if self.shape.scale_embedding:  # or the scaled words would drown the positions at first
+            for stack in self.stacks:
+                stack.positions.mul_(self.shape.hidden_size**0.5)
+
+    def predict(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        assert batch.decoder is not None
+        source, rows = self.rows(batch), self.rows(batch.decoder)
+        memory = Memory(self.encoder(self.words, source), source.layout)
+        return self.decoder(self.words, rows, rows.targets, memory=memory), rows.labels

@@ -1,1 +1,0 @@
-"""Our models to and from Hugging Face folders. Only `verify` imports Transformers."""

@@ -1,0 +1,81 @@
+"""MPNet: targets are predicted in a random order, each from the context and those before it.
+
+Of n tokens, P are targets. Both streams are one run of slots, each at its original position:
+
+    n  the sequence, with a placeholder (80/10/10) at each target   ┐ the content stream
+    P  the true targets, in their order                             ┘
+    P  the queries: the placeholders again, in that order. They predict, and no slot sees them
+
+Each slot knows the first few targets: the sequence none, true target j the first j, and query j
+the j − 1 before it. It sees those as they are, and the others by their placeholders.
+"""
+
+import numpy as np
+from torch import Tensor
+
+from ray_train.architectures.layers.models import MaskedLanguageModel
+from ray_train.architectures.layers.rows import as_tensor, grid_length
+from ray_train.architectures.shape import Shape
+from ray_train.data.batch import Batch, Example, Passage, no_labels
+from ray_train.data.masking import Masker, round_to_nearest
+from ray_train.data.packing import Packer
+from ray_train.methods.base import Objective
+from ray_train.pretrain.job import Switches
+
+
+class MPNet(Objective[MaskedLanguageModel]):
+    def __init__(self, packer: Packer, switches: Switches) -> None:
+        super().__init__(packer, switches)
+        self._masker = Masker(
+            self.vocabulary, switches.masking, switches.mask_share, round_to_nearest
+        )
+
+    def model(self, shape: Shape, dropout_rate: float) -> MaskedLanguageModel:
+        return MaskedLanguageModel(shape, dropout_rate)
+
+    def example(self, passage: Passage, random: np.random.Generator) -> Example:
+        targets = self._masker.choose(passage, random)
+        seen = self._masker.hide_tokens(passage.ids, targets, random)
+        if not self.switches.position_compensation:
+            seen[targets] = self.vocabulary.mask_id
+        example = passage.example(seen, targets)
+        if not self.switches.output_dependency:
+            return example
+        order = random.permutation(targets) if self.switches.permutation else np.sort(targets)
+        return example._replace(order=order)
+
+    def losses(self, model: MaskedLanguageModel, batch: Batch) -> list[Tensor]:
+        return [model.token_loss(*self.predict(model, batch))]
+
+    def predict(self, model: MaskedLanguageModel, batch: Batch) -> tuple[Tensor, Tensor]:
+        if not self.switches.output_dependency:
+            return model.predict(batch)
+        slots = Batch.of([two_streams(example) for example in batch.examples])
+        return model.predict(slots, self.visibility(batch, model))
+
+    def visibility(self, batch: Batch, model: MaskedLanguageModel) -> Tensor:
+        """[B, 1, slots, slots]: a slot sees a key if `first` ≤ the targets it knows < `last`."""
+        orders = [each.order for each in batch.examples if each.order is not None]
+        slots = (n + 2 * len(order) for n, order in zip(batch.lengths, orders, strict=True))
+        width = grid_length(max(slots), model.device)
+        known, first, last = bounds = np.zeros((3, len(orders), width), np.int32)
+        for row, (n, order) in enumerate(zip(batch.lengths, orders, strict=True)):
+            turns, queries = np.arange(1, len(order) + 1), n + len(order)
+            known[row, n:queries] = first[row, n:queries] = turns
+            known[row, queries : queries + len(order)] = turns - 1
+            last[row, :queries] = width
+            # Without compensation no slot sees a placeholder, which is as if there were none.
+            last[row, order] = turns if self.switches.position_compensation else 0
+        knows, since, until = as_tensor(bounds, model.device)[:, :, None, None]
+        return (since <= knows.mT) & (knows.mT < until)
+
+
+def two_streams(example: Example) -> Example:
+    order, length = example.order, len(example.ids)
+    assert order is not None
+    targets = example.labels[order]
+    return Example(
+        ids=np.concatenate([example.ids, targets, example.ids[order]]),
+        labels=np.concatenate([no_labels(length + len(order)), targets]),
+        positions=np.concatenate([np.arange(length), order, order]),
+    )

@@ -1,0 +1,1 @@
+"""The training loop that every method shares, from its job to its export."""

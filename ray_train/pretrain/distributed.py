@@ -1,0 +1,134 @@
+"""The workers of a run, and what they do together. A lone process is a group of one."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from ray_train.architectures.layers.models import Model
+from ray_train.hardware import DTYPES
+from ray_train.pretrain.job import transfer_precision
+from ray_train.pretrain.optimizer import FlatAdamW
+
+
+@dataclass(frozen=True)
+class Group:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @classmethod
+    def current(cls, device: torch.device) -> Self:
+        if not dist.is_initialized():
+            return cls(device)
+        return cls(device, dist.get_rank(), dist.get_world_size())
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def share(self, count: int) -> range:
+        """This worker's part of `range(count)`."""
+        return range(self.rank, count, self.size)
+
+    def add(self, values: Sequence[float]) -> list[float]:
+        totals = torch.tensor(values, dtype=torch.float64, device=self.device)
+        if self.size > 1:
+            dist.all_reduce(totals)
+        return totals.tolist()
+
+    def least(self, value: int) -> int:
+        least = torch.tensor(value, device=self.device)
+        if self.size > 1:
+            dist.all_reduce(least, dist.ReduceOp.MIN)
+        return int(least)
+
+    def copy_from_leader(self, tensor: Tensor) -> None:
+        if self.size > 1:
+            dist.broadcast(tensor, 0)
+
+    def leaders(self, value: Any) -> Any:
+        """The JSON value that the leader gave."""
+        box = [json.dumps(value)]
+        if self.size > 1:
+            dist.broadcast_object_list(box, 0, device=self.device)
+        return json.loads(box[0])
+
+
+# MERGED: Adding up the workers' gradients, a bucket at a time, while the backward pass goes on.
+#
+# The buckets and their order follow from the model alone. DistributedDataParallel rebuilds its own
+# after the first step, so a resumed run would not add in the same order as an unbroken one.
+_BUCKET_ELEMENTS = 2**20  # at least: a smaller message spends its time on latency
+
+
+class AllReduce:
+    def __init__(self, model: Model, optimizer: FlatAdamW, group: Group, precision: str) -> None:
+        self._gradients, self._group = optimizer.gradients, group
+        self._buckets: list[slice] = []
+        self._sizes: list[int] = []  # how many matrices each of the blocks' buckets waits for
+        self._awaited: list[int] = []
+        self._sent: list[dist.Work | None] = []
+        if group.size == 1:
+            return
+        ends = [0]
+        for stack in reversed(model.stacks):
+            matrices = [each for each in stack.blocks.parameters() if each.ndim > 1]
+            self._watch(matrices, optimizer)
+            ends += [optimizer.places[matrices[0]].start, optimizer.places[matrices[-1]].stop]
+        # The embeddings, which lie before each stack's blocks, are the last to be ready.
+        *ends, self._tail = sorted(ends)
+        self._buckets += map(slice, ends[::2], ends[1::2])
+        dtype = DTYPES[transfer_precision(precision, group.size)]
+        self._wire = self._gradients[: self._tail].to(dtype)  # in fp32, the same memory
+
+    def overlap(self) -> None:
+        """Call before an update's last backward pass."""
+        self._awaited = list(self._sizes)
+
+    def finish(self, riders: Tensor) -> Tensor:
+        """Leaves the sums in the gradients. The riders go with the last of them, in fp32."""
+        if self._group.size == 1:
+            return riders
+        self._awaited = []
+        while len(self._sent) < len(self._buckets):
+            self._send_next()
+        gradients, rest = self._gradients[: self._tail], self._gradients[self._tail :]
+        last = torch.cat([rest, riders])  # heads, biases and norms
+        for work in [*self._sent, dist.all_reduce(last, async_op=True)]:
+            assert work is not None
+            work.wait()
+        self._sent = []
+        if self._wire.dtype != gradients.dtype:
+            gradients.copy_(self._wire).mul_(self._group.size)
+        rest.copy_(last[: len(rest)])
+        return last[len(rest) :]
+
+    def _watch(self, matrices: list[torch.nn.Parameter], optimizer: FlatAdamW) -> None:
+        members: list[torch.nn.Parameter] = []
+        for matrix in reversed(matrices):
+            members.append(matrix)
+            matrix.register_post_accumulate_grad_hook(partial(self._ready, len(self._buckets)))
+            bucket = slice(optimizer.places[matrix].start, optimizer.places[members[0]].stop)
+            if bucket.stop - bucket.start >= _BUCKET_ELEMENTS or matrix is matrices[0]:
+                self._buckets.append(bucket)
+                self._sizes.append(len(members))
+                members = []
+
+    def _ready(self, bucket: int, _matrix: Tensor) -> None:
+        if self._awaited:
+            self._awaited[bucket] -= 1
+            while len(self._sent) < len(self._awaited) and not self._awaited[len(self._sent)]:
+                self._send_next()
+
+    def _send_next(self) -> None:
+        bucket = self._buckets[len(self._sent)]
+        if self._wire.dtype != self._gradients.dtype:
+            # As a mean, which fits in fp16 wherever each worker's part does.
+            torch.div(self._gradients[bucket], self._group.size, out=self._wire[bucket])
+        self._sent.append(dist.all_reduce(self._wire[bucket], async_op=True))

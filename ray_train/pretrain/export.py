@@ -1,0 +1,168 @@
+"""Writing a model as a Hugging Face folder."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load, load_file, save
+from tokenizers import Tokenizer, processors
+from torch import Tensor
+
+from danlu.formats import model as model_format
+from danlu.formats import tokenizer as tokenizer_format
+from danlu.formats.pipeline import MODULE_WEIGHTS, WeightedLayerPooling, read_pipeline
+from danlu.formats.tokenizer import Vocabulary
+from danlu.workspace import Store
+from ray_train.architectures.base import write_config
+from ray_train.architectures.layers.models import Model
+from ray_train.architectures.weights import published_views, unpublished_views
+from ray_train.data.batch import IGNORED, Batch, Example, Ids
+from ray_train.launcher import Emit, Json
+from ray_train.methods import Objective
+from ray_train.pretrain.job import TrainingJob
+
+
+def export_model(model: Model, objective: Objective[Any], job: TrainingJob, folder: Store) -> None:
+    _write_tokenizer(job, folder)
+    config, weights = (
+        write_config(job.shape, job.text.vocabulary, job.dropout),
+        published_views(model),
+    )
+    if "cls.seq_relationship.weight" in weights:
+        config["architectures"] = ["BertForPreTraining"]
+    if job.shape.decoder_layers:
+        config["decoder_start_token_id"] = objective.decoder_start_id
+        weights["final_logits_bias"] = torch.zeros(1, job.shape.vocab_size)
+    if job.pretrained:
+        config |= _inherit_pipeline(Store(job.pretrained.url) / model_format.FOLDER, folder)
+    folder.write_json("config.json", config)
+    folder.write("model.safetensors", _encode(weights))
+    if heads := unpublished_views(model):
+        folder.write(model_format.HEADS_FILE, _encode(heads))
+
+
+def _inherit_pipeline(start: Store, folder: Store) -> dict[str, Any]:
+    """An embedder stays one. Returns what its modules need of the model's config."""
+    if not (pipeline := read_pipeline(start)):
+        return {}
+    pipeline.write(folder)
+    for path, module in pipeline.modules.items():
+        if module.has_weights:
+            folder.write(f"{path}/{MODULE_WEIGHTS}", start.read(f"{path}/{MODULE_WEIGHTS}"))
+    mixes_layers = any(isinstance(each, WeightedLayerPooling) for each in pipeline.modules.values())
+    return {"output_hidden_states": True} if mixes_layers else {}
+
+
+def _encode(views: dict[str, Tensor]) -> bytes:
+    return save({name: view.to("cpu", copy=True) for name, view in views.items()}, {"format": "pt"})
+
+
+def _write_tokenizer(job: TrainingJob, folder: Store) -> None:
+    tokenizer = Store(job.tokenizer.url)
+    for path in job.tokenizer.files:
+        home, _, name = path.partition("/")
+        if home == tokenizer_format.FOLDER:
+            folder.write(name, tokenizer.read(path))
+    settings = json.loads(folder.read("tokenizer_config.json"))
+    settings["model_max_length"] = job.shape.max_length
+    if job.shape.token_types > 1 and job.pretrained is None:
+        folder.write(
+            "tokenizer.json", _with_segments(folder.read("tokenizer.json"), job.text.vocabulary)
+        )
+        # The plain class keeps that template, where RoBERTa's would put its own back.
+        settings["tokenizer_class"] = "PreTrainedTokenizerFast"
+        settings["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
+    folder.write_json("tokenizer_config.json", settings)
+
+
+def _with_segments(file: bytes, vocabulary: Vocabulary) -> bytes:
+    """A tokenizer trained here, made to lay out a pair as BERT's pretraining does."""
+    tokenizer = Tokenizer.from_buffer(file)
+    specials = [(tokenizer.id_to_token(n), n) for n in (vocabulary.start_id, vocabulary.end_id)]
+    (start, _), (end, _) = specials
+    single = f"{start} $A {end}"
+    template = processors.TemplateProcessing(single, f"{single} $B:1 {end}:1", specials)
+    trimming = processors.ByteLevel(add_prefix_space=False, trim_offsets=True)
+    tokenizer.post_processor = processors.Sequence([trimming, template])
+    return str(tokenizer.to_str()).encode()
+
+
+# MERGED: The trained model's own logits on a few sequences, which its export must reproduce.
+_PATH = "reference.safetensors"
+
+
+@torch.no_grad()
+def write_reference(model: Model, examples: list[Example], job: TrainingJob) -> None:
+    """Of the longest example and a padded half of it."""
+    ids = max((example.ids for example in examples), key=len)
+    batch = Batch.of([_asking_throughout(each, model) for each in (ids, ids[: len(ids) // 2])])
+    logits = model.eval().logits(batch)
+    padded = batch.padded(job.text.vocabulary.pad_id)
+    tensors = {name: torch.from_numpy(array) for name, array in padded.items()}
+    Store(job.work_url).write(_PATH, save(tensors | {"logits": logits.cpu()}))
+
+
+def _asking_throughout(ids: Ids, model: Model) -> Example:
+    places = np.arange(len(ids))
+    labels = np.where(places % max(1, len(ids) // 16) == 0, ids, IGNORED)
+    if model.shape.decoder_layers:
+        return Example.for_decoder(ids, Example(np.roll(ids, 1), labels))
+    segments = 2 * places // len(ids) if model.shape.token_types > 1 else None
+    return Example(ids, labels, segments=segments)
+
+
+def read_reference(work: Store) -> dict[str, Tensor]:
+    return load(work.read(_PATH))
+
+
+# MERGED: Reading an export back with plain Transformers, for the model's gate.
+def measure_export(payload: Json, _emit: Emit) -> Json:
+    """A Ray task. Returns the gate's `weights` and `export` tables."""
+    export = Store(payload["output_url"]) / model_format.FOLDER
+    reference = read_reference(Store(payload["work_url"]))
+    with tempfile.TemporaryDirectory() as private:
+        folder = Path(export.url if export.is_local else private)
+        if not export.is_local:
+            for name in export.walk():
+                export.download(name, folder / name)
+        return {"weights": _weights(folder), "export": [_reload(folder, reference)]}
+
+
+def _weights(folder: Path) -> list[Json]:
+    try:
+        return [
+            {"tensor": name, "non_finite": int((~tensor.isfinite()).sum())}
+            for file in sorted(folder.glob("*.safetensors"))
+            for name, tensor in load_file(file).items()
+        ]
+    except (OSError, SafetensorError):
+        return []  # an empty table fails its checks
+
+
+@torch.no_grad()
+def _reload(folder: Path, reference: dict[str, Tensor]) -> Json:
+    import transformers
+
+    labels, expected = reference.pop("labels"), reference.pop("logits")
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        [name] = transformers.AutoConfig.from_pretrained(folder).architectures
+        model, report = getattr(transformers, name).from_pretrained(
+            folder, output_loading_info=True
+        )
+        logits = model(**reference)[0]
+    except Exception as error:  # whatever Transformers raises, it is the gate that refuses
+        return {"problems": 1, "logit_difference": None, "detail": f"{error!r}"}
+    problems = [f"{kind}: {name}" for kind, names in report.items() for name in sorted(names)]
+    if tokenizer.mask_token_id is None or len(tokenizer) > model.config.vocab_size:
+        problems.append("the tokenizer has no mask token, or more tokens than the model")
+    difference = (logits[labels != IGNORED] - expected).abs().max()
+    return {
+        "problems": len(problems),
+        "logit_difference": float(difference),
+        "detail": "; ".join(problems),
+    }
