@@ -10,7 +10,8 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+
+from typing_extensions import TypedDict
 
 from danlu.errors import InputError
 from danlu.version import __version__
@@ -30,6 +31,18 @@ SHARE_THE_WORKSPACE = (
 
 _PATIENCE_SECONDS = 45
 _WORKERS_PACKAGES = ("danlu", "data_quality", "ray_train", "tasks")
+
+
+class Machine(TypedDict):
+    """A machine's account of itself. A plain dictionary, which any version of Danlu can send."""
+
+    host: str
+    versions: dict[str, str]
+    free_bytes: int
+    workspace_problem: str | None
+    source_problem: str | None
+    gpu: str | None  # its name, if one was tried
+    gpu_problem: tuple[str, str, str] | None  # the cause, place and fix
 
 
 def versions(libraries: Sequence[str]) -> dict[str, str]:
@@ -61,9 +74,7 @@ def differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> str:
     return ", ".join(f"{name} {theirs.get(name)} in place of {ours[name]}" for name in unlike)
 
 
-def describe(
-    libraries: Sequence[str], probe: str | None, sources: Sequence[str] = ()
-) -> dict[str, Any]:
+def describe(libraries: Sequence[str], probe: str | None, sources: Sequence[str] = ()) -> Machine:
     """`probe` is a file that the flow's machine sees in the workspace; one is written beside it."""
     with first_contact(_PATIENCE_SECONDS):
         workspace_problem = probe and (_unreadable(probe) or _unwritable(probe))
@@ -74,10 +85,12 @@ def describe(
         "free_bytes": min(map(free_bytes, [Path(tempfile.gettempdir()), cache_folder()])),
         "workspace_problem": workspace_problem,
         "source_problem": source_problem,
+        "gpu": None,
+        "gpu_problem": None,
     }
 
 
-def require_fit(described: Mapping[str, Any], role: str, ours: Mapping[str, str] | None) -> None:
+def require_fit(described: Machine, role: str, ours: Mapping[str, str] | None) -> None:
     named = f"the {role} on {described['host']}"
     if problem := described["workspace_problem"]:
         raise InputError(

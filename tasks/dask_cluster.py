@@ -37,7 +37,7 @@ def connect(address: str, patience: float = 30) -> Client:
 
 def describe_workers(
     client: Client, probe: str | None, sources: Sequence[str], patience: float = 30
-) -> list[dict[str, Any]]:
+) -> list[machine.Machine]:
     address = client.scheduler.address
     try:
         client.wait_for_workers(1, timeout=patience)
@@ -52,7 +52,7 @@ def describe_workers(
         ) from error
 
 
-async def _describe(probe: str | None, sources: Sequence[str]) -> dict[str, Any]:
+async def _describe(probe: str | None, sources: Sequence[str]) -> machine.Machine:
     # In a thread, or a slow S3 would stop the worker's heartbeat.
     return await asyncio.to_thread(machine.describe, machine.DASK_LIBRARIES, probe, sources)
 

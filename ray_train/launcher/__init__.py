@@ -1,6 +1,6 @@
-"""Running functions on Ray. Importing this package imports neither Ray nor PyTorch."""
+"""Running typed requests on Ray. Importing this package imports neither Ray nor PyTorch."""
 
-from ray_train.launcher.client import Launcher
-from ray_train.launcher.protocol import Emit, Json
+from ray_train.launcher.client import Json, Launcher
+from ray_train.launcher.request import Emit, Request, TrainRequest
 
-__all__ = ["Emit", "Json", "Launcher"]
+__all__ = ["Emit", "Json", "Launcher", "Request", "TrainRequest"]

@@ -1,12 +1,9 @@
-"""Calling named functions in Ray tasks, and carrying their events back to the driver's node."""
+"""Running requests in Ray tasks, and carrying their events back to the driver's node."""
 
-import json
 import os
-import pkgutil
 import sys
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,53 +12,69 @@ from ray.exceptions import OutOfMemoryError, RayError, TaskUnschedulableError, W
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from danlu.errors import DanluError, PassingError
-from ray_train.launcher.growth import grown, patience
-from ray_train.launcher.pool import Pool, Share
-from ray_train.launcher.protocol import Json, append_reply, describe_failure, restore_failure
+from ray_train.launcher.pool import Pool, Share, grown, patience
+from ray_train.launcher.preflight import DescribeNode
+from ray_train.launcher.protocol import (
+    Failure,
+    PoolReport,
+    Reply,
+    append_reply,
+    failure_reply,
+    result_of,
+)
+from ray_train.launcher.request import Call, TrainRequest, declared_types, to_json
 
 _CHECK_SECONDS = 180
 _RETRIES = 2  # of a task whose process or node was lost
 
 
-class _Postman:
-    def deliver(self, replies: Path, reply: Json) -> None:
+class _ReplyWriter:
+    def append(self, replies: Path, reply: Reply) -> None:
         append_reply(replies, reply)
 
 
-def start_postman() -> Any:
+def start_reply_writer() -> Any:
+    """An actor beside the driver, through which any node can write to the driver's files."""
     beside_driver = _on_node(ray.get_runtime_context().get_node_id())
     options = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": -1}
-    return ray.remote(scheduling_strategy=beside_driver, **options)(_Postman).remote()
+    return ray.remote(scheduling_strategy=beside_driver, **options)(_ReplyWriter).remote()
 
 
 @dataclass(frozen=True)
 class Outbox:
-    """Where the events of one request go. It works from any node."""
+    """Where the events of one order go. It works from any node."""
 
-    postman: Any
+    writer: Any
     replies: Path
 
-    def send(self, index: int | None, event: Json) -> None:
-        # Waits, so that no event can arrive after the request's result.
-        ray.get(self.postman.deliver.remote(self.replies, {"index": index, "event": event}))
+    def send(self, reply: Reply) -> None:
+        # Waits, so that no event can arrive after the order's result.
+        ray.get(self.writer.append.remote(self.replies, reply))
 
     def say(self, message: str) -> None:
-        self.send(None, {"say": message})
+        self.send({"say": message})
 
 
-def call(function: str, payload: Json, threads: int, outbox: Outbox, index: int) -> Json:
+def run_call(call: Call, threads: int, outbox: Outbox, index: int) -> Any:
+    """Runs a request in this process, and gives its result as JSON."""
     os.environ["OMP_NUM_THREADS"] = str(threads)
-    target = pkgutil.resolve_name(function)
-    if torch := sys.modules.get("torch"):  # a reused process has read the variable already
+    if torch := sys.modules.get("torch"):  # it has read the variable already
         torch.set_num_threads(threads)
-    return dict(json.loads(json.dumps(target(payload, partial(outbox.send, index)))))
+    request = call.request()
+    result_type, event_type = declared_types(request)
+
+    def emit(event: Any) -> None:
+        step = request.step_of(event) if isinstance(request, TrainRequest) else 0
+        outbox.send({"event": to_json(event, event_type), "index": index, "step": step})
+
+    return to_json(request.run(emit), result_type)
 
 
-def _call_in_task(*arguments: Any) -> Json:
+def _call_in_task(*arguments: Any) -> Reply:
     try:
-        return {"result": call(*arguments)}
+        return {"result": run_call(*arguments)}
     except Exception as error:
-        return {"failure": describe_failure(error)}
+        return failure_reply(error)
 
 
 def _task(share: Share) -> Any:
@@ -71,13 +84,11 @@ def _task(share: Share) -> Any:
     return ray.remote(num_cpus=share.cpus, max_retries=_RETRIES, **options)(_call_in_task)
 
 
-def map_tasks(function: str, payloads: list[Json], pool: Pool, outbox: Outbox) -> list[Json]:
+def map_tasks(calls: list[Call], pool: Pool, outbox: Outbox) -> list[Any]:
     """The results in order. The first failure cancels the rest."""
-    share = pool.task_share(len(payloads))
+    share = pool.task_share(len(calls))
     task = _task(share)
-    tasks = pending = [
-        task.remote(function, each, share.threads, outbox, n) for n, each in enumerate(payloads)
-    ]
+    tasks = pending = [task.remote(call, share.threads, outbox, n) for n, call in enumerate(calls)]
     try:
         while pending:
             done, pending = ray.wait(pending, timeout=_CHECK_SECONDS)
@@ -91,12 +102,11 @@ def map_tasks(function: str, payloads: list[Json], pool: Pool, outbox: Outbox) -
     return [*map(_result_of, tasks)]
 
 
-def check_nodes(payload: Json, pool: Pool, outbox: Outbox) -> list[Json]:
+def check_nodes(call: Call, pool: Pool, outbox: Outbox) -> None:
     """A pool that may grow is not asked for all its workers, since training may be a day away."""
     if not pool.may_grow:
         pool.require(pool.compute.workers)
-    payloads = dict.fromkeys(pool.suitable, payload | {"gpu": bool(pool.compute.accelerator)})
-    return _visit("ray_train.preflight:check_node", payloads, pool, outbox)
+    _visit(dict.fromkeys(pool.suitable, call), pool, outbox)
 
 
 def answering_part(pool: Pool) -> Pool:
@@ -114,26 +124,24 @@ def answering_part(pool: Pool) -> Pool:
     return replace(pool, nodes={node: has for node, has in pool.nodes.items() if node in alive})
 
 
-def survey_nodes(function: str, payload: Json, pool: Pool, outbox: Outbox) -> Json:
-    payloads = {node: payload | {"trains": node in pool.suitable} for node in pool.nodes}
+def survey_nodes(probe: str | None, pool: Pool, outbox: Outbox) -> PoolReport:
+    with_gpu = pool.suitable if pool.compute.accelerator else {}
+    calls = {node: Call.of(DescribeNode(probe=probe, gpu=node in with_gpu)) for node in pool.nodes}
     shortfall = pool.shortfall(1 if pool.may_grow else pool.compute.workers)
     supply = f"it has {pool.describe(pool.places)}"
     if pool.shortfall(pool.compute.workers):
         supply += f", and must grow to {pool.compute.workers} for training, which was not tried"
-    return {
-        "nodes": _visit(function, payloads, pool, outbox),
-        "supply": supply,
-        "shortfall": shortfall and describe_failure(shortfall),
-    }
+    lack = Failure.of(shortfall) if shortfall else None
+    return PoolReport(nodes=_visit(calls, pool, outbox), supply=supply, shortfall=lack)
 
 
-def _visit(function: str, payloads: dict[str, Json], pool: Pool, outbox: Outbox) -> list[Json]:
+def _visit(calls: dict[str, Call], pool: Pool, outbox: Outbox) -> list[Any]:
     """On each node, by a task that needs no resources, so that a busy one answers at once."""
     options = {"max_calls": 1} if pool.compute.accelerator else {}
     task = ray.remote(num_cpus=0, **options)(_call_in_task)
     visits = [
-        task.options(scheduling_strategy=_on_node(node)).remote(function, payload, 1, outbox, 0)
-        for node, payload in payloads.items()
+        task.options(scheduling_strategy=_on_node(node)).remote(call, 1, outbox, 0)
+        for node, call in calls.items()
     ]
     done, late = ray.wait(visits, num_returns=len(visits), timeout=_CHECK_SECONDS)
     for visit in late:
@@ -148,15 +156,12 @@ def _visit(function: str, payloads: dict[str, Json], pool: Pool, outbox: Outbox)
     return results
 
 
-def _result_of(task: Any) -> Json:
+def _result_of(task: Any) -> Any:
     try:
-        reply = ray.get(task)
+        return result_of(ray.get(task))
     except (OutOfMemoryError, WorkerCrashedError) as error:
         fix = "it probably ran out of memory: choose a smaller model or batch"
         raise DanluError("a Ray worker died repeatedly on one task", fix=fix) from error
-    if "failure" in reply:
-        raise restore_failure(reply["failure"])
-    return dict(reply["result"])
 
 
 def _on_node(node: str) -> Any:

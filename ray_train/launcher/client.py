@@ -1,36 +1,69 @@
 """The run's side of Ray: the same calls for a cluster on this machine and for a remote one."""
 
+import pkgutil
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, overload
 
 from danlu import machine, progress
 from danlu.recipe.compute import Compute
 from danlu.workspace import Store
 from ray_train.launcher.local import LocalRay
-from ray_train.launcher.protocol import Emit, Json, restore_failure
+from ray_train.launcher.preflight import CheckNode
+from ray_train.launcher.protocol import (
+    Action,
+    Check,
+    CountLanes,
+    Map,
+    Order,
+    PoolReport,
+    Reply,
+    Survey,
+    Train,
+    result_of,
+)
+from ray_train.launcher.request import (
+    Call,
+    Emit,
+    Event,
+    Request,
+    Result,
+    TrainRequest,
+    declared_types,
+    from_json,
+)
 
-OnEvent = Callable[[int, Json], None]
+Json = dict[str, Any]
 
 
-class Cluster(Protocol):
-    def replies(self, request: Json, work: str | None) -> Generator[Json]:
+class _Named(TrainRequest[Json, Json]):
+    function: str
+    payload: Json
+
+    def run(self, emit: Emit[Json]) -> Json:
+        return dict(pkgutil.resolve_name(self.function)(self.payload, emit))
+
+    def step_of(self, event: Json) -> int:
+        return int(event.get("progress", {}).get("step", 0))
+
+
+class _Cluster(Protocol):
+    def replies(self, order: Order, work: str | None) -> Generator[Reply]:
         """Closing the generator before its last reply ends the work."""
 
     def close(self) -> None: ...
 
 
 class Launcher:
-    """Serves a whole run, from any of its threads.
+    """Runs requests on Ray for a whole run, from any of its threads.
 
-    A function is named `package.module:name` and called as `name(payload, emit)`. Its payload,
-    its result and the events that it emits are JSON objects. `work` names what a call is for, so
-    that a restarted run finds it still going on a remote cluster.
+    `work` names what a call is for, so that a restarted run finds it still going on a remote
+    cluster.
     """
 
     def __init__(self, compute: Compute) -> None:
         self.compute, self._lanes = compute, 1
-        self._cluster: Cluster
+        self._cluster: _Cluster
         if compute.ray == "local":
             self._cluster = LocalRay(gpus=compute.accelerator is not None)
         else:
@@ -38,55 +71,103 @@ class Launcher:
 
             self._cluster = RayJobs(compute.ray)
 
+    @overload
+    def map(
+        self,
+        requests: Sequence[Request[Result, Event]],
+        on_event: Callable[[int, Event], None] | None = None,
+        work: str | None = None,
+    ) -> list[Result]: ...
+    @overload
+    def map(
+        self,
+        requests: str,
+        payloads: Sequence[Json],
+        on_event: Callable[[int, Json], None] | None = None,
+        work: str | None = None,
+    ) -> list[Json]: ...
+    def map(self, requests: Any, *rest: Any, **named: Any) -> Any:  # type: ignore[misc]
+        if isinstance(requests, str):
+            requests, rest = [_Named(function=requests, payload=p) for p in rest[0]], rest[1:]
+        return self._map(requests, *rest, **named)
+
+    @overload
+    def train(
+        self, request: TrainRequest[Result, Event], on_event: Emit[Event], work: str | None = None
+    ) -> Result: ...
+    @overload
+    def train(
+        self, request: str, payload: Json, on_event: Emit[Json], work: str | None = None
+    ) -> Json: ...
+    def train(self, request: Any, *rest: Any, **named: Any) -> Any:  # type: ignore[misc]
+        if isinstance(request, str):
+            request, rest = _Named(function=request, payload=rest[0]), rest[1:]
+        return self._train(request, *rest, **named)
+
+    def survey(self, function: str, payload: Json) -> Json:
+        return self.describe_pool(payload["probe"]).model_dump()
+
+    def _map(
+        self,
+        requests: Sequence[Request[Result, Event]],
+        on_event: Callable[[int, Event], None] | None = None,
+        work: str | None = None,
+    ) -> list[Result]:
+        """Runs the requests in Ray tasks, side by side. Results keep their order, and `on_event`
+        is told the index of the request with each event."""
+        if not requests:
+            return []
+        result_types, event_types = zip(*map(declared_types, requests), strict=True)
+
+        def relay(index: int, event: Any) -> None:
+            if on_event:
+                on_event(index, from_json(event, event_types[index]))
+
+        results = self._ask(Map(calls=[*map(Call.of, requests)]), relay, work)
+        return [*map(from_json, results, result_types)]
+
+    def _train(
+        self, request: TrainRequest[Result, Event], on_event: Emit[Event], work: str | None = None
+    ) -> Result:
+        """Runs the request on every Ray Train worker. The result is rank 0's."""
+        result_type, event_type = declared_types(request)
+
+        def relay(_rank: int, event: Any) -> None:
+            on_event(from_json(event, event_type))
+
+        return from_json(self._ask(Train(call=Call.of(request)), relay, work), result_type)
+
     def check(self, workspace: Store) -> None:
         """Fails unless every node is fit to be a worker, and a fixed pool has enough of them."""
         ours = machine.versions(machine.RAY_LIBRARIES) if self.compute.ray != "local" else None
-        self._ask({"do": "check", "payload": {"workspace": workspace.url, "versions": ours}})
+        gpu = self.compute.accelerator is not None
+        self._ask(Check(call=Call.of(CheckNode(workspace=workspace.url, versions=ours, gpu=gpu))))
 
-    def survey(self, function: str, payload: Json) -> Json:
-        """`nodes` has a function's result on each node, `supply` what is up, and `shortfall`
-        what the pool lacks."""
-        return dict(self._ask({"do": "survey", "function": function, "payload": payload}))
+    def describe_pool(self, probe: str | None) -> PoolReport:
+        """Describes every node that is up. `probe` is a file in the workspace for each to read."""
+        return PoolReport(**self._ask(Survey(probe=probe)))
 
     def divide(self, most: int) -> int:
         """Shares the pool among as many training runs as it holds, and says how many."""
         self._lanes = 1
-        self._lanes = min(most, self._ask({"do": "count_lanes", "most": most}))
+        self._lanes = min(most, self._ask(CountLanes(most=most)))
         return self._lanes
 
-    def map(
+    def _ask(
         self,
-        function: str,
-        payloads: Sequence[Json],
-        on_event: OnEvent | None = None,
+        action: Action,
+        relay: Callable[[int, Any], None] | None = None,
         work: str | None = None,
-    ) -> list[Json]:
-        """Calls a function on each payload, in Ray tasks side by side. Results keep their order."""
-        if not payloads:
-            return []
-        request = {"do": "map", "function": function, "payloads": list(payloads)}
-        return list(self._ask(request, on_event, work))
-
-    def train(self, function: str, payload: Json, on_event: Emit, work: str | None = None) -> Json:
-        """Calls a function on every Ray Train worker of one process group; the result is rank 0's.
-
-        If a worker is lost, all are started again, so the function must resume by itself.
-        """
-        request = {"do": "train", "function": function, "payload": payload}
-        return dict(self._ask(request, lambda _rank, event: on_event(event), work))
-
-    def _ask(self, request: Json, on_event: OnEvent | None = None, work: str | None = None) -> Any:
+    ) -> Any:
         pool = self.compute.model_dump(include={"ray", "workers", "accelerator", "device"})
-        request = request | {"compute": pool, "lanes": self._lanes}
-        with closing(self._cluster.replies(request, work)) as replies:
+        order = Order(action=action, compute=Compute(**pool), lanes=self._lanes)
+        with closing(self._cluster.replies(order, work)) as replies:
             for reply in replies:
-                if "event" in reply and reply["index"] is None:
-                    progress.say(reply["event"]["say"])
-                elif "event" in reply and on_event:
-                    on_event(reply["index"], reply["event"])
-        if "failure" in reply:
-            raise restore_failure(reply["failure"])
-        return reply["result"]
+                if "say" in reply:
+                    progress.say(reply["say"])
+                elif "event" in reply and relay:
+                    relay(reply["index"], reply["event"])
+        return result_of(reply)
 
     def __enter__(self) -> Self:
         return self

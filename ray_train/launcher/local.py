@@ -11,7 +11,7 @@ from danlu.processes import Child
 from danlu.workspace import Store
 from ray_train.cards import local_cards
 from ray_train.launcher.environment import local_environment
-from ray_train.launcher.protocol import Json, is_last, replies_name, request_name
+from ray_train.launcher.protocol import Order, Reply, is_last, order_name, replies_name
 
 
 class LocalRay:
@@ -26,11 +26,11 @@ class LocalRay:
 
     def _start(self) -> None:
         self._driver: Child | None = Child(
-            "Ray", "ray_train.launcher.driver", self._cards, local_environment(), 0
+            "Ray", "ray_train.launcher.driver", ["local", *self._cards], local_environment(), 0
         )
         self._numbers = itertools.count(1)
 
-    def replies(self, request: Json, work: str | None) -> Generator[Json]:
+    def replies(self, order: Order, work: str | None) -> Generator[Reply]:
         with self._lock:
             if self._closed:
                 raise DanluError("the run has ended")
@@ -39,7 +39,7 @@ class LocalRay:
             driver, number = self._driver, next(self._numbers)
         assert driver is not None
         try:
-            yield from _exchange(driver, number, request)
+            yield from _exchange(driver, number, order)
         except BaseException:
             self._end(driver)  # or the abandoned work would go on
             raise
@@ -55,12 +55,12 @@ class LocalRay:
         self._end(self._driver)
 
 
-def _exchange(driver: Child, number: int, request: Json) -> Generator[Json]:
+def _exchange(driver: Child, number: int, order: Order) -> Generator[Reply]:
     replies = driver.folder / replies_name(number)
     driver.require_alive()
     replies.touch()
     with replies.open("rb") as stream:
-        Store(str(driver.folder)).write_json(request_name(number), request)
+        Store(str(driver.folder)).write_json(order_name(number), order.model_dump())
         line = b""
         while True:
             line += driver.wait_for(lambda: stream.readline() or None, math.inf)

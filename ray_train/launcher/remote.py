@@ -1,4 +1,4 @@
-"""A remote cluster, through Ray Jobs. Each request is a job, and its log carries the replies.
+"""A remote cluster, through Ray Jobs. Each order is a job, and its log carries the replies.
 
 A job outlives a run that is killed. Its id follows from the work that it does, so the next run
 finds it and reads its log from the start.
@@ -25,17 +25,20 @@ from danlu import progress
 from danlu.errors import DanluError, InputError, PassingError
 from danlu.workspace import digest_of
 from ray_train.launcher.environment import job_environment
-from ray_train.launcher.protocol import HEARTBEAT_SECONDS, REPLY_MARK, Json, is_last, request_name
+from ray_train.launcher.protocol import (
+    HEARTBEAT_SECONDS,
+    REPLY_MARK,
+    Order,
+    Reply,
+    is_last,
+    order_name,
+)
 
 _TALKERS = ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging")
 _CALL_SECONDS = 20
 _SILENT_SECONDS = 3 * HEARTBEAT_SECONDS
 _OUTAGE_SECONDS = 300
-_LOST = (
-    OSError,
-    RuntimeError,
-    aiohttp.ClientError,
-)  # the SDK's word for a bad status is the second
+_LOST = (OSError, RuntimeError, aiohttp.ClientError)  # to the SDK, a bad status is a RuntimeError
 
 
 class _Client(JobSubmissionClient):
@@ -63,8 +66,8 @@ class RayJobs:
             fix = "start its head with --dashboard-host, or set compute.ray to local"
             raise PassingError(f"cannot reach the Ray cluster: {error}", address, fix) from error
 
-    def replies(self, request: Json, work: str | None) -> Generator[Json]:
-        stem = f"danlu-{request['do']}-{digest_of(work or uuid.uuid4().hex)[:16]}"
+    def replies(self, order: Order, work: str | None) -> Generator[Reply]:
+        stem = f"danlu-{order.action.do}-{digest_of(work or uuid.uuid4().hex)[:16]}"
         for job in (f"{stem}-{number}" for number in itertools.count(1)):
             found = self._find(job)
             if found and found.status.is_terminal():
@@ -72,8 +75,8 @@ class RayJobs:
             if found:
                 progress.say(f"Found the Ray job {job} still running, and following it")
             else:
-                found = self._submit(job, request)
-            if found.metadata["request"] == digest_of(request):
+                found = self._submit(job, order)
+            if found.metadata["request"] == digest_of(order.model_dump()):
                 yield from self._follow(job)
                 return
             for _ in self._follow(job):  # asked otherwise, but what it finishes is not repeated
@@ -87,24 +90,24 @@ class RayJobs:
                 return None
             raise PassingError(f"cannot reach the Ray cluster: {error}", self.address) from error
 
-    def _submit(self, job: str, request: Json) -> Any:
+    def _submit(self, job: str, order: Order) -> Any:
         if self._closed:
             raise DanluError("the run has ended")
         with tempfile.TemporaryDirectory() as folder:
-            Path(folder, request_name(1)).write_text(json.dumps(request))
+            Path(folder, order_name(1)).write_text(json.dumps(order.model_dump()))
             try:
                 self._client.submit_job(
-                    entrypoint="python -m ray_train.launcher.job",
+                    entrypoint="python -m ray_train.launcher.driver job",
                     submission_id=job,
                     runtime_env={"working_dir": folder, "env_vars": job_environment()},
-                    metadata={"request": digest_of(request)},
+                    metadata={"request": digest_of(order.model_dump())},
                 )
             except _LOST as error:
                 if not self._find(job):  # or else another run has just submitted it
                     raise DanluError(f"Ray refused the job: {error}", self.address) from error
         return self._find(job)
 
-    def _follow(self, job: str) -> Iterator[Json]:
+    def _follow(self, job: str) -> Iterator[Reply]:
         self._running.add(job)
         try:
             yield from self._replies_of(job)
@@ -116,7 +119,7 @@ class RayJobs:
         finally:
             self._running.discard(job)
 
-    def _replies_of(self, job: str) -> Iterator[Json]:
+    def _replies_of(self, job: str) -> Iterator[Reply]:
         passed, heard, ended = 0, time.monotonic(), None
         while True:
             with suppress(*_LOST), closing(self._log_lines(job)) as lines:

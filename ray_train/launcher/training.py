@@ -1,7 +1,9 @@
-"""Running a function on Ray Train's workers, and starting them again when one is lost."""
+"""Running a request on Ray Train's workers, and starting them again when one is lost."""
 
 import traceback
 import uuid
+from dataclasses import dataclass
+from typing import Any
 
 import ray.train
 from ray.exceptions import RayActorError
@@ -9,15 +11,34 @@ from ray.train import ControllerError, FailureConfig, RunConfig, ScalingConfig, 
 from ray.train.torch import TorchTrainer
 
 from danlu.errors import DanluError
-from ray_train.launcher.calls import Outbox, answering_part, call
-from ray_train.launcher.growth import grown, patience
-from ray_train.launcher.pool import Pool, Share
-from ray_train.launcher.protocol import Json, furthest_step
+from ray_train.launcher.calls import Outbox, answering_part, run_call
+from ray_train.launcher.pool import Pool, Share, grown, patience
+from ray_train.launcher.protocol import furthest_step
 from ray_train.launcher.rendezvous import torch_config
-from ray_train.launcher.retries import Failures
+from ray_train.launcher.request import Call
+
+_ATTEMPTS = 4
 
 
-def train(function: str, payload: Json, pool: Pool, outbox: Outbox) -> Json:
+@dataclass(frozen=True)
+class Failures:
+    """Only a later step clears the count. Time does not: a hang or a wait can take any amount."""
+
+    in_a_row: int = 0
+    furthest_step: int = 0
+
+    def after(self, step: int) -> "Failures":
+        """With one more, of an attempt that got as far as `step`."""
+        if step > self.furthest_step:
+            return Failures(1, step)
+        return Failures(self.in_a_row + 1, self.furthest_step)
+
+    @property
+    def are_too_many(self) -> bool:
+        return self.in_a_row >= _ATTEMPTS
+
+
+def train(call: Call, pool: Pool, outbox: Outbox) -> Any:
     # Not left to Ray's own retries, which would repeat a failure that has been explained.
     failures, workers = Failures(), pool.compute.workers
     if not pool.may_grow:
@@ -28,7 +49,7 @@ def train(function: str, payload: Json, pool: Pool, outbox: Outbox) -> Json:
         failure: Exception | None = pool.shortfall(workers)
         if failure is None:
             try:
-                return _fit(function, payload, pool, outbox)
+                return _fit(call, pool, outbox)
             except (TrainingFailedError, RayActorError) as error:  # the latter is the controller's
                 failure = _unexplained_cause(error)
         failures = failures.after(furthest_step(outbox.replies))
@@ -72,12 +93,12 @@ def scaling(workers: int, share: Share) -> ScalingConfig:
     )
 
 
-def _fit(function: str, payload: Json, pool: Pool, outbox: Outbox) -> Json:
+def _fit(call: Call, pool: Pool, outbox: Outbox) -> Any:
     share, name = pool.worker_share(), uuid.uuid4().hex
 
-    def work() -> Json:
+    def work() -> Any:
         rank = ray.train.get_context().get_world_rank()
-        return call(function, payload, share.threads, outbox, rank)
+        return run_call(call, share.threads, outbox, rank)
 
     trainer = TorchTrainer(
         work,
@@ -85,10 +106,8 @@ def _fit(function: str, payload: Json, pool: Pool, outbox: Outbox) -> Json:
         scaling_config=scaling(pool.compute.workers, share),
         run_config=RunConfig(
             name=name,
-            storage_path=str(
-                outbox.replies.with_name("train")
-            ),  # checkpoints are our own, elsewhere
+            storage_path=str(outbox.replies.with_name("train")),  # no checkpoint goes there
             failure_config=FailureConfig(max_failures=0, controller_failure_limit=0),
         ),
     )
-    return dict(trainer.fit().return_value)
+    return trainer.fit().return_value

@@ -21,9 +21,9 @@ from danlu.workspace import Workspace
 from flows.doctor import Doctor
 from ray_train.launcher import Launcher
 from ray_train.launcher.environment import START_TIMEOUT, local_environment
+from tests.ray_train.launcher.remote_requests import CountWorkers, Surroundings
 from tests.support import make_recipe
 
-REMOTE = "tests.ray_train.remote_functions:"
 HEAD_ID = "f" * 51 + "00000"  # which the fake provider expects
 SMALL = {"object_store_memory": 80_000_000}
 GROUPS = {
@@ -112,7 +112,7 @@ def said():
 
 def test_a_cpu_pool_grows_from_zero_and_trains(head, said):
     with Launcher(Compute(ray=head, workers=2)) as launcher:
-        assert launcher.train(REMOTE + "count_workers", {}, print) == {"workers": 2}
+        assert launcher.train(CountWorkers(), print) == {"workers": 2}
     assert said == ["Waiting up to 10 min for 2 cores; the pool has 0"]
 
 
@@ -126,7 +126,7 @@ def test_a_gpu_pool_grows_for_what_it_can_hold_and_for_nothing_else(
         assert said.pop() == "Waiting up to 10 min for 1 V100 GPU; the pool has 0"
         monkeypatch.setenv(START_TIMEOUT, "1")
         with pytest.raises(DanluError) as refusal:
-            launcher.train(REMOTE + "count_workers", {}, print)
+            launcher.train(CountWorkers(), print)
     assert refusal.value.cause == "the pool did not grow to 5 V100 GPUs: it has 2 of them"
     assert len(said) == 4
 
@@ -134,7 +134,7 @@ def test_a_gpu_pool_grows_for_what_it_can_hold_and_for_nothing_else(
     with Launcher(Compute(ray=head, workers=2, accelerator="V100")) as launcher:
         assert launcher.divide(3) == 2
         assert said.pop() == "Waiting up to 1 min for 6 V100 GPUs; the pool has 2"
-        assert all(each["gpus"] for each in launcher.map(REMOTE + "surroundings", [{}, {}]))
+        assert all(each["gpus"] for each in launcher.map([Surroundings()] * 2))
 
 
 def test_doctor_names_a_card_that_no_group_has(head, tmp_path, monkeypatch):

@@ -1,7 +1,10 @@
 import itertools
+import math
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -11,15 +14,14 @@ from danlu.recipe.compute import Compute
 from danlu.workspace import Store, Workspace
 from ray_train.cards import Cards
 from ray_train.launcher import Launcher
+from ray_train.launcher.calls import run_call
 from ray_train.launcher.pool import Pool, Share
 from ray_train.launcher.protocol import append_reply, furthest_step
-from ray_train.launcher.retries import Failures
-from ray_train.pretrain.checkpoints import State
+from ray_train.launcher.request import Call
+from ray_train.launcher.training import Failures
 from ray_train.pretrain.loop import Training
-from ray_train.pretrain.monitor import Monitor
+from tests.ray_train.launcher import remote_requests as requests
 from tests.ray_train.support import job_in
-
-REMOTE = "tests.ray_train.remote_functions:"
 
 
 @pytest.fixture(scope="module")
@@ -36,18 +38,23 @@ def test_the_model_stage_and_the_launcher_import_no_engine():
 
 def test_results_keep_their_order_and_events_their_index(three_workers):
     events = []
-    payloads = [{"number": number} for number in range(5)]
-    results = three_workers.map(REMOTE + "double", payloads, lambda *event: events.append(event))
-    assert [result["doubled"] for result in results] == [0, 2, 4, 6, 8]
-    assert sorted((index, event["got"]) for index, event in events) == [(n, n) for n in range(5)]
+    asked = [requests.Double(number=number) for number in range(5)]
+    results = three_workers.map(asked, lambda *event: events.append(event))
+    assert results == [requests.Doubled(2 * n) for n in range(5)]
+    assert sorted(events) == [(n, ("got", n)) for n in range(5)]
+
+
+def test_numbers_that_are_not_finite_survive_the_trip(three_workers):
+    asked = [requests.Double(number=number) for number in (math.nan, -math.inf)]
+    assert [str(result.number) for result in three_workers.map(asked)] == ["nan", "-inf"]
 
 
 def test_failures_come_back_explained(three_workers):
     with pytest.raises(InputError) as refusal:
-        three_workers.map(REMOTE + "refuse", [{}])
+        three_workers.map([requests.Refuse()])
     assert refusal.value.args == ("no good", "here", "mend it")
-    with pytest.raises(DanluError, match=r"(?s)in crash.*ZeroDivisionError") as crash:
-        three_workers.map(REMOTE + "crash", [{}])
+    with pytest.raises(DanluError, match=r"(?s)in run.*ZeroDivisionError") as crash:
+        three_workers.map([requests.Crash()])
     assert crash.value.exit_status == 1
 
 
@@ -65,7 +72,7 @@ def test_three_workers_train_as_one_does_and_skip_together(three_workers, tmp_pa
         job_in(tmp_path / "three", dropout=0, batch_size=8, micro_batch_size=1),
         [],
     )
-    result = three_workers.train(REMOTE + "train_and_poison", job.model_dump(), events.append)
+    result = three_workers.train(requests.TrainAndPoison(job=job.model_dump()), events.append)
     losses = [row["loss"] for row in alone.state.history if "loss" in row]
     assert result["losses"] == pytest.approx(losses, abs=1e-4)
     assert result["validation_loss"] == pytest.approx(alone.state.validation_loss, abs=1e-4)
@@ -77,7 +84,7 @@ def test_three_workers_train_as_one_does_and_skip_together(three_workers, tmp_pa
 def test_one_workers_refusal_ends_training_without_a_retry(three_workers):
     events = []
     with pytest.raises(InputError, match="no good"):
-        three_workers.train(REMOTE + "refuse_on_one_rank", {}, events.append)
+        three_workers.train(requests.RefuseOnOneRank(), events.append)
     assert events == []
 
 
@@ -90,7 +97,7 @@ def test_a_pretend_v100_pool_and_its_end_by_ctrl_c(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "8,9")  # cards that no machine of ours has
     others = set(psutil.Process().children(recursive=True))
     with Launcher(Compute(workers=2, accelerator="V100")) as launcher:
-        seen = launcher.map(REMOTE + "surroundings", [{}, {}])
+        seen = launcher.map([requests.Surroundings()] * 2)
         assert {each["gpus"] for each in seen} <= {"8", "9"}
         assert seen[0]["pid"] != seen[1]["pid"]
         assert seen[0]["credentials"]
@@ -98,12 +105,12 @@ def test_a_pretend_v100_pool_and_its_end_by_ctrl_c(tmp_path, monkeypatch):
             launcher.check(Store(str(tmp_path / "workspace")))
         started = set(psutil.Process().children(recursive=True)) - others
 
-        def interrupt(_index, event):
-            started.add(psutil.Process(event["pid"]))
+        def interrupt(_index, pid):
+            started.add(psutil.Process(pid))
             raise KeyboardInterrupt
 
         with pytest.raises(KeyboardInterrupt):
-            launcher.map(REMOTE + "wait", [{}], interrupt)
+            launcher.map([requests.Wait()], interrupt)
     assert len(started) > 3
     assert not [process for process in started if process.is_running()]
     assert not Path(seen[0]["home"]).parent.exists()
@@ -157,13 +164,14 @@ def test_only_a_later_step_clears_the_count_of_failures(steps, attempts):
     assert next((n for n, each in enumerate(counts) if each.are_too_many), None) == attempts
 
 
-def test_progress_is_read_from_the_trainers_own_events(tmp_path):
+def test_progress_is_read_from_the_requests_own_events(tmp_path, monkeypatch):
     replies = tmp_path / "replies"
-    monitor = Monitor(lambda event: append_reply(replies, {"index": 0, "event": event}), 99)
-    monitor.say("Resuming")
+    append_reply(replies, {"say": "Resuming"})
     assert furthest_step(replies) == 0
-    for step in (40, 20):
-        monitor.validated(State(step=step), 1.0)
+    threads = sys.modules["torch"].get_num_threads()
+    monkeypatch.setenv("OMP_NUM_THREADS", str(threads))
+    outbox = SimpleNamespace(send=partial(append_reply, replies))
+    run_call(Call.of(requests.ReportSteps(steps=[40, 20])), threads, outbox, 0)
     assert furthest_step(replies) == 40
 
 
