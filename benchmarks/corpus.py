@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks import text
 from benchmarks.corpus_runs import build_corpus, warm_up
 from benchmarks.timing import print_table
-from danlu.recipe.compute import Compute
+from danlu.recipe.recipe import Compute
 from tasks.engines import Engines
 
 # Each of Danlu's presets, and whether datatrove's like of it runs filters.

@@ -7,8 +7,8 @@ from typing import Any
 from benchmarks import text
 from benchmarks.timing import Usage, measured
 from danlu.recipe import parse_recipe
+from danlu.storage.sources import ChecksumMemo
 from danlu.workspace import Workspace
-from danlu.workspace.sources import ChecksumMemo
 from tasks.corpus.stage import CorpusStage
 from tasks.engines import Engines
 from tasks.runner import Runner

@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks import text
 from benchmarks.corpus_runs import build_corpus, warm_up
 from benchmarks.timing import Usage, print_table
-from danlu.recipe.compute import Compute
+from danlu.recipe.recipe import Compute
 from tasks.engines import Engines
 
 _FILES = 10  # of the smaller corpus

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks import text
 from benchmarks.deduplicators import THRESHOLD, in_process, with_danlu, with_datasketch, with_rensa
 from benchmarks.timing import measured, print_table
-from danlu.recipe.compute import Compute
+from danlu.recipe.recipe import Compute
 from danlu.text.minhash import draw_permutations
 from tasks.engines import Engines
 

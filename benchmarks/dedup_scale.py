@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.timing import measured, print_table
-from danlu.recipe.compute import Compute
+from danlu.io.store import Store
+from danlu.recipe.recipe import Compute
 from danlu.text.minhash import PERMUTATIONS
 from danlu.text.word_hashes import Hashes
-from danlu.workspace import Store
 from tasks.corpus.columns import to_binary
 from tasks.corpus.dedup import find_duplicates
 from tasks.corpus.ranks import Tier, ranks_of

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from danlu.io.store import Store
 from danlu.text import minhash
 from danlu.text.word_hashes import Hashes
-from danlu.workspace import Store
 from tasks.corpus.batches import digests
 from tasks.corpus.chunks import CHUNK_BYTES, CHUNK_RECORDS
 from tasks.corpus.columns import to_binary, to_matrix, values, with_columns

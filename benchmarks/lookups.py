@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.timing import print_table
 from benchmarks.workspaces import many_artifacts, many_documents
-from danlu.lineage.catalogue import CACHE
+from danlu.storage.catalogue import CACHE
 from danlu.workspace import Workspace
 
 _HEADER = ("Command", "Wall seconds", "CPU seconds", "Target")

@@ -20,8 +20,8 @@ from danlu.formats.corpus import corpus_shards, read_table
 from danlu.formats.tokenizer import read_tokenizer
 from danlu.formats.tokens import TokenArrays, token_shards
 from danlu.recipe import parse_recipe
-from danlu.recipe.compute import Compute
-from danlu.workspace import Artifact
+from danlu.recipe.recipe import Compute
+from danlu.storage import Artifact
 from tasks.engines import Engines
 from tasks.line import Line
 

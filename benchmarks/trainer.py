@@ -18,7 +18,7 @@ import torch
 from benchmarks.timing import print_table
 from benchmarks.trainer_jobs import make_job, random_text, time_ours, time_transformers
 from danlu.privacy import switch_off_telemetry
-from danlu.recipe.compute import Compute
+from danlu.recipe.recipe import Compute
 from ray_train.architectures.layers import cpu_kernels
 from ray_train.cards import accelerator_type, data_sheet
 from ray_train.data.stream import Stream

@@ -13,8 +13,8 @@ import torch.nn.functional as F
 
 from danlu.formats.tokenizer import Vocabulary
 from danlu.formats.tokens import TokenArrays
+from danlu.io.store import Store
 from danlu.recipe.methods import resolve_switches
-from danlu.workspace import Store
 from ray_train.architectures.base import write_config
 from ray_train.architectures.layers import cpu_kernels
 from ray_train.architectures.shape import Shape

@@ -21,7 +21,7 @@ from benchmarks.timing import print_table
 from danlu.formats.verdict import read_verdict
 from danlu.privacy import switch_off_telemetry
 from danlu.recipe import parse_recipe
-from danlu.recipe.compute import Compute
+from danlu.recipe.recipe import Compute
 from tasks.engines import Engines
 from tasks.outcomes import GateRefusedError, Outcome
 from tasks.retraining.entry import retrain_once

@@ -11,19 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from danlu.formats.corpus import CACHE, DOCUMENT_COLUMNS, INDEX, CorpusShard, write_table
+from danlu.io.store import Checksum
+from danlu.storage import Judgement, Manifest, Ref, SourceFile, digest_of, layout
+from danlu.storage.champions import Move
+from danlu.storage.records import Claim, Finding, Input
 from danlu.text import minhash
-from danlu.workspace import (
-    Checksum,
-    Judgement,
-    Manifest,
-    Ref,
-    SourceFile,
-    Workspace,
-    digest_of,
-    layout,
-)
-from danlu.workspace.champions import Move
-from danlu.workspace.records import Claim, Finding, Input
+from danlu.workspace import Workspace
 from tasks.corpus.batches import digests
 from tasks.corpus.columns import to_binary, with_columns
 from tasks.corpus.reading import permutations

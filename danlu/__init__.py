@@ -8,7 +8,8 @@ from danlu.version import __version__
 
 if TYPE_CHECKING:
     from danlu.recipe import Recipe, load_recipe
-    from danlu.workspace import Artifact, Workspace
+    from danlu.storage import Artifact
+    from danlu.workspace import Workspace
 
 __all__ = [
     "Artifact",

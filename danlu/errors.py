@@ -32,7 +32,7 @@ class InputError(DanluError):
     exit_status = 2
 
 
-class PassingError(DanluError):
+class RetryableError(DanluError):
     """A fault, such as a lost engine, that may be gone at the next attempt."""
 
 
@@ -40,17 +40,17 @@ class DivergedError(DanluError):
     """Training has diverged. The same settings would do so again."""
 
 
-def is_passing(error: BaseException | None) -> bool:
+def is_retryable(error: BaseException | None) -> bool:
     """Whether trying again may help: a lost process, connection or S3 server."""
     if error is None or isinstance(error, DanluError):
-        return isinstance(error, PassingError)
+        return isinstance(error, RetryableError)
     if isinstance(error, ConnectionError | TimeoutError):
         return True
     if isinstance(error, OSError) and error.errno in _PASSING_ERRNOS:
         return True
     # By name, since importing botocore and aiohttp is slow.
     families = {family.__name__ for family in type(error).__mro__}
-    return bool(families & _PASSING_FAMILIES) or is_passing(error.__cause__)
+    return bool(families & _PASSING_FAMILIES) or is_retryable(error.__cause__)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -13,8 +13,9 @@ from typing import Any
 from danlu import progress
 from danlu.errors import DanluError, InputError
 from danlu.formats.model import ARCHITECTURES, CARD, FOLDER
+from danlu.io.store import Store
 from danlu.lineage.marks import PURGE_WARNING, SAW_PURGED, Marks
-from danlu.workspace import Artifact, Store
+from danlu.storage import Artifact
 
 _OTHER_FORMATS = (".bz2", ".csv", ".parquet", ".tsv", ".xz", ".zip", ".zst")
 _TITLE = re.compile("^# .*", re.MULTILINE)

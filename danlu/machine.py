@@ -14,11 +14,10 @@ from pathlib import Path
 from typing_extensions import TypedDict
 
 from danlu.errors import InputError
+from danlu.io.locations import fail_fast
+from danlu.io.store import Store, open_location
+from danlu.storage.node_cache import cache_folder
 from danlu.version import __version__
-from danlu.workspace import Store
-from danlu.workspace.node_cache import cache_folder
-from danlu.workspace.patience import first_contact
-from danlu.workspace.store import open_location
 
 # What must be equal for pickled tasks to load, and for results to be the same everywhere.
 DASK_LIBRARIES = ("distributed", "numpy", "pyarrow", "pydantic", "tokenizers")
@@ -76,7 +75,7 @@ def differences(ours: Mapping[str, str], theirs: Mapping[str, str]) -> str:
 
 def describe(libraries: Sequence[str], probe: str | None, sources: Sequence[str] = ()) -> Machine:
     """`probe` is a file that the flow's machine sees in the workspace; one is written beside it."""
-    with first_contact(_PATIENCE_SECONDS):
+    with fail_fast(_PATIENCE_SECONDS):
         workspace_problem = probe and (_unreadable(probe) or _unwritable(probe))
         source_problem = next(filter(None, map(_unreadable, sources)), None)
     return {

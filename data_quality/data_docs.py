@@ -4,7 +4,7 @@ import html
 from pathlib import Path
 from typing import Any
 
-from danlu.workspace import Store
+from danlu.io.store import Store
 
 _SITE = "danlu"
 

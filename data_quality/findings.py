@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from danlu.workspace.records import Example, Finding
+from danlu.storage.records import Example, Finding
 from data_quality.checks import Check
 from data_quality.measurements import MAX_EXAMPLES, Measurements, Row, example
 

@@ -11,8 +11,9 @@ from great_expectations.data_context.types.base import ProgressBarsConfig
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
 from danlu.errors import suggest
-from danlu.workspace import Artifact, Judgement, Store
-from danlu.workspace.records import Finding
+from danlu.io.store import Store
+from danlu.storage import Artifact, Judgement
+from danlu.storage.records import Finding
 from data_quality.checks import Check
 from data_quality.data_docs import add_site, build_site, publish_site
 from data_quality.findings import finding_for

@@ -5,8 +5,8 @@ They are stored with the artifact, so that new thresholds need no cluster to jud
 
 from typing import Any, Self
 
-from danlu.workspace import Store
-from danlu.workspace.records import Example, Record
+from danlu.io.store import Store
+from danlu.storage.records import Example, Record
 
 PATH = "measurements.json"
 MAX_EXAMPLES = 3

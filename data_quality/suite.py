@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from danlu.errors import InputError
 from danlu.recipe.documents import read_yaml
-from danlu.workspace import digest_of
+from danlu.storage import digest_of
 from data_quality.checks import Check
 
 

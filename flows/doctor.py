@@ -10,11 +10,12 @@ from typing import Any, Literal
 
 from danlu import machine, progress
 from danlu.errors import DanluError
+from danlu.io.locations import fail_fast
+from danlu.io.store import Store
 from danlu.recipe import Recipe
+from danlu.storage.sources import find_files
 from danlu.wording import counted, size
-from danlu.workspace import Store, Workspace
-from danlu.workspace.patience import first_contact
-from danlu.workspace.sources import find_files
+from danlu.workspace import Workspace
 from flows.server import has_own_server
 from tasks.devices import choose_devices
 from tasks.engines import Engines
@@ -62,7 +63,7 @@ class Doctor:
     def _workspace(self) -> Iterator[Diagnosis]:
         store, name = Workspace(self.recipe.workspace).store, f".probe-{uuid.uuid4().hex}"
         try:
-            with first_contact():
+            with fail_fast():
                 store.create(name, b"first")
         except OSError as error:
             fix = "check that the bucket exists, and the AWS credentials"
@@ -77,7 +78,7 @@ class Doctor:
         for source in self.recipe.corpus.sources:
 
             def find(name: str = source.name, path: str = source.path) -> Iterator[Diagnosis]:
-                with first_contact():
+                with fail_fast():
                     files = find_files(path, name)
                 self._sources += [file.location for file in files if file.size][:1]
                 yield Diagnosis(

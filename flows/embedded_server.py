@@ -13,9 +13,9 @@ import prefect
 import uvicorn
 from prefect.server.api.server import create_app
 
+from danlu.io.store import Store
 from danlu.processes import announce
-from danlu.workspace import Store
-from danlu.workspace.node_cache import cache_folder
+from danlu.storage.node_cache import cache_folder
 
 _DATABASE = Path("prefect.db")
 

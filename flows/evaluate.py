@@ -2,8 +2,8 @@ from prefect import flow
 
 from danlu.errors import InputError
 from danlu.recipe import Recipe
+from danlu.storage.sources import ChecksumMemo
 from danlu.workspace import Workspace
-from danlu.workspace.sources import ChecksumMemo
 from flows.stages import run_stages
 from tasks.engines import Engines
 from tasks.evaluation.stage import NamedModelEvaluation

@@ -15,10 +15,10 @@ from prefect.exceptions import ObjectNotFound
 
 from danlu import progress
 from danlu.errors import DanluError
+from danlu.storage.purges import purges
 from danlu.upkeep.purge.pages import Censor, Entry, Question
 from danlu.upkeep.servers import state_folders
 from danlu.workspace import Workspace
-from danlu.workspace.purges import purges
 from flows.server import prefect_server, without_credentials
 
 Json = dict[str, Any]

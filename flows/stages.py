@@ -11,7 +11,7 @@ from prefect.runtime import flow_run
 from prefect.states import State
 
 from danlu import progress
-from danlu.errors import is_passing
+from danlu.errors import is_retryable
 from danlu.lineage.openlineage import announce
 from flows.listener import PrefectListener
 from flows.pages.publishing import publish_stage
@@ -49,7 +49,7 @@ def _is_of_deployment() -> bool:
 
 
 def _fault_may_pass(_task: Any, _run: Any, state: State[Any]) -> bool:
-    return isinstance(state.data, BaseException) and is_passing(state.data)
+    return isinstance(state.data, BaseException) and is_retryable(state.data)
 
 
 # Reuse is the workspace's business, so Prefect caches nothing and stores no result.

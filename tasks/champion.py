@@ -1,8 +1,9 @@
 """How a recipe comes by its champion, and what a model has been trained on."""
 
 from danlu.recipe import Recipe
-from danlu.workspace import Artifact, Workspace
-from danlu.workspace.champions import Move
+from danlu.storage import Artifact
+from danlu.storage.champions import Move
+from danlu.workspace import Workspace
 
 
 def starts_from_champion(recipe: Recipe) -> bool:

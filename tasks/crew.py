@@ -6,7 +6,7 @@ from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
-from danlu.workspace import Store
+from danlu.io.store import Store
 from tasks.exchange import Exchange, in_bundles
 
 Item = TypeVar("Item")

@@ -16,10 +16,10 @@ from distributed import Client, Future, KilledWorker, LocalCluster
 from distributed.versions import VersionMismatchWarning
 
 from danlu import machine, progress
-from danlu.errors import DanluError, InputError, PassingError
+from danlu.errors import DanluError, InputError, RetryableError
+from danlu.io.store import Store
 from danlu.processes import announce
-from danlu.workspace import Store
-from danlu.workspace.workspace import MARKER
+from danlu.storage.layout import MARKER
 
 _SECONDS_WITHOUT_WORKERS = 600
 
@@ -32,7 +32,7 @@ def connect(address: str, patience: float = 30) -> Client:
         fix = "start the scheduler, or set compute.dask to local"
         if address.startswith("tls://"):
             fix = "check the scheduler, and the DASK_DISTRIBUTED__COMM__TLS__ variables"
-        raise PassingError(f"cannot reach the Dask scheduler: {error}", address, fix) from error
+        raise RetryableError(f"cannot reach the Dask scheduler: {error}", address, fix) from error
 
 
 def describe_workers(
@@ -43,7 +43,7 @@ def describe_workers(
         client.wait_for_workers(1, timeout=patience)
     except TimeoutError as error:
         fix = f"start one with `dask worker {address} --nthreads 1`"
-        raise PassingError("the Dask scheduler has no worker", address, fix) from error
+        raise RetryableError("the Dask scheduler has no worker", address, fix) from error
     try:
         return list(client.run(_describe, probe, sources).values())
     except ImportError as error:
@@ -79,7 +79,7 @@ def gather(
         fix = "it probably ran out of memory: lower compute.dask_workers"
         raise DanluError("a Dask worker died repeatedly on one task", title, fix) from error
     except CancelledError as error:
-        raise PassingError("the Dask scheduler was lost", title, "run again") from error
+        raise RetryableError("the Dask scheduler was lost", title, "run again") from error
     finally:
         if client.status == "running":
             client.cancel(futures)
@@ -99,7 +99,7 @@ def _as_finished(client: Client, futures: Sequence[Future]) -> Iterator[Future]:
                 had_workers = time.monotonic()
             elif time.monotonic() - had_workers > _SECONDS_WITHOUT_WORKERS:
                 fix = "start them again, and run again to go on"
-                raise PassingError("the Dask scheduler has no worker left", fix=fix) from None
+                raise RetryableError("the Dask scheduler has no worker left", fix=fix) from None
         else:
             remaining, had_workers = remaining - 1, time.monotonic()
             yield future

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from danlu.errors import InputError
 from danlu.formats.drift import drift_passed
-from danlu.workspace import Artifact, Manifest, digest_of
+from danlu.storage import Artifact, Manifest, digest_of
 from data_quality import measurements
 from tasks.stage import Inputs, Settings, Sources, Stage
 

@@ -7,7 +7,7 @@ how long it will take, follow `choose_devices(recipe).compute`.
 from dataclasses import dataclass
 
 from danlu.recipe import Recipe
-from danlu.recipe.compute import Compute
+from danlu.recipe.recipe import Compute
 from ray_train.cards import Cards, local_cards
 
 

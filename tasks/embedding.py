@@ -8,12 +8,14 @@ from danlu.datasets.sentences import read_sentences
 from danlu.errors import InputError
 from danlu.formats.embeddings import DESCRIPTION, Description
 from danlu.formats.pipeline import read_pipeline
+from danlu.io.compression import uncompressed_name
+from danlu.io.locations import is_url
+from danlu.io.store import Store
 from danlu.recipe.embeddings import Pooling
 from danlu.recipe.shorthand import recipe_without_corpus
-from danlu.text.compression import uncompressed_name
-from danlu.workspace import Artifact, Store, Workspace
-from danlu.workspace.sources import ChecksumMemo, find_files
-from danlu.workspace.store import is_remote
+from danlu.storage import Artifact
+from danlu.storage.sources import ChecksumMemo, find_files
+from danlu.workspace import Workspace
 from ray_train.embeddings.handover import ModelFolder
 from tasks.embeddings.stage import NamedModelEmbeddings
 from tasks.embeddings.vectors import Vectors, check_output, write_vectors
@@ -44,7 +46,7 @@ class Request:
     prompt_name: str | None = None
 
     def locate(self, path: str) -> str:
-        return path if is_remote(path) else str((self.folder / Path(path).expanduser()).resolve())
+        return path if is_url(path) else str((self.folder / Path(path).expanduser()).resolve())
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class Embedding:
             artifact = _accepted(self.workspace, model, "MODEL")
             ready = str(artifact.ref), ModelFolder.of(artifact)
         elif is_folder(model) and Store(model).exists(DESCRIPTION):
-            if is_remote(model):
+            if is_url(model):
                 fix = "copy it to this machine, or give its ref"
                 raise InputError("an exported encoder is read only from a local folder", model, fix)
             ready = model, ModelFolder(url=model)
@@ -144,7 +146,7 @@ def _one_file(path: str) -> str:
 def _output_path(request: Request, file: str) -> Path:
     stem = PurePosixPath(uncompressed_name(file)).stem
     path = request.locate(request.output or f"{stem}.vectors.npy")
-    if is_remote(path) or path == file:
+    if is_url(path) or path == file:
         fix = "choose a local file other than the input"
         raise InputError("vectors cannot be written there", path, fix)
     check_output(Path(path))

@@ -11,8 +11,8 @@ from danlu.formats.embeddings import Description
 from danlu.formats.model import CONFIG, FOLDER
 from danlu.formats.pipeline import read_pipeline
 from danlu.recipe.embeddings import Embeddings
-from danlu.workspace import Artifact
-from danlu.workspace.sources import ChecksumMemo
+from danlu.storage import Artifact
+from danlu.storage.sources import ChecksumMemo
 from ray_train.embeddings.handover import Texts
 from tasks.stage import Sources
 

@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from danlu import progress
-from danlu.errors import PassingError
+from danlu.errors import RetryableError
+from danlu.io.store import Store
 from danlu.processes import Child
 from danlu.recipe import Recipe
-from danlu.recipe.compute import Compute
-from danlu.workspace import Store
+from danlu.recipe.recipe import Compute
 from tasks.devices import choose_devices
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Engines:
 
         try:
             return gather(self.dask, title, function, items) if items else []
-        except PassingError:
+        except RetryableError:
             vars(self).pop("dask", None)  # so that the next attempt starts it afresh
             raise
 

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from danlu.workspace import Store, digest_of
+from danlu.io.store import Store
+from danlu.storage import digest_of
 
 _LOOSE, _BUNDLES, _ADDRESS = "loose", "bundles", "_partition"
 _BUNDLE_BYTES = 128 << 20

@@ -8,11 +8,11 @@ from typing import Any
 
 from danlu.errors import InputError
 from danlu.recipe import Recipe, load_recipe, parse_recipe
+from danlu.recipe.loading import parse_override
 from danlu.recipe.methods import ANNOTATIONS
-from danlu.recipe.overrides import parse_override
 from danlu.recipe.studies import Scale, changed, load_study
-from danlu.workspace import Artifact
-from danlu.workspace.sources import ChecksumMemo
+from danlu.storage import Artifact
+from danlu.storage.sources import ChecksumMemo
 from ray_train.architectures.shape import SIZES
 from tasks.ablation.stage import AblationStage, Trial
 from tasks.evaluation.held_out import Probe

@@ -13,10 +13,9 @@ from typing import Self, TypeVar
 import numpy as np
 
 from danlu.formats.corpus import CorpusShard, read_table
-from danlu.text.leaks import HeldOutText, RunIndex, Sharers
-from danlu.text.overlap import word_runs
+from danlu.io.store import Store
+from danlu.text.overlap import HeldOutText, RunIndex, Sharers, word_runs
 from danlu.text.word_hashes import Hashes, Texts
-from danlu.workspace import Store
 from tasks.crew import Crew
 
 Part = Callable[[], Texts]

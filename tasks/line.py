@@ -7,8 +7,9 @@ from typing import Literal
 from danlu import progress
 from danlu.errors import InputError
 from danlu.recipe import Recipe
-from danlu.workspace import Artifact, Workspace, champions
-from danlu.workspace.sources import ChecksumMemo
+from danlu.storage import Artifact, champions
+from danlu.storage.sources import ChecksumMemo
+from danlu.workspace import Workspace
 from tasks.champion import first_move, starting_from, starts_from_champion
 from tasks.corpus.stage import CorpusStage
 from tasks.decision import Action

@@ -5,8 +5,9 @@ from pathlib import Path, PurePosixPath
 
 from danlu.errors import InputError
 from danlu.formats.casing import is_miscased
-from danlu.workspace import Artifact, Ref, Workspace
-from danlu.workspace.refs import KINDS
+from danlu.storage import Artifact, Ref
+from danlu.storage.refs import KINDS
+from danlu.workspace import Workspace
 
 
 def locate_model(given: str, folder: Path) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from danlu.errors import DanluError
-from danlu.workspace import Artifact
+from danlu.storage import Artifact
 
 
 @dataclass(frozen=True)

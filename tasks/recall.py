@@ -13,8 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from danlu.formats.corpus import DOCUMENTS, LEDGER, CorpusShard, ledger_paths, read_table
+from danlu.io.store import Store
 from danlu.lineage.ledgers import keys_of
-from danlu.workspace import Artifact, Store
+from danlu.storage import Artifact
 from tasks.exchange import Exchange
 from tasks.stage import Job
 from tasks.tracing import Tracing, marks_of

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from danlu.workspace import Artifact
+from danlu.storage import Artifact
 from tasks.outcomes import GateRefusedError, Outcome
 from tasks.runner import Runner
 

@@ -10,11 +10,12 @@ from itertools import chain
 from typing import Self
 
 from danlu import progress
+from danlu.io.store import Checksum, Store
 from danlu.recipe.base import Gate
+from danlu.storage import Artifact, Manifest, digest_of
+from danlu.storage.leases import leased
+from danlu.storage.sources import ChecksumMemo, require_unchanged
 from danlu.version import __version__
-from danlu.workspace import Artifact, Checksum, Manifest, Store, digest_of
-from danlu.workspace.leases import leased
-from danlu.workspace.sources import ChecksumMemo, require_unchanged
 from data_quality import measurements
 from data_quality.suite import Suite
 from tasks.decision import Decision, decide

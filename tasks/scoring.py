@@ -5,8 +5,8 @@ from pathlib import Path
 
 from danlu.recipe.evaluate import TASKS
 from danlu.recipe.shorthand import recipe_without_corpus, task_entries
+from danlu.storage.sources import ChecksumMemo
 from danlu.workspace import Workspace
-from danlu.workspace.sources import ChecksumMemo
 from tasks.evaluation.stage import NamedModelEvaluation
 from tasks.named_model import is_ref, locate_model, name_of
 from tasks.pretrained.stage import ImportStage

@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from danlu.io.store import Checksum, Store
 from danlu.recipe import Recipe
-from danlu.workspace import Artifact, Checksum, SourceFile, Store, Workspace
-from danlu.workspace.sources import ChecksumMemo
+from danlu.storage import Artifact, SourceFile
+from danlu.storage.sources import ChecksumMemo
+from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from tasks.engines import Engines

@@ -14,8 +14,9 @@ import numpy as np
 from danlu.formats import tokenizer as tokenizer_format
 from danlu.formats.corpus import CorpusShard, Split, corpus_shards
 from danlu.formats.tokens import INDEX, TokenArrays, token_shards
+from danlu.storage import Artifact, digest_of
 from danlu.upkeep.purge.shards import without_documents
-from danlu.workspace import Artifact, Workspace, digest_of
+from danlu.workspace import Workspace
 from tasks.champion import corpora_behind
 from tasks.leaks import Search, shard_part
 from tasks.recall import Past, Recall, ledger_number, rows_behind

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from danlu.privacy import switch_off_telemetry
-from danlu.recipe.compute import Compute
+from danlu.recipe.recipe import Compute
 from tasks.engines import Engines
 
 switch_off_telemetry()

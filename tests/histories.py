@@ -12,9 +12,9 @@ import pyarrow.parquet as pq
 from danlu import Workspace
 from danlu.formats.tokenizer import read_tokenizer
 from danlu.formats.tokens import TokenArrays
-from danlu.workspace import Judgement, Manifest, digest_of
-from danlu.workspace.champions import promote
-from danlu.workspace.records import Finding
+from danlu.storage import Judgement, Manifest, digest_of
+from danlu.storage.champions import promote
+from danlu.storage.records import Finding
 from tasks.corpus.stage import CorpusStage
 from tasks.tokenizer.stage import TokenizerStage
 from tasks.tokens.stage import TokensStage

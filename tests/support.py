@@ -5,7 +5,8 @@ import random
 from dataclasses import asdict
 
 from danlu.recipe import parse_recipe
-from danlu.workspace import Judgement, Manifest, Workspace, digest_of
+from danlu.storage import Judgement, Manifest, digest_of
+from danlu.workspace import Workspace
 
 TOPICS = {
     "sea": "harbour ship sailor tide anchor wave island storm cargo captain lighthouse net",
@@ -36,7 +37,7 @@ def make_recipe(folder, **sections):
 
 
 def runner_for(stage_class, recipe):
-    from danlu.workspace.sources import ChecksumMemo
+    from danlu.storage.sources import ChecksumMemo
     from tasks.runner import Runner
 
     workspace = Workspace(recipe.workspace)

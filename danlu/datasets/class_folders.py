@@ -19,7 +19,7 @@ from danlu.datasets.files import (
     suffix_of,
 )
 from danlu.datasets.reader import Gathered
-from danlu.text.decoding import decode, encoding_of
+from danlu.io.decoding import decode, encoding_of
 
 _DOCUMENT = re.compile(r"|\.(txt|text|md|eml|\d+)")
 _NO_EXAMPLE = re.compile(r"(^|/)(unsup|unlabell?ed)/|(^|/)readme(\.\w+)?$", re.IGNORECASE)

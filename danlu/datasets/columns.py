@@ -8,7 +8,7 @@ from typing import Any
 from danlu.datasets.account import Guess
 from danlu.datasets.records import Records, as_text
 from danlu.errors import InputError, suggest
-from danlu.text.tables import plain_name
+from danlu.io.tables import plain_name
 
 SAMPLE_ROWS = 200
 

@@ -9,9 +9,9 @@ from typing import Literal
 
 from danlu.datasets.examples import Split
 from danlu.errors import InputError, suggest
-from danlu.text.compression import open_decompressed, uncompressed_name
-from danlu.text.decoding import decode
-from danlu.workspace.urls import path_of
+from danlu.io.compression import open_decompressed, uncompressed_name
+from danlu.io.decoding import decode
+from danlu.io.locations import path_of
 
 # `all` where no file is named for a split; `unclear` where its content must show it to be no loss.
 Role = Split | Literal["all", "unclear"]

@@ -13,8 +13,8 @@ from danlu.datasets.labels import as_number, plain_label
 from danlu.datasets.reader import Part, Reader
 from danlu.datasets.records import Records
 from danlu.errors import InputError
+from danlu.io.tables import plain_name
 from danlu.recipe.evaluate import GlueTask
-from danlu.text.tables import plain_name
 
 _BINARY = ("0", "1")
 _ENTAILMENT = ("entailment", "not_entailment")

@@ -8,7 +8,7 @@ from danlu.datasets.columns import is_prose
 from danlu.datasets.files import read_bytes, read_text
 from danlu.datasets.records import Records, is_binary_table, parse_records, read_records
 from danlu.errors import InputError
-from danlu.text.decoding import decode
+from danlu.io.decoding import decode
 
 _SEMEVAL_LINE = re.compile(
     r"""( [^\t]*\t [^\t]*\t \d{4}\w*\t \d+\t )?  # STS-B's genre, source, year and number

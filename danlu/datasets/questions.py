@@ -10,8 +10,8 @@ from danlu.datasets.labels import as_number
 from danlu.datasets.reader import Gathered, Part, Reader
 from danlu.datasets.records import Records
 from danlu.errors import InputError
+from danlu.io.decoding import repair
 from danlu.recipe.evaluate import SquadTask
-from danlu.text.decoding import repair
 
 _HAN = re.compile("[\u4e00-\u9fff]")
 _FIX = "give SQuAD's JSON, or records with `context`, `question` and `answers`"

@@ -7,12 +7,12 @@ from typing import Any, Self
 
 from danlu.datasets.files import MAX_BYTES, read_bytes, suffix_of
 from danlu.errors import InputError
-from danlu.text import json_items
-from danlu.text.columnar import arrow_items, class_names, is_arrow, is_parquet, parquet_items
-from danlu.text.compression import BLOCK_BYTES, MAX_EXPANSION
-from danlu.text.decoding import decode, repair
-from danlu.text.tables import Item, Table, find_column, read_table
-from danlu.text.workbooks import is_workbook, read_sheets
+from danlu.io import json_items
+from danlu.io.columnar import arrow_items, class_names, is_arrow, is_parquet, parquet_items
+from danlu.io.compression import BLOCK_BYTES, MAX_EXPANSION
+from danlu.io.decoding import decode, repair
+from danlu.io.tables import Item, Table, find_column, read_table
+from danlu.io.workbooks import is_workbook, read_sheets
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,8 @@ from danlu.datasets.records import (
 )
 from danlu.datasets.similarity import gold_files, read_file, sentence_pairs
 from danlu.errors import InputError
-from danlu.text.decoding import decode
-from danlu.workspace import Store
+from danlu.io.decoding import decode
+from danlu.io.store import Store
 
 _MAX_SHARDS = 32
 _READ_FACTOR = 20  # sentences split for each one kept, so that a few books are not the whole sample
@@ -97,7 +97,7 @@ def _paired_sentences(files: Locations) -> list[str] | None:
 
 
 def split_sentences(text: str) -> list[str]:
-    from danlu.text.sentences import sentence_starts
+    from danlu.text.words import sentence_starts
 
     starts = [*sentence_starts(text), len(text)]
     return [" ".join(text[start:stop].split()) for start, stop in pairwise(starts)]

@@ -21,8 +21,8 @@ from danlu.datasets.labels import are_withheld, usual_spellings
 from danlu.datasets.reader import Part, Reader
 from danlu.datasets.records import Records, is_binary_table, is_json, parse_records
 from danlu.errors import InputError
+from danlu.io.decoding import decode, repair
 from danlu.recipe.evaluate import TagTask
-from danlu.text.decoding import decode, repair
 from danlu.text.words import UNSPACED_CLASS
 
 # To `re`, a combining mark such as a Hindi vowel is no part of a word.

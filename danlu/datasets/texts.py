@@ -11,10 +11,10 @@ from danlu.datasets.columns import TEXT_HEADINGS, prose_columns
 from danlu.datasets.files import Patterns, file_roles, read_bytes
 from danlu.datasets.records import Records, is_binary_table, is_json, parse_records, read_records
 from danlu.errors import InputError
-from danlu.text.decoding import decode
-from danlu.text.tables import plain_name
+from danlu.io.decoding import decode
+from danlu.io.tables import plain_name
+from danlu.storage.sources import find_files
 from danlu.text.words import words
-from danlu.workspace.sources import find_files
 
 _WORD_LISTS = {"tokens", "words"}
 # Labels, answers, ids and titles are short or common, and say nothing of a leak.

@@ -7,8 +7,8 @@ from itertools import islice
 import numpy as np
 
 from danlu.errors import InputError
-from danlu.text.compression import open_decompressed
-from danlu.text.decoding import decode_blocks, split_lines
+from danlu.io.compression import open_decompressed
+from danlu.io.decoding import decode_blocks, split_lines
 from danlu.text.words import fold, words
 
 _BLOCK_BYTES = 1 << 20

@@ -10,7 +10,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from danlu.formats.tokenizer import TOKENIZER
-from danlu.workspace import Artifact, Store
+from danlu.io.store import Store
+from danlu.storage import Artifact
 
 METRIC = "lower_case"  # of an import. Those of release 0.1 lack it
 

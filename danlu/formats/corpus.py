@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from danlu.workspace import Checksum, Store
+from danlu.io.store import Checksum, Store
 
 Split = Literal["train", "holdout"]
 SPLITS: dict[str, Split] = {"kept": "train", "held_out": "holdout"}  # by fate

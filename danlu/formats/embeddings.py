@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from danlu.formats.pipeline import Pipeline
 from danlu.recipe.embeddings import Calibration, Flow, Pooling
-from danlu.workspace.records import Record
+from danlu.storage.records import Record
 
 # All lie inside the model's folder, so that an export carries them.
 DESCRIPTION = "danlu_encoder.json"

@@ -5,7 +5,7 @@ It reads as any tokens do, but a shard holds only some rows of its corpus shard.
 
 from typing import Literal
 
-from danlu.workspace import Store
+from danlu.io.store import Store
 
 Part = Literal["new", "old"]
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from danlu.formats.corpus import CorpusShard
-from danlu.workspace import Store
+from danlu.io.store import Store
 
 FOLDER = "ages"
 

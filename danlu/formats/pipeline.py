@@ -20,7 +20,7 @@ from pydantic import (
 )
 
 from danlu.errors import InputError, suggest
-from danlu.workspace import Store
+from danlu.io.store import Store
 
 INDEX = "modules.json"
 SETTINGS = "config_sentence_transformers.json"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
-from danlu.workspace import Store
+from danlu.io.store import Store
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer

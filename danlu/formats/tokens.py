@@ -9,7 +9,7 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from danlu.workspace import Store
+from danlu.io.store import Store
 
 INDEX = "shards.json"
 

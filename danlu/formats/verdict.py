@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import ValidationInfo, field_validator
 
-from danlu.workspace import Artifact
-from danlu.workspace.records import Record
+from danlu.storage import Artifact
+from danlu.storage.records import Record
 
 FOLDER = "examples"  # the scores of each example, as JSON Lines for each comparison
 

@@ -1,5 +1,1 @@
-"""Where anything came from, and what became of it. `Workspace` has a method for each question."""
-
-from danlu.lineage.diagram import mermaid
-
-__all__ = ["mermaid"]
+"""Where anything came from, and what became of it. `Workspace` has a method for each look-up."""

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
-from danlu.lineage.graph import Graph, reach
+from danlu.lineage.graph import Direction, Graph, reach
 from danlu.lineage.marks import TONES, marker, words
-from danlu.workspace import Ref, Workspace
-from danlu.workspace.questions import Direction
+from danlu.storage import Ref
+from danlu.workspace import Workspace
 
 _MAX_ARTIFACTS = 60  # Mermaid draws 500 edges at most, and a reader follows far fewer
 _MAX_FILES = 3

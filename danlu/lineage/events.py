@@ -16,15 +16,15 @@ from openlineage.client.facet_v2 import (
     processing_engine_run,
 )
 
+from danlu.io.locations import is_url
+from danlu.storage import Artifact, Ref, Registry
 from danlu.version import __version__
-from danlu.workspace import Artifact, Ref, Workspace
-from danlu.workspace.store import is_remote
 
 _PRODUCER = f"urn:danlu:{__version__}"
 _MAX_FILES = 1_000  # of a source. One with more is a single data set, named by its folder
 
 
-def events_of(workspace: Workspace, artifact: Artifact) -> list[RunEvent]:
+def events_of(workspace: Registry, artifact: Artifact) -> list[RunEvent]:
     """Two for the build, and two for its gate, which reads what the build wrote."""
     manifest, judgement, ref = artifact.manifest, artifact.judgement, artifact.ref
     earlier = filter(None, [*manifest.inputs.values(), manifest.parent])
@@ -79,7 +79,7 @@ def _event(
     )
 
 
-def _judged(workspace: Workspace, artifact: Artifact) -> InputDataset:
+def _judged(workspace: Registry, artifact: Artifact) -> InputDataset:
     assert artifact.judgement
     assertions = [
         data_quality_assertions_dataset.Assertion(each.expectation, each.passed, name=each.check)
@@ -106,7 +106,7 @@ def _sources(artifact: Artifact) -> list[InputDataset]:
     return datasets
 
 
-def _dataset(role: Any, workspace: Workspace, ref: Ref, **facets: Any) -> Any:
+def _dataset(role: Any, workspace: Registry, ref: Ref, **facets: Any) -> Any:
     address = _address(workspace.store.locate(f"{ref.kind}/{ref.name}"))
     return role(*address, facets=_version(str(ref.number)), **facets)
 
@@ -118,7 +118,7 @@ def _version(version: str) -> dict[str, Any]:
 
 def _address(location: str) -> tuple[str, str]:
     """A namespace and a name, by OpenLineage's conventions for files and for stores."""
-    if not is_remote(location):
+    if not is_url(location):
         return "file", location
     protocol, _, rest = location.partition("://")
     bucket, _, key = rest.partition("/")

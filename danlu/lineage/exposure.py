@@ -6,21 +6,21 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from danlu.lineage.graph import Graph, reach
-from danlu.workspace import Artifact, Ref, Workspace, digest_of
-from danlu.workspace.purges import purged_digests
+from danlu.storage import Artifact, Ref, Registry, digest_of
+from danlu.storage.purges import purged_digests
 
 if TYPE_CHECKING:
-    from danlu.lineage.ledgers import Sighting
+    from danlu.lineage.ledgers import LedgerRow
 
 _WEIGHTS = ("model", "pretrained", "embeddings")
 
 
-def saw_purged_text(workspace: Workspace, model: Artifact) -> bool:
+def saw_purged_text(workspace: Registry, model: Artifact) -> bool:
     """Whether it, or a model that it started from, was trained on a document since purged."""
     return bool(those_that_saw_purged_text(workspace, [model]))
 
 
-def those_that_saw_purged_text(workspace: Workspace, artifacts: Iterable[Artifact]) -> set[str]:
+def those_that_saw_purged_text(workspace: Registry, artifacts: Iterable[Artifact]) -> set[str]:
     """Their refs. Only the corpora behind them are read."""
     models = [each for each in artifacts if each.ref.kind in _WEIGHTS]
     if not models or not (digests := purged_digests(workspace)):
@@ -93,7 +93,7 @@ def _trained_on(digests: set[bytes], corpora: Sequence[Artifact]) -> set[str]:
     return {str(each.corpus.ref) for each in sightings if each.fields["fate"] == "kept"}
 
 
-def models_that_saw(graph: Graph, sightings: Iterable["Sighting"]) -> list[dict[str, Any]]:
+def models_that_saw(graph: Graph, sightings: Iterable["LedgerRow"]) -> list[dict[str, Any]]:
     """Those with it in their training split, and all whose weights started from one of these."""
     corpora = dict.fromkeys(str(e.corpus.ref) for e in sightings if e.fields["fate"] == "kept")
     ways: dict[str, tuple[str, str]] = {}  # how each saw it, and through what

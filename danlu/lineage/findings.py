@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import floor
 from typing import Any
 
-from danlu.lineage.texts import STORED_OF_LEFT_OUT
+from danlu.lineage.ledgers import STORED_OF_LEFT_OUT
 from danlu.wording import counted, size
 
 Json = dict[str, Any]

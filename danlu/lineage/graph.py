@@ -3,18 +3,20 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
+from typing import Literal
 
 from danlu.errors import InputError, suggest
-from danlu.lineage.catalogue import Catalogue, Entry, catalogue
 from danlu.lineage.standing import Standings
-from danlu.workspace import Artifact, Ref, Workspace
-from danlu.workspace.questions import Direction
+from danlu.storage import Artifact, Ref, Registry
+from danlu.storage.catalogue import Catalogue, Entry, catalogue
+
+Direction = Literal["up", "down"]
 
 
 class Graph:
     """The whole workspace as it was when this was made. Artifacts go by their refs."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Registry) -> None:
         self.workspace, self.entries = workspace, catalogue(workspace)
 
     @cached_property

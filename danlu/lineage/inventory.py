@@ -20,8 +20,10 @@ from danlu.formats.corpus import (
     corpus_shards,
     read_columns,
 )
+from danlu.io.store import Store
 from danlu.lineage.ledgers import (
     NO_TEXT,
+    UNREADABLE,
     among,
     digest_of_columns,
     flags_of,
@@ -31,9 +33,8 @@ from danlu.lineage.ledgers import (
     numbers_of,
     shard_of,
 )
-from danlu.lineage.texts import UNREADABLE
-from danlu.workspace import Artifact, Store, Workspace
-from danlu.workspace.purges import purged_digests
+from danlu.storage import Artifact, Registry
+from danlu.storage.purges import purged_digests
 
 Gap = Literal["too_large", "damaged", "collected", "uncached", "purged", "unreadable", "left_out"]
 
@@ -75,7 +76,7 @@ class _Ledger:
     textless: Textless
 
 
-def inventory(workspace: Workspace, corpora: Sequence[Artifact]) -> Inventory:
+def inventory(workspace: Registry, corpora: Sequence[Artifact]) -> Inventory:
     """`corpora` come oldest first."""
     erased = np.unique(np.frombuffer(b"".join(purged_digests(workspace)), np.uint64)[::2])
     holdings: list[Holding] = []

@@ -1,10 +1,14 @@
 """Searching the ledgers of many corpora at once."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
+from urllib.parse import quote, unquote
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +16,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from xxhash import xxh3_128, xxh3_128_digest
 
-from danlu.formats.corpus import DOCUMENTS, LEDGER, SPLITS, read_columns
-from danlu.workspace import Artifact, Store
+from danlu.formats.corpus import DOCUMENTS, LEDGER, SPLITS, cached_batches, read_columns
+from danlu.io.store import Store
+from danlu.storage import Artifact, Registry
+from danlu.storage.purges import purged_digests
+from danlu.text.urls import canonical_url, host_of
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -26,7 +33,7 @@ _READERS = 8  # each holds a shard's columns in memory
 
 
 @dataclass(frozen=True)
-class Sighting:
+class LedgerRow:
     """A record in the ledger of one corpus."""
 
     corpus: Artifact
@@ -68,10 +75,10 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> li
         return list(pool.map(function, items))
 
 
-def scan(corpora: Sequence[Artifact], columns: Sequence[str], choose: Chooser) -> list[Sighting]:
+def scan(corpora: Sequence[Artifact], columns: Sequence[str], choose: Chooser) -> list[LedgerRow]:
     """In the order of the corpora. Only a shard with a chosen row is read whole."""
 
-    def search(versions: list[list[Place]]) -> list[Sighting]:
+    def search(versions: list[list[Place]]) -> list[LedgerRow]:
         """One shard's versions mostly differ only in columns that are not searched."""
         found, chosen = [], dict[bytes, list[int]]()
         for places in versions:
@@ -80,7 +87,7 @@ def scan(corpora: Sequence[Artifact], columns: Sequence[str], choose: Chooser) -
             if key not in chosen:
                 chosen[key] = choose(corpus, read_columns(corpus.store, path, columns)).tolist()
             rows = zip(chosen[key], _rows_of(corpus.store, path, chosen[key]), strict=True)
-            found += [Sighting(*place, row, fields) for row, fields in rows for place in places]
+            found += [LedgerRow(*place, row, fields) for row, fields in rows for place in places]
         return found
 
     shards = defaultdict(list)
@@ -109,7 +116,7 @@ def _rows_of(store: Store, path: str, rows: list[int]) -> list[dict[str, Any]]:
     return [table.slice(row, 1).to_pylist()[0] for row in rows] if table else []
 
 
-def by_ids(corpora: Sequence[Artifact], ids: Collection[str]) -> list[Sighting]:
+def by_ids(corpora: Sequence[Artifact], ids: Collection[str]) -> list[LedgerRow]:
     """A renamed document answers to both of its ids."""
     wanted = strings(list(ids))
 
@@ -119,7 +126,7 @@ def by_ids(corpora: Sequence[Artifact], ids: Collection[str]) -> list[Sighting]:
     return scan(corpora, ["id", "own_id"], choose) if ids else []
 
 
-def by_digests(corpora: Sequence[Artifact], digests: Collection[bytes]) -> list[Sighting]:
+def by_digests(corpora: Sequence[Artifact], digests: Collection[bytes]) -> list[LedgerRow]:
     if not digests:
         return []
     return scan(corpora, ["digest"], lambda _, ledger: among(ledger["digest"], digests))
@@ -127,7 +134,7 @@ def by_digests(corpora: Sequence[Artifact], digests: Collection[bytes]) -> list[
 
 def first_copies(
     corpora: Sequence[Artifact], digests: Collection[bytes], most: int
-) -> list[Sighting]:
+) -> list[LedgerRow]:
     """As `by_digests`, but only so many dropped copies a shard: a page may have a million."""
 
     def choose(_: Artifact, ledger: pa.Table) -> np.ndarray:
@@ -194,3 +201,80 @@ def where(flags: pa.ChunkedArray) -> np.ndarray:
     if not len(flags) or not len(rows := pc.indices_nonzero(flags)):
         return np.zeros(0, np.int64)
     return np.frombuffer(rows.buffers()[1], np.int64, len(rows))
+
+
+# MERGED: Finding records by their URL, however it is spelt.
+def is_url(query: str) -> bool:
+    return len(query.split()) == 1 and "." in host_of(query)
+
+
+def by_url(corpora: Sequence[Artifact], url: str) -> list[LedgerRow]:
+    wanted = canonical_url(url)
+    # Making a URL canonical is slow, so it is spent only on those that have all these words.
+    words = re.findall(r"[^\W_]+", unquote(re.sub(r"^https://|xn--[\w-]+", "", wanted)))
+    patterns = [f"{word}|{quote(word)}" for word in sorted(set(words), key=len, reverse=True)]
+
+    def choose(_: Artifact, ledger: pa.Table) -> np.ndarray:
+        urls, rows = ledger["url"], np.arange(len(ledger))
+        for pattern in patterns:
+            matches = pc.match_substring_regex(urls, pattern, ignore_case=True)
+            urls, rows = urls.filter(matches), rows[where(matches)]
+        same = [bool(each) and canonical_url(each) == wanted for each in urls.to_pylist()]
+        return rows[np.array(same, bool)]
+
+    return scan(corpora, ["url"], choose)
+
+
+# MERGED: The text of a ledger's record, from wherever the workspace still has it.
+STORED_OF_LEFT_OUT = 400  # characters, of a record that its reader dropped
+UNREADABLE = (OSError, pa.ArrowException)  # what reading a missing or damaged file raises
+
+
+def quotable_texts(workspace: Registry, sightings: Iterable[LedgerRow]) -> dict[bytes, str]:
+    """Never what a purge that was cut short has left. A damaged shard is passed over."""
+    purged = purged_digests(workspace)
+    unpurged = (each for each in sightings if each.fields["digest"] not in purged)
+    return stored_texts(workspace, unpurged, ignoring=UNREADABLE)
+
+
+def stored_texts(
+    workspace: Registry, sightings: Iterable[LedgerRow], ignoring: tuple[type[Exception], ...] = ()
+) -> dict[bytes, str]:
+    """By digest. A dropped record's text is only in the cache, and a purged one's is nowhere."""
+    homes: dict[bytes, LedgerRow | None] = {}
+    for each in sightings:
+        is_held = each.shard in each.corpus.manifest.files
+        homes[each.fields["digest"]] = each if is_held else homes.get(each.fields["digest"])
+    shards: dict[tuple[Store, str], dict[str, bytes]] = {}
+    for digest, home in homes.items():
+        if home and home.shard:
+            shards.setdefault((home.corpus.store, home.shard), {})[home.fields["id"]] = digest
+
+    def read(shard: tuple[Store, str]) -> dict[bytes, str]:
+        with suppress(*ignoring):
+            return _from_shard(*shard, shards[shard])
+        return {}
+
+    found = in_parallel(read, shards)
+    texts = {digest: text for each in found for digest, text in each.items()}
+    if missing := homes.keys() - texts.keys():
+        search = partial(_from_batch, workspace.store, missing)
+        for cached in in_parallel(search, cached_batches(workspace.store)):
+            texts |= cached
+    return texts
+
+
+def _from_shard(corpus: Store, path: str, digests: dict[str, bytes]) -> dict[bytes, str]:
+    table = read_columns(corpus, path, ["id", "text"])
+    rows = where(pc.is_in(table["id"], strings(list(digests)))).tolist()
+    found = {digests[table["id"][row].as_py()]: table["text"][row].as_py() for row in rows}
+    return {digest: text for digest, text in found.items() if text}
+
+
+def _from_batch(workspace: Store, wanted: set[bytes], path: str) -> dict[bytes, str]:
+    with suppress(FileNotFoundError):  # the cache may be cleared at any time
+        digests = read_columns(workspace, path, ["digest"])["digest"]
+        if rows := among(digests, wanted).tolist():
+            texts = read_columns(workspace, path, ["text"])["text"]
+            return {digests[row].as_py(): text for row in rows if (text := texts[row].as_py())}
+    return {}

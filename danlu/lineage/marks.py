@@ -5,8 +5,10 @@ from typing import Any
 
 from danlu.lineage.exposure import all_that_saw_purged_text, those_that_saw_purged_text
 from danlu.lineage.graph import Graph
-from danlu.lineage.standing import STANDS, Standings
-from danlu.workspace import Artifact, Workspace
+from danlu.lineage.standing import Standings
+from danlu.storage import Artifact
+from danlu.storage.catalogue import STANDS
+from danlu.workspace import Workspace
 
 Marks = Mapping[str, Any]  # as in the commands' JSON
 

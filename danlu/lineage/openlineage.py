@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from danlu import progress
 from danlu.errors import DanluError, InputError
-from danlu.lineage.graph import Graph, reach
-from danlu.workspace import Artifact, Ref, Workspace
-from danlu.workspace.questions import Direction
+from danlu.lineage.graph import Direction, Graph, reach
+from danlu.storage import Artifact, Ref, Registry
 
 if TYPE_CHECKING:
     from openlineage.client.transport import Transport
@@ -22,7 +21,7 @@ _RETRIES = {"total": 2, "connect": 2, "read": 2}  # a run waits for these
 
 
 def emit_lineage(
-    workspace: Workspace,
+    workspace: Registry,
     destination: str,
     ref: Ref | str | None = None,
     direction: Direction = "up",
@@ -35,7 +34,7 @@ def emit_lineage(
     return {"destination": destination, "events": _send(workspace, oldest_first, destination)}
 
 
-def announce(workspace: Workspace, artifact: Artifact, destination: str) -> None:
+def announce(workspace: Registry, artifact: Artifact, destination: str) -> None:
     """For a stage that has just been built. A catalogue that is down must not cost the run."""
     try:
         _send(workspace, [artifact], destination)
@@ -45,7 +44,7 @@ def announce(workspace: Workspace, artifact: Artifact, destination: str) -> None
         progress.say(f"No OpenLineage events for {artifact.ref}: {error.cause}; {fix}")
 
 
-def _send(workspace: Workspace, artifacts: Sequence[Artifact], destination: str) -> int:
+def _send(workspace: Registry, artifacts: Sequence[Artifact], destination: str) -> int:
     if not find_spec("openlineage"):
         fix = "install Danlu's `openlineage` extra: pip install '.[openlineage]'"
         raise InputError("the OpenLineage client is not installed", fix=fix)

@@ -5,16 +5,11 @@ Nothing is stored: a standing follows from the gates, the verdicts and the champ
 
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property, partial
-from typing import Literal, NamedTuple
 
 from danlu.errors import InputError
-from danlu.lineage.catalogue import Catalogue, Entry, versions_of
-from danlu.workspace import Ref, Workspace
-from danlu.workspace.champions import Move, every_move
-
-Word = Literal["champion", "former champion", "accepted", "unjudged", "refused", "drifted",
-               "undecided", "rolled back", "set aside"]  # fmt: skip
-STANDS = ("champion", "former champion", "accepted")
+from danlu.storage import Ref, Registry
+from danlu.storage.catalogue import Catalogue, Entry, Standing, Word, versions_of
+from danlu.storage.champions import Move, every_move
 
 # A model may have been champion in several lines. The first of these that holds in any is its word.
 _REIGNS: tuple[Word, ...] = ("champion", "rolled back", "former champion")
@@ -32,21 +27,11 @@ _JUDGES = ("drift", "verdict")  # the newest is the one that is wanted, above al
 _MOST_NAMED = 5
 
 
-class Standing(NamedTuple):
-    word: Word
-    reason: str = ""
-
-    @property
-    def stands(self) -> bool:
-        """Whether a ref without a number may mean it."""
-        return self.word in STANDS
-
-
 class Standings:
     """`versions` gives the entries of a kind and name. By default they are read when needed."""
 
     def __init__(
-        self, workspace: Workspace, versions: Callable[[str, str], Catalogue] | None = None
+        self, workspace: Registry, versions: Callable[[str, str], Catalogue] | None = None
     ) -> None:
         self._workspace = workspace
         self._versions = versions or cache(partial(versions_of, workspace))

@@ -7,25 +7,23 @@ from typing import TYPE_CHECKING, Any
 
 from danlu.errors import InputError
 from danlu.formats.corpus import PURGED
-from danlu.lineage.addresses import by_url, is_url
 from danlu.lineage.exposure import models_that_saw
 from danlu.lineage.graph import Graph
-from danlu.lineage.ledgers import Sighting, by_ids
-from danlu.lineage.texts import quotable_texts
-from danlu.workspace import Artifact, Workspace
-from danlu.workspace.purges import purged_digests
+from danlu.lineage.ledgers import LedgerRow, by_ids, by_url, is_url, quotable_texts
+from danlu.storage import Artifact, Registry
+from danlu.storage.purges import purged_digests
 
 if TYPE_CHECKING:
-    from danlu.lineage.matches import Matches
+    from danlu.lineage.search import Matches
 
 _EXCERPT = 300
 _AS_IN_LEDGER = ("id", "own_id", "source", "file", "position", "url", "date")
 
-History = list[Sighting]  # of one document, a sighting for each corpus, oldest first
+History = list[LedgerRow]  # of one document, a sighting for each corpus, oldest first
 
 
 def why(
-    workspace: Workspace,
+    workspace: Registry,
     query: str,
     name: str | None = None,
     passage: bool = False,
@@ -41,7 +39,7 @@ def why(
     matched_by, named = _by_id_or_url(corpora, query)
     coverage: dict[str, Any] = {"passages_searched": False, "searched": None, "not_searched": []}
     if passage or not named:
-        from danlu.lineage.matches import Matches  # an id needs no Numba
+        from danlu.lineage.search import Matches  # an id needs no Numba
 
         matches = Matches(workspace, corpora, query, limit, everything=passage)
         coverage = matches.coverage()
@@ -57,7 +55,7 @@ def why(
     return answer | coverage
 
 
-def _by_id_or_url(corpora: Sequence[Artifact], query: str) -> tuple[str, list[Sighting]]:
+def _by_id_or_url(corpora: Sequence[Artifact], query: str) -> tuple[str, list[LedgerRow]]:
     sightings = by_ids(corpora, {query, query.strip()})
     if not sightings and is_url(query):
         return "url", by_url(corpora, query)
@@ -84,16 +82,16 @@ def _by_text(
     }
 
 
-def histories_of(sightings: list[Sighting]) -> dict[tuple[Any, ...], History]:
+def histories_of(sightings: list[LedgerRow]) -> dict[tuple[Any, ...], History]:
     """Of a record that one file has twice, the copy that stayed is the one worth telling of."""
-    found: dict[tuple[Any, ...], dict[str, Sighting]] = defaultdict(dict)
+    found: dict[tuple[Any, ...], dict[str, LedgerRow]] = defaultdict(dict)
     for each in sightings:
         if each.shard or str(each.corpus.ref) not in found[each.document]:
             found[each.document][str(each.corpus.ref)] = each
     return {document: list(history.values()) for document, history in found.items()}
 
 
-def present(graph: Graph, history: History) -> Sighting:
+def present(graph: Graph, history: History) -> LedgerRow:
     """Its place in the latest accepted corpus that lists it, or else in the latest."""
     return next((e for e in reversed(history) if graph.is_accepted(e.corpus.ref)), history[-1])
 
@@ -150,7 +148,7 @@ class _Teller:
         }
 
 
-def source_file(sighting: Sighting) -> dict[str, Any] | None:
+def source_file(sighting: LedgerRow) -> dict[str, Any] | None:
     files = sighting.corpus.manifest.sources.get(sighting.fields["source"], [])
     found = next((file for file in files if file.name == sighting.fields["file"]), None)
     return found.as_json() if found else None

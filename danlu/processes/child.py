@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self, TypeVar
 
-from danlu.errors import PassingError
+from danlu.errors import RetryableError
 
 T = TypeVar("T")
 
@@ -81,7 +81,7 @@ class Child:
 
     def require_alive(self) -> None:
         if (status := self.status) is not None:
-            raise PassingError(f"{self.title} ended with status {status}:\n{self.output()}")
+            raise RetryableError(f"{self.title} ended with status {status}:\n{self.output()}")
 
     def wait_for(self, probe: Callable[[], T | None], seconds: float = 300) -> T:
         """The probe's first answer other than None. Fails at once if the child ends."""
@@ -89,7 +89,9 @@ class Child:
         while (answer := probe()) is None:
             self.require_alive()
             if time.monotonic() > deadline:
-                raise PassingError(f"{self.title} was not ready in {seconds:g} s:\n{self.output()}")
+                raise RetryableError(
+                    f"{self.title} was not ready in {seconds:g} s:\n{self.output()}"
+                )
             time.sleep(0.05)
         return answer
 

@@ -17,8 +17,8 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 
 from danlu.errors import suggest
-from danlu.workspace.refs import NAME_PATTERN
-from danlu.workspace.urls import absolute, is_foreign
+from danlu.io.locations import absolute, is_foreign
+from danlu.storage.refs import NAME_PATTERN
 
 
 class Section(BaseModel):
@@ -113,3 +113,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 class Gate(Section):
     suite: Location | None = None
     """Your own Great Expectations suite, as JSON or YAML, judged beside the built-in one."""
+
+
+OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
+"""Lets a list of one be written without its brackets."""

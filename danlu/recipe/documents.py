@@ -6,8 +6,8 @@ from typing import Any
 import yaml
 
 from danlu.errors import InputError
-from danlu.text.decoding import decode
-from danlu.workspace.store import open_location
+from danlu.io.decoding import decode
+from danlu.io.store import open_location
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 100_000

@@ -3,9 +3,8 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BeforeValidator, Field, model_validator
 
 from danlu.errors import suggest
-from danlu.recipe.base import Gate, Section, require_distinct
+from danlu.recipe.base import Gate, OneOrMore, Section, require_distinct
 from danlu.recipe.embeddings import StsTask
-from danlu.recipe.lists import OneOrMore
 from danlu.recipe.task import SupervisedTask
 
 

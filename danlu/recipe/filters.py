@@ -3,8 +3,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from danlu.recipe.base import Section, Share
-from danlu.recipe.lists import OneOrMore
+from danlu.recipe.base import OneOrMore, Section, Share
 
 # What fastText's lid.176 tells apart, less Wu and Cantonese, plus `und` for undetermined.
 _LANGUAGES = """

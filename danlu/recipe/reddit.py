@@ -2,8 +2,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from danlu.recipe.base import Amount, Location, Section
-from danlu.recipe.lists import OneOrMore
+from danlu.recipe.base import Amount, Location, OneOrMore, Section
 
 
 class Fetch(Section):

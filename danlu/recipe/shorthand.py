@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from danlu.errors import InputError, suggest
+from danlu.io.compression import uncompressed_name
 from danlu.recipe.corpus import Corpus
 from danlu.recipe.evaluate import TASKS
-from danlu.recipe.loading import parse_recipe
-from danlu.recipe.overrides import apply_override, parse_override
+from danlu.recipe.loading import apply_override, parse_override, parse_recipe
 from danlu.recipe.recipe import Recipe
-from danlu.text.compression import uncompressed_name
 
 _GLUE_FOLDERS = {"sst-2": "sst2", "sts-b": "stsb"}
 _SECTIONS_OF_THE_LINE = ("corpus", "tokenizer", "pretrain", "schedule")

@@ -4,8 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from danlu.recipe.base import Amount, Location, Name, Section
-from danlu.recipe.lists import OneOrMore
+from danlu.recipe.base import Amount, Location, Name, OneOrMore, Section
 
 
 class Task(Section):

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
 from danlu.formats.model import HISTORY
-from danlu.workspace import Artifact
+from danlu.storage import Artifact
 
 Points = Sequence[tuple[float, float]]
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from danlu.lineage.graph import Graph
-from danlu.lineage.listing import headline
+from danlu.lineage.lookups import headline
 from danlu.lineage.marks import TONES
 from danlu.report.charts import as_xml, svg, svg_text, text_width
+from danlu.storage import Artifact, Ref
 from danlu.wording import counted
-from danlu.workspace import Artifact, Ref
 
 # Kinds that only pass something on share a column, or are left out and bridged.
 _COLUMNS = (

@@ -9,15 +9,15 @@ from typing import Any
 from markupsafe import Markup
 
 from danlu.formats.verdict import Verdict, read_verdict
-from danlu.lineage.catalogue import Entry
 from danlu.lineage.graph import Graph
-from danlu.lineage.listing import figures_of
+from danlu.lineage.lookups import figures_of
 from danlu.lineage.marks import marker, words
 from danlu.report.charts import line_chart
 from danlu.report.drawing import draw_graph
-from danlu.workspace import Artifact, Ref
-from danlu.workspace.champions import moves
-from danlu.workspace.refs import KINDS
+from danlu.storage import Artifact, Ref
+from danlu.storage.catalogue import Entry
+from danlu.storage.champions import moves
+from danlu.storage.refs import KINDS
 
 _VERSIONS = 12  # of each kind, shown in full
 _SCORED = 60

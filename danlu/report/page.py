@@ -14,12 +14,13 @@ from danlu import wording
 from danlu.errors import InputError
 from danlu.formats import ablation
 from danlu.formats.losses import drops, losses
+from danlu.io.store import Store
 from danlu.lineage.graph import Graph
 from danlu.report.charts import FONTS, loss_chart
 from danlu.report.drawing import anchor
 from danlu.report.line import LineReport, line_names
 from danlu.version import __version__
-from danlu.workspace import Store, Workspace
+from danlu.workspace import Workspace
 
 _MAX_LINES = 20
 _SIGNATURE = b'<meta name="generator" content="Danlu'

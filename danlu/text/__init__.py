@@ -1,1 +1,1 @@
-"""Text as every stage sees it: decoding, words, sentences and MinHash."""
+"""Text as such: words and sentences, their hashes, MinHash, overlap, dates and web addresses."""

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from danlu.errors import InputError
-from danlu.workspace import Artifact, Workspace, layout
-from danlu.workspace.leases import Lease, read_leases, renewed
-from danlu.workspace.refs import KINDS
+from danlu.storage import Artifact, Registry, layout
+from danlu.storage.leases import Lease, read_leases, renewed
+from danlu.storage.refs import KINDS
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Leftover:
 class Activity:
     """The work that is running, by what its lease is for, such as KIND/FINGERPRINT."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Registry) -> None:
         """Takes a few seconds if a lease must be watched to tell whether its holder is alive."""
         self._url, self._folder = workspace.store.url, workspace.store / "leases"
         self._leases = self._last_leases()
@@ -56,7 +56,7 @@ def _by_work(leases: dict[str, Lease]) -> dict[str, Lease]:
 
 
 def leftovers(
-    workspace: Workspace, data: dict[str, int], artifacts: Iterable[Artifact]
+    workspace: Registry, data: dict[str, int], artifacts: Iterable[Artifact]
 ) -> list[Leftover]:
     """`data` must be listed before the artifacts are, or a fresh one would pass for a leftover."""
     committed = {artifact.manifest.folder for artifact in artifacts}
@@ -74,7 +74,7 @@ def leftovers(
     ]
 
 
-def manifest_of(workspace: Workspace, leftover: Leftover) -> str | None:
+def manifest_of(workspace: Registry, leftover: Leftover) -> str | None:
     """An attempt has one if it was cut off just before it claimed a number."""
     store, path = workspace.store, layout.manifest(*leftover.work.partition("/")[::2])
     return path if store.exists(path) and store.read_json(path)["folder"] == leftover.path else None

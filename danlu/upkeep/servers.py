@@ -4,8 +4,8 @@ import os
 import socket
 from pathlib import Path
 
-from danlu.workspace import Workspace, digest_of
-from danlu.workspace.records import Record
+from danlu.storage import Registry, digest_of
+from danlu.storage.records import Record
 
 DEFAULT_STATE, DATABASE = ".danlu-serve", "prefect.db"
 
@@ -22,13 +22,13 @@ class StateFolder(Record):
         return self.host == socket.gethostname()
 
 
-def register(workspace: Workspace, folder: Path) -> None:
+def register(workspace: Registry, folder: Path) -> None:
     record = _here(workspace, folder).encode()
     if not workspace.store.exists(path := f"{_FOLDER}/{digest_of(record.decode())}.json"):
         workspace.store.create(path, record)
 
 
-def state_folders(workspace: Workspace) -> list[StateFolder]:
+def state_folders(workspace: Registry) -> list[StateFolder]:
     """With the usual one beside the workspace, which may have been moved along with it."""
     records = workspace.store / _FOLDER
     found = [StateFolder.model_validate_json(records.read(name)) for name in records.names()]
@@ -41,6 +41,6 @@ def state_folders(workspace: Workspace) -> list[StateFolder]:
     return list({(each.host, each.path): each for each in found}.values())
 
 
-def _here(workspace: Workspace, folder: Path) -> StateFolder:
+def _here(workspace: Registry, folder: Path) -> StateFolder:
     path = os.fsencode(folder.resolve()).decode(errors="backslashreplace")
     return StateFolder(host=socket.gethostname(), path=path, workspace=workspace.store.url)

@@ -2,7 +2,8 @@ from argparse import Namespace
 
 from danlu.errors import InputError
 from danlu.lineage.marks import marks_of_each
-from danlu.workspace import Ref, Workspace, champions
+from danlu.storage import Ref, champions
+from danlu.workspace import Workspace
 from danlu_cli.commands import Result, existing_workspace
 from danlu_cli.views.champions import moves_view
 

@@ -6,8 +6,8 @@ from typing import Any
 from danlu.errors import InputError
 from danlu_cli.commands import Result, chosen_workspace
 from danlu_cli.views.draft import draft_view
+from tasks.drafting.arguments import absolute
 from tasks.drafting.draft import draft_recipe
-from tasks.drafting.paths import absolute
 from tasks.drafting.sources import DraftSource
 from tasks.drafting.tasks import DraftTask
 from tasks.drafting.text import recipe_text

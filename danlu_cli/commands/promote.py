@@ -1,7 +1,7 @@
 from argparse import Namespace
 
 from danlu.errors import InputError
-from danlu.workspace import champions
+from danlu.storage import champions
 from danlu_cli.commands import Result, existing_workspace
 from danlu_cli.commands.champions import chosen_name, history
 from tasks.named_model import accepted_model

@@ -1,6 +1,6 @@
 from argparse import Namespace
 
-from danlu.workspace import champions
+from danlu.storage import champions
 from danlu_cli.commands import Result, existing_workspace
 from danlu_cli.commands.champions import chosen_name, history
 

@@ -3,8 +3,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from danlu.recipe import load_recipe
+from danlu.storage.champions import champion
 from danlu.workspace import Workspace
-from danlu.workspace.champions import champion
 from danlu_cli.commands import Result
 from danlu_cli.views.run import describe_outcomes, run_view
 from flows.launch.line import launch_line

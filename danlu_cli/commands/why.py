@@ -15,6 +15,6 @@ def call(arguments: Namespace) -> Result:
 
 
 def _piped() -> str:
-    from danlu.text.decoding import decode
+    from danlu.io.decoding import decode
 
     return decode(sys.stdin.buffer.read(), "standard input")

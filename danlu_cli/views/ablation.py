@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from danlu.formats.ablation import HEADER, PLOT, table_rows, title_of
-from danlu.workspace import Artifact
+from danlu.storage import Artifact
 from danlu_cli.views.text import heading, table, unbroken
 
 _STYLES = {"better": "green", "worse": "red"}

@@ -7,8 +7,8 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from danlu.lineage.marks import PURGE_WARNING, SAW_PURGED, Marks, words
+from danlu.storage import Artifact, Judgement
 from danlu.wording import flattened
-from danlu.workspace import Artifact, Judgement
 from danlu_cli.views.corpus import corpus_details
 from danlu_cli.views.errors import failure_view
 from danlu_cli.views.run import gate_summary, highlights

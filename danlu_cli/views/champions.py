@@ -8,7 +8,7 @@ from rich.text import Text
 
 from danlu.formats.verdict import Comparison, Role, Verdict
 from danlu.lineage.marks import Marks, warnings, words
-from danlu.workspace.champions import Move
+from danlu.storage.champions import Move
 from danlu_cli.views.text import heading, number, status, table
 
 _STYLES = {"promote": "green", "better": "green", "held": "green", "refuse": "red", "worse": "red"}

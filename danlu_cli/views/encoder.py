@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 
 from danlu.formats.embeddings import PLOTS
 from danlu.formats.model import FOLDER
-from danlu.workspace import Artifact
+from danlu.storage import Artifact
 from danlu_cli.views.text import number, table, unbroken
 
 _FIGURES = {

@@ -4,8 +4,8 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from danlu.errors import DanluError, InputError
-from danlu.workspace import Artifact
-from danlu.workspace.records import Finding
+from danlu.storage import Artifact
+from danlu.storage.records import Finding
 from danlu_cli.terminal import console
 from danlu_cli.views.run import describe_outcomes
 from danlu_cli.views.text import printable

@@ -10,7 +10,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from danlu.formats.verdict import read_verdict
-from danlu.workspace import Artifact
+from danlu.storage import Artifact
 from danlu_cli.views.ablation import ablation_view
 from danlu_cli.views.champions import verdict_view
 from danlu_cli.views.corpus import funnel_view, losses_view, read_as_view

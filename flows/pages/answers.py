@@ -3,7 +3,7 @@
 from typing import Any
 
 from danlu.lineage import findings, marks
-from danlu.lineage.listing import headline
+from danlu.lineage.lookups import headline
 from flows.pages.markdown import bullets, heading, page, section, table, text
 
 Json = dict[str, Any]

@@ -7,9 +7,10 @@ from danlu.formats.ablation import PLOT, TABLE
 from danlu.formats.losses import drops, losses
 from danlu.formats.verdict import Comparison, Role, read_verdict
 from danlu.report.charts import loss_chart
+from danlu.storage import Artifact
+from danlu.storage.champions import champion
 from danlu.wording import number, percent
-from danlu.workspace import Artifact, Workspace
-from danlu.workspace.champions import champion
+from danlu.workspace import Workspace
 from flows.pages.markdown import (
     bullets,
     chart,

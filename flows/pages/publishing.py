@@ -14,7 +14,8 @@ from prefect.client.schemas.actions import ArtifactUpdate
 from prefect.client.schemas.filters import ArtifactFilter
 from prefect.runtime import flow_run
 
-from danlu.workspace import Workspace, digest_of
+from danlu.storage import digest_of
+from danlu.workspace import Workspace
 from flows.pages.markdown import text
 from flows.pages.stages import artifact_page, headline, summary_page
 from tasks.outcomes import Outcome

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from danlu.lineage import mermaid
+from danlu.lineage.diagram import mermaid
+from danlu.lineage.graph import Direction
+from danlu.storage import Artifact
+from danlu.storage.records import Finding
 from danlu.wording import duration
-from danlu.workspace import Artifact, Workspace
-from danlu.workspace.questions import Direction
-from danlu.workspace.records import Finding
+from danlu.workspace import Workspace
 from flows.pages.highlights import details, highlights
 from flows.pages.markdown import (
     diagram,

@@ -11,7 +11,7 @@ from typing import Any
 
 from danlu.errors import InputError, suggest
 from danlu.recipe import Recipe
-from danlu.recipe.overrides import parse_override
+from danlu.recipe.loading import parse_override
 
 Schema = dict[str, Any]
 

@@ -6,12 +6,12 @@ from pydantic import Field
 
 from danlu import progress
 from danlu.errors import InputError
-from danlu.lineage.listing import STATUSES
+from danlu.lineage.graph import Direction
+from danlu.lineage.lookups import STATUSES
 from danlu.lineage.marks import marks_of
 from danlu.recipe import load_recipe
+from danlu.storage.refs import KINDS
 from danlu.workspace import Workspace
-from danlu.workspace.questions import Direction
-from danlu.workspace.refs import KINDS
 from flows.pages.answers import diff_page, files_section, ls_page, standing_section, why_page
 from flows.pages.markdown import heading, page, text
 from flows.pages.publishing import publish

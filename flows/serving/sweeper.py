@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 
 from danlu import progress
 from danlu.errors import DanluError
+from danlu.storage import purges
+from danlu.storage.records import now
 from danlu.upkeep import servers
-from danlu.workspace import Workspace, purges
-from danlu.workspace.records import now
+from danlu.workspace import Workspace
 from flows.serving.served import Served
 
 if TYPE_CHECKING:
@@ -87,7 +88,7 @@ class Sweeper:
             with get_client(sync_client=True) as client:
                 blank_server(client, censor, since)
         elif (database := self._folder / servers.DATABASE).exists():
-            from danlu.upkeep.purge.database import blank_database
+            from danlu.upkeep.purge.pages import blank_database
 
             blank_database(database, censor, since)
 

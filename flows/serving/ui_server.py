@@ -8,9 +8,9 @@ from pathlib import Path
 
 from prefect.server.api.server import create_app
 
+from danlu.io.store import Store
 from danlu.processes import announce
 from danlu.upkeep.servers import DATABASE
-from danlu.workspace import Store
 from flows.embedded_server import blank_database, run_app
 from flows.serving.hosting import listen
 from flows.serving.middleware import explaining_refusals, patient

@@ -4,7 +4,7 @@ import json
 import re
 
 from danlu.formats.model import WEIGHTS
-from danlu.workspace import Store
+from danlu.io.store import Store
 
 # MERGED: Whether a checkpoint has a pretraining head. It needs no PyTorch.
 # How the tensors of a masked-LM head begin, or those of a decoder. `architectures` cannot tell:

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from danlu.workspace.records import Record
+from danlu.storage.records import Record
 
 SIZES = {  # layers, hidden width, attention heads
     "tiny": (2, 128, 2),

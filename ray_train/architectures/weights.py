@@ -9,8 +9,8 @@ from torch import Tensor
 from danlu.errors import InputError
 from danlu.formats import model as model_format
 from danlu.formats.tokenizer import Vocabulary
-from danlu.workspace import Store
-from danlu.workspace.node_cache import local_file
+from danlu.io.store import Store
+from danlu.storage.node_cache import local_file
 from ray_train.architectures.layers.models import WEIGHT_SPREAD, Model
 from ray_train.pretrain.job import Folder
 

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from danlu.formats.tokens import TokenArrays, token_shards
-from danlu.workspace import Artifact, Store
-from danlu.workspace.node_cache import local_file
+from danlu.io.store import Store
+from danlu.storage import Artifact
+from danlu.storage.node_cache import local_file
 from ray_train.data.batch import Ids
 from ray_train.data.packing import Packer
 from ray_train.launcher import Emit, Json

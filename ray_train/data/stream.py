@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from danlu.formats.tokens import TokenArrays
-from danlu.workspace import Store
+from danlu.io.store import Store
 from ray_train.data.batch import Ids, Passage
 from ray_train.data.shards import open_index, open_shard, packer_of
 from ray_train.pretrain.job import TrainingText

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from danlu.formats.tokenizer import read_vocabulary
-from danlu.workspace import Artifact
+from danlu.storage import Artifact
 from ray_train.data.batch import IGNORED, Batch, Example, Passage
 from ray_train.data.masking import Masker
 from ray_train.data.shards import count_tokens, list_shards, open_shard, packer_of

@@ -13,8 +13,8 @@ import transformers
 
 from danlu.datasets.examples import Example
 from danlu.formats.model import FOLDER
-from danlu.workspace import Checksum, Store
-from danlu.workspace.node_cache import local_folder
+from danlu.io.store import Checksum, Store
+from danlu.storage.node_cache import local_folder
 from ray_train.downstream.overflow import PrecisionError
 from ray_train.hardware import Hardware, keep_freed_memory, select_hardware
 from ray_train.launcher import Emit, Json

@@ -12,7 +12,7 @@ from transformers import AutoModelForSequenceClassification
 from danlu.datasets.examples import Example
 from danlu.errors import DivergedError
 from danlu.formats.pipeline import read_pipeline
-from danlu.workspace import Store
+from danlu.io.store import Store
 from ray_train.downstream.assignment import Assignment
 from ray_train.downstream.batching import Batch, Features, features_of
 from ray_train.downstream.loading import (

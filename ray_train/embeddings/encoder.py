@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from danlu.errors import DanluError, DivergedError, InputError
 from danlu.formats.embeddings import AnyPooling
 from danlu.formats.pipeline import read_pipeline
-from danlu.workspace import Store
+from danlu.io.store import Store
 from ray_train.architectures.layers.operations import Linear
 from ray_train.embeddings.modules import Modules, pool_tokens
 

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from danlu.formats import pipeline as stock
 from danlu.formats.embeddings import AnyPooling
 from danlu.formats.pipeline import MODULE_WEIGHTS, Module, numbered, read_pipeline
-from danlu.workspace import Store
+from danlu.io.store import Store
 from ray_train.embeddings.dense import Dense
 from ray_train.embeddings.encoder import AVERAGED_STATES, Encoder
 from ray_train.embeddings.modules import Weights

@@ -6,9 +6,10 @@ from typing import ClassVar, Self
 
 from danlu.formats.embeddings import Description
 from danlu.formats.model import FOLDER
-from danlu.workspace import Artifact, Checksum, Store
-from danlu.workspace.node_cache import local_folder
-from danlu.workspace.records import Record
+from danlu.io.store import Checksum, Store
+from danlu.storage import Artifact
+from danlu.storage.node_cache import local_folder
+from danlu.storage.records import Record
 
 MAIN = "main"  # among the variants of an `sts` task: the embedder as it would ship
 

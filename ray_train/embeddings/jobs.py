@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 
 from danlu.formats.embeddings import CALIBRATION, DESCRIPTION, DIAGNOSTICS
 from danlu.formats.model import FOLDER
-from danlu.workspace import Store
+from danlu.io.store import Store
 from ray_train.downstream.assignment import reporter
 from ray_train.embeddings.calibration import Calibrator, fit_calibrator, load_calibrator
 from ray_train.embeddings.dense import dense_layers

@@ -11,7 +11,7 @@ import ray
 from ray.exceptions import OutOfMemoryError, RayError, TaskUnschedulableError, WorkerCrashedError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from danlu.errors import DanluError, PassingError
+from danlu.errors import DanluError, RetryableError
 from ray_train.launcher.pool import Pool, Share, grown, patience
 from ray_train.launcher.preflight import DescribeNode
 from ray_train.launcher.protocol import (
@@ -152,7 +152,7 @@ def _visit(calls: dict[str, Call], pool: Pool, outbox: Outbox) -> list[Any]:
             results.append(_result_of(visit))
     if late:
         fix = "check that it reaches the workspace"
-        raise PassingError(f"a Ray node did not answer in {_CHECK_SECONDS} s", fix=fix)
+        raise RetryableError(f"a Ray node did not answer in {_CHECK_SECONDS} s", fix=fix)
     return results
 
 

@@ -6,8 +6,8 @@ from contextlib import closing
 from typing import Any, Protocol, Self, overload
 
 from danlu import machine, progress
-from danlu.recipe.compute import Compute
-from danlu.workspace import Store
+from danlu.io.store import Store
+from danlu.recipe.recipe import Compute
 from ray_train.launcher.local import LocalRay
 from ray_train.launcher.preflight import CheckNode
 from ray_train.launcher.protocol import (

@@ -2,7 +2,7 @@
 
 import os
 
-from danlu.workspace.node_cache import cache_folder
+from danlu.storage.node_cache import cache_folder
 
 START_TIMEOUT = "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S"
 

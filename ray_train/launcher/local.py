@@ -7,8 +7,8 @@ import threading
 from collections.abc import Generator
 
 from danlu.errors import DanluError
+from danlu.io.store import Store
 from danlu.processes import Child
-from danlu.workspace import Store
 from ray_train.cards import local_cards
 from ray_train.launcher.environment import local_environment
 from ray_train.launcher.protocol import Order, Reply, is_last, order_name, replies_name

@@ -15,7 +15,7 @@ import ray
 from ray.util import placement_group, remove_placement_group
 
 from danlu.errors import DanluError, InputError
-from danlu.recipe.compute import Compute
+from danlu.recipe.recipe import Compute
 from ray_train.launcher.environment import START_TIMEOUT
 
 Resources = dict[str, float]

@@ -3,7 +3,7 @@
 from danlu import machine
 from danlu.errors import DanluError, InputError
 from danlu.machine import Machine
-from danlu.workspace.workspace import MARKER
+from danlu.storage.layout import MARKER
 from ray_train.launcher.request import Emit, Request
 
 

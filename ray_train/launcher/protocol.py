@@ -11,9 +11,9 @@ from typing import Any, Literal, Self, TypedDict
 
 from pydantic import BaseModel, Field
 
-from danlu.errors import DanluError, DivergedError, InputError, PassingError, is_passing
+from danlu.errors import DanluError, DivergedError, InputError, RetryableError, is_retryable
 from danlu.machine import Machine
-from danlu.recipe.compute import Compute
+from danlu.recipe.recipe import Compute
 from ray_train.launcher.request import Call
 
 # In the log of a Ray job, each reply follows this mark, and the mark alone is a sign of life.
@@ -22,7 +22,7 @@ HEARTBEAT_SECONDS = 20
 
 _FAILURES = {
     "input": InputError,
-    "passing": PassingError,
+    "passing": RetryableError,
     "diverged": DivergedError,
     "other": DanluError,
 }
@@ -76,7 +76,7 @@ class Failure(BaseModel):
     def of(cls, error: BaseException) -> Self:
         if not isinstance(error, DanluError):
             trace = "".join(traceback.format_exception(error)).strip()
-            family = PassingError if is_passing(error) else DanluError
+            family = RetryableError if is_retryable(error) else DanluError
             error = family(f"a job on Ray failed:\n{trace}")
         kind = next(name for name, family in _FAILURES.items() if isinstance(error, family))
         return cls(kind=kind, cause=error.cause, place=error.place, fix=error.fix)

@@ -22,8 +22,8 @@ from ray.exceptions import AuthenticationError
 from ray.job_submission import JobSubmissionClient
 
 from danlu import progress
-from danlu.errors import DanluError, InputError, PassingError
-from danlu.workspace import digest_of
+from danlu.errors import DanluError, InputError, RetryableError
+from danlu.storage import digest_of
 from ray_train.launcher.environment import job_environment
 from ray_train.launcher.protocol import (
     HEARTBEAT_SECONDS,
@@ -64,7 +64,7 @@ class RayJobs:
             raise InputError(cause, address, fix) from error
         except (*_LOST, ValueError, KeyError) as error:
             fix = "start its head with --dashboard-host, or set compute.ray to local"
-            raise PassingError(f"cannot reach the Ray cluster: {error}", address, fix) from error
+            raise RetryableError(f"cannot reach the Ray cluster: {error}", address, fix) from error
 
     def replies(self, order: Order, work: str | None) -> Generator[Reply]:
         stem = f"danlu-{order.action.do}-{digest_of(work or uuid.uuid4().hex)[:16]}"
@@ -88,7 +88,7 @@ class RayJobs:
         except _LOST as error:
             if "status code 404" in str(error):
                 return None
-            raise PassingError(f"cannot reach the Ray cluster: {error}", self.address) from error
+            raise RetryableError(f"cannot reach the Ray cluster: {error}", self.address) from error
 
     def _submit(self, job: str, order: Order) -> Any:
         if self._closed:
@@ -139,7 +139,7 @@ class RayJobs:
             else:
                 if found is None:
                     fix = "run again, to go on from the last checkpoint"
-                    raise PassingError(
+                    raise RetryableError(
                         f"the Ray cluster no longer has the job {job}", self.address, fix
                     )
                 ended = found if found.status.is_terminal() else None

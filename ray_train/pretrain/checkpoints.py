@@ -11,8 +11,8 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from danlu.workspace import Checksum, Store
-from danlu.workspace.records import Record
+from danlu.io.store import Checksum, Store
+from danlu.storage.records import Record
 from ray_train.pretrain.learner import Update
 from ray_train.pretrain.optimizer import LossScale
 

@@ -16,7 +16,7 @@ from danlu.formats import model as model_format
 from danlu.formats import tokenizer as tokenizer_format
 from danlu.formats.pipeline import MODULE_WEIGHTS, WeightedLayerPooling, read_pipeline
 from danlu.formats.tokenizer import Vocabulary
-from danlu.workspace import Store
+from danlu.io.store import Store
 from ray_train.architectures.base import write_config
 from ray_train.architectures.layers.models import Model
 from ray_train.architectures.weights import published_views, unpublished_views

@@ -3,8 +3,8 @@
 from typing import Literal
 
 from danlu.formats.tokenizer import Vocabulary
-from danlu.workspace import Checksum
-from danlu.workspace.records import Record
+from danlu.io.store import Checksum
+from danlu.storage.records import Record
 from ray_train.architectures.shape import Shape
 
 Precision = Literal["auto", "fp32", "fp16", "bf16"]

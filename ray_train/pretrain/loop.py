@@ -13,7 +13,7 @@ from typing import Any
 from torch import Tensor
 
 from danlu.errors import DivergedError
-from danlu.workspace import Store
+from danlu.io.store import Store
 from ray_train.architectures.weights import load_pretrained
 from ray_train.data.batch import Batch, Example, in_batches
 from ray_train.data.shards import packer_of

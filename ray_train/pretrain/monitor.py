@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from danlu.formats import model as model_format
-from danlu.workspace import Store
+from danlu.io.store import Store
 from ray_train.launcher import Emit
 from ray_train.pretrain.checkpoints import Row, State
 from ray_train.pretrain.learner import Update

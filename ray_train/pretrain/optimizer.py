@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from danlu.workspace.records import Record
+from danlu.storage.records import Record
 from ray_train.pretrain.job import Optimisation
 
 _ALIGNMENT = 256  # elements: every tensor starts where vector units and tensor cores want it

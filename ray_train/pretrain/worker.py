@@ -3,7 +3,7 @@
 import math
 
 from danlu.formats import model as model_format
-from danlu.workspace import Store
+from danlu.io.store import Store
 from ray_train.data.validation import unigram_loss
 from ray_train.hardware import keep_freed_memory
 from ray_train.launcher import Emit, Json

@@ -6,7 +6,8 @@ from typing import Any
 from danlu.formats.ablation import PLOT, TABLE
 from danlu.recipe import Recipe
 from danlu.recipe.studies import Study
-from danlu.workspace import Artifact, Workspace
+from danlu.storage import Artifact
+from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.ablation import ablation_checks

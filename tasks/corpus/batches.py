@@ -12,14 +12,13 @@ import pyarrow.compute as pc
 from xxhash import xxh3_128_digest
 
 from danlu.formats.corpus import ACCOUNT, Account
-from danlu.lineage.ledgers import where
-from danlu.lineage.texts import STORED_OF_LEFT_OUT
+from danlu.lineage.ledgers import STORED_OF_LEFT_OUT, where
 from danlu.recipe.filters import FilterChoice
+from danlu.storage.purges import Purge
 from danlu.text import minhash
 from danlu.text.urls import canonical_url
 from danlu.upkeep.purge.shards import BLANK_IN_CACHE, blanked
 from danlu.upkeep.purge.traces import Traces
-from danlu.workspace.purges import Purge
 from tasks.corpus.columns import DIGEST, Column, to_binary, with_columns
 from tasks.corpus.filters import SELECTION_REASONS, Cleaner, filter_settings
 from tasks.corpus.records import BAD_RECORD, Record

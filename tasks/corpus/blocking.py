@@ -13,11 +13,11 @@ import pyarrow.compute as pc
 
 from danlu import progress
 from danlu.formats.corpus import BLOCKED, DOCUMENTS, read_table, write_table
+from danlu.io.store import Store
 from danlu.recipe.corpus import BlockList
 from danlu.text import minhash
 from danlu.text.urls import canonical_url, host_matches
 from danlu.text.word_hashes import Hashes
-from danlu.workspace import Store
 from tasks.corpus.batches import digests
 from tasks.corpus.columns import DIGEST, Column, values, with_columns
 from tasks.corpus.ranks import Tier, ranks_of

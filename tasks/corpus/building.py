@@ -10,10 +10,10 @@ from danlu import progress
 from danlu.formats.corpus import INDEX
 from danlu.recipe.corpus import Corpus
 from danlu.recipe.sources import Source
+from danlu.storage import Artifact, SourceFile
+from danlu.storage.purges import Purge
 from danlu.text.minhash import Banding
 from danlu.upkeep.purge.traces import Traces
-from danlu.workspace import Artifact, SourceFile
-from danlu.workspace.purges import Purge
 from tasks.corpus import caps, holdout, readers
 from tasks.corpus.blocking import TOMBSTONE, Blocker, Tombstones, raise_tombstones
 from tasks.corpus.chunks import Chunk

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from danlu.formats.corpus import read_table
+from danlu.io.store import Store
 from danlu.recipe.sources import Source
-from danlu.workspace import Store
 from tasks.corpus.columns import with_columns
 
 SEGMENT_BYTES, SEGMENT_RECORDS = 8 << 20, 50_000

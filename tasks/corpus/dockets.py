@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from danlu.formats.corpus import read_table
+from danlu.io.store import Store
 from danlu.text import minhash
 from danlu.text.word_hashes import Hashes
-from danlu.workspace import Store
 from tasks.corpus import reasons
 from tasks.corpus.caps import is_capped
 from tasks.corpus.chunks import Chunk

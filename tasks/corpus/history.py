@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from danlu.formats.corpus import ledger_paths, read_table
-from danlu.workspace import Store
+from danlu.io.store import Store
 from tasks.corpus import columns
 from tasks.corpus.columns import DIGEST, group_any, group_first, group_max, groups, values
 from tasks.corpus.ranks import Tier, chunk_of, tier_of, with_tier

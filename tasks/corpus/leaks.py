@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from danlu.io.store import Store
 from danlu.text.overlap import word_runs
 from danlu.text.word_hashes import Texts
-from danlu.workspace import Store
 from tasks.corpus import holdout
 from tasks.corpus.columns import values, with_columns
 from tasks.corpus.dockets import Docket

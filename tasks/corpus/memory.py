@@ -14,8 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from danlu.formats.corpus import DEPARTED, ledger_paths, read_table, write_table
+from danlu.io.store import Store
+from danlu.storage import Artifact
 from danlu.text.minhash import Banding, has_shingles
-from danlu.workspace import Artifact, Store
 from tasks.corpus.chunks import Chunk
 from tasks.corpus.columns import (
     Column,

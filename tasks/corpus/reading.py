@@ -13,10 +13,11 @@ import numpy as np
 import orjson
 
 from danlu.formats.corpus import BATCHES, PERMUTATIONS, read_table, write_table
+from danlu.io.store import Store
 from danlu.recipe.corpus import Corpus
+from danlu.storage import digest_of
+from danlu.storage.purges import Purge
 from danlu.text.minhash import draw_permutations
-from danlu.workspace import Store, digest_of
-from danlu.workspace.purges import Purge
 from tasks.corpus import chunks
 from tasks.corpus.batches import Preparer, from_table, to_table
 from tasks.corpus.chunks import Chunk, Segment

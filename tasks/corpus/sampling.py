@@ -13,11 +13,11 @@ from pathlib import PurePosixPath
 from typing import Any, Self
 
 from danlu.errors import InputError
+from danlu.io.compression import uncompressed_name
+from danlu.io.store import open_location
 from danlu.recipe.corpus import Corpus
 from danlu.recipe.sources import Source
-from danlu.text.compression import uncompressed_name
-from danlu.workspace.sources import FoundFile, find_files
-from danlu.workspace.store import open_location
+from danlu.storage.sources import FoundFile, find_files
 from tasks.corpus.caps import capped_bytes
 from tasks.corpus.filters.cleaner import Cleaner
 from tasks.corpus.readers.detection import reader_for

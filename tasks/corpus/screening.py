@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from danlu.datasets.files import Patterns
 from danlu.datasets.texts import evaluation_texts
 from danlu.formats.corpus import PURGED, write_table
+from danlu.io.store import Store
 from danlu.text.overlap import OverlapIndex
-from danlu.workspace import Store
 from tasks.corpus import reasons
 from tasks.corpus.blocking import Blocker, tombstones_of
 from tasks.corpus.chunks import Chunk

@@ -4,9 +4,10 @@ from typing import ClassVar
 from danlu.formats.corpus import DOCUMENTS, INDEX
 from danlu.recipe import Recipe
 from danlu.recipe.sources import Source
-from danlu.workspace import Artifact, Workspace
-from danlu.workspace.purges import purges
-from danlu.workspace.sources import ChecksumMemo
+from danlu.storage import Artifact
+from danlu.storage.purges import purges
+from danlu.storage.sources import ChecksumMemo
+from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.corpus import corpus_checks

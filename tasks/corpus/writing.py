@@ -15,8 +15,8 @@ from danlu.formats.corpus import (
     CorpusShard,
     write_table,
 )
+from danlu.io.store import Checksum, Store
 from danlu.text.minhash import Banding
-from danlu.workspace import Checksum, Store
 from tasks.corpus import holdout, reasons
 from tasks.corpus.caps import queue_places
 from tasks.corpus.columns import only, with_columns

@@ -6,12 +6,11 @@ from pathlib import Path
 
 from danlu.recipe import Recipe, parse_recipe
 from danlu.recipe.documents import parse_yaml
+from danlu.storage.sources import ChecksumMemo, find_files
 from danlu.workspace import Workspace
-from danlu.workspace.sources import ChecksumMemo, find_files
 from ray_train.cards import local_cards
 from tasks.corpus.readers.surveys import settle
-from tasks.drafting.overrides import Overrides
-from tasks.drafting.paths import absolute, name_for
+from tasks.drafting.arguments import Overrides, absolute, name_for
 from tasks.drafting.sources import draft_sources
 from tasks.drafting.tasks import draft_tasks
 from tasks.drafting.text import Draft, recipe_text

@@ -1,16 +1,23 @@
 """The sources for some paths: how each is read, and what of it cannot be."""
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import chain, zip_longest
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, Self
 
 from danlu.errors import InputError
 from danlu.recipe.sources import Source
-from danlu.workspace.sources import FoundFile, find_files
+from danlu.storage.sources import FoundFile, find_files
+from tasks.corpus.readers.detection import RedditDumpError, reader_for
+from tasks.corpus.readers.entries import Entry, entries_of
 from tasks.corpus.readers.guesses import ConflictError, Decision, is_open, require_sensible
 from tasks.corpus.readers.naming import is_paperwork
+from tasks.corpus.readers.reader import NotDataError
+from tasks.corpus.readers.screening import lost_bytes
 from tasks.corpus.readers.surveys import (
     REDDIT,
     Survey,
@@ -19,15 +26,85 @@ from tasks.corpus.readers.surveys import (
     sample_of,
     with_guesses,
 )
-from tasks.drafting.inventory import Inventory, Refusal
-from tasks.drafting.overrides import Overrides, recipe_of, settled_by_override
-from tasks.drafting.paths import absolute, name_for, regathered
+from tasks.corpus.sampling import by_suffix
+from tasks.drafting.arguments import (
+    Overrides,
+    absolute,
+    name_for,
+    recipe_of,
+    regathered,
+    settled_by_override,
+)
 
 _MOST_PARTS = 40  # into which a folder of unlike files is split
 _NO_PAGES = "Reddit's dumps hold only links"
 _GIVE_PAGES = (
     "give `init` the WARC files of their pages too, or `--set fetch=true` to download them"
 )
+
+
+@dataclass(frozen=True)
+class Refusal:
+    name: str  # below the source's path; a member follows its archive's name
+    error: InputError
+    has_writing: bool = True  # a picture or a licence has none that is lost
+
+
+@dataclass
+class Inventory:
+    surveys: list[Survey] = field(default_factory=list)
+    refusals: list[Refusal] = field(default_factory=list)
+    opened: int = 0
+
+    @classmethod
+    def of(cls, source: Source, files: Sequence[FoundFile]) -> Self:
+        """Always opens the files that `plan` will, and some of every kind."""
+        inventory, deadline = cls(), time.monotonic() + _SECONDS
+        kinds = list(by_suffix(files).values())
+        first = [*sample_of(files), *(kind[0] for kind in kinds[:100])]
+        needed = {file.name for file in first}
+        others = filter(None, chain.from_iterable(zip_longest(*kinds)))
+        for file in {file.name: file for file in chain(first, others)}.values():
+            if file.name not in needed and inventory.surveys and time.monotonic() > deadline:
+                break
+            inventory._open(file, source)
+        return inventory
+
+    @property
+    def reddit_dumps(self) -> list[str]:
+        return [each.name for each in self.refusals if isinstance(each.error, RedditDumpError)]
+
+    def _open(self, file: FoundFile, source: Source) -> None:
+        self.opened += 1
+        try:
+            found = list(_findings(file, source))
+        except InputError as error:  # damaged, so that none of it can be trusted
+            found = [Refusal(file.name, error)]
+        self.surveys += [each for each in found if isinstance(each, Survey)]
+        self.refusals += [each for each in found if isinstance(each, Refusal)]
+
+
+def _findings(file: FoundFile, source: Source) -> Iterator[Survey | Refusal]:
+    with closing(entries_of(file.location, source)) as entries:
+        for number, entry in enumerate(entries, 1):
+            yield (found := _finding(entry, file))
+            is_long = isinstance(found, Survey) and not entry.fits_in_head
+            if not entry.member or is_long or number == _MEMBERS:  # more would unpack all of it
+                return
+
+
+def _finding(entry: Entry, file: FoundFile) -> Survey | Refusal:
+    name = f"{file.name}/{entry.member}" if entry.member else file.name
+    try:
+        reader = reader_for(entry)
+        survey = Survey.of(reader, file)
+        if reader.binary:  # a scan or a password shows only now
+            next(reader.records(), None)
+    except NotDataError as error:
+        return Refusal(name, error, lost_bytes(entry, error) > 0)
+    except InputError as error:
+        return Refusal(name, error)
+    return survey
 
 
 @dataclass(frozen=True)
@@ -201,3 +278,6 @@ def _with_pages(sources: list[DraftSource]) -> list[DraftSource]:
             dump.formats = []
             dump.unread = [Unread([dump.path.rpartition("/")[2]], _NO_PAGES, _GIVE_PAGES)]
     return [source for source in sources if not (dumps and crawls and source is crawls[0])]
+
+
+_SECONDS, _MEMBERS = 15, 1000  # for a source; of an archive

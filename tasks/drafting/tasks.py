@@ -8,8 +8,7 @@ from danlu.datasets.account import Account
 from danlu.errors import InputError
 from danlu.recipe.evaluate import TASKS
 from danlu.recipe.shorthand import task_entries
-from tasks.drafting.overrides import Overrides, recipe_of, settled_by_override
-from tasks.drafting.paths import absolute
+from tasks.drafting.arguments import Overrides, absolute, recipe_of, settled_by_override
 from tasks.evaluation.reading import read_task
 
 

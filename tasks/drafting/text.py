@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from danlu.datasets.account import some_of
-from danlu.workspace.store import is_remote
+from danlu.io.locations import is_url
 from ray_train.cards import Cards
 from tasks.corpus.readers.guesses import Decision
 from tasks.corpus.sampling import Volume
@@ -38,7 +38,7 @@ class Draft:
 
     def near(self, path: str) -> str:
         """A path as the recipe has it."""
-        relative = path if is_remote(path) else os.path.relpath(path, self.folder)
+        relative = path if is_url(path) else os.path.relpath(path, self.folder)
         return path if relative.startswith("../../") else relative
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from danlu.workspace import Artifact, SourceFile, Workspace
+from danlu.storage import Artifact, SourceFile
+from danlu.workspace import Workspace
 
 File = tuple[str, str]  # a source, and a name within it
 

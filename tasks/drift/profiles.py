@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from danlu.formats import tokenizer as tokenizer_format
 from danlu.formats.corpus import CorpusShard, read_table
+from danlu.io.store import Store
+from danlu.storage.records import Example
 from danlu.text.passages import Passage, draw_passages
-from danlu.workspace import Store
-from danlu.workspace.records import Example
 from data_quality.measurements import MAX_EXAMPLES, example
 from tasks.crew import Mapper
 from tasks.drift.arrivals import File

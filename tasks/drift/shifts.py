@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from danlu.workspace import Artifact
-from danlu.workspace.records import Example
+from danlu.storage import Artifact
+from danlu.storage.records import Example
 from data_quality import drift as suite
 from data_quality.measurements import MAX_EXAMPLES, Measurements, Row, example
 from tasks.drift.arrivals import File, name_files

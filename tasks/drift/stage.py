@@ -1,7 +1,8 @@
 from itertools import dropwhile, takewhile
 
 from danlu.recipe import Recipe
-from danlu.workspace import Artifact, Workspace
+from danlu.storage import Artifact
+from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.drift import drift_checks
 from data_quality.measurements import Measurements

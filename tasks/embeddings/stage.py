@@ -5,10 +5,12 @@ from danlu.datasets.similarity import read_pairs
 from danlu.errors import InputError
 from danlu.formats.embeddings import DIAGNOSTICS, PLOTS
 from danlu.formats.model import CONFIG, FOLDER
+from danlu.io.store import Checksum
 from danlu.recipe import Recipe
 from danlu.recipe.embeddings import Embeddings, StsTask
-from danlu.workspace import Artifact, Checksum, Workspace
-from danlu.workspace.sources import ChecksumMemo, find_files
+from danlu.storage import Artifact
+from danlu.storage.sources import ChecksumMemo, find_files
+from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.embeddings import embeddings_checks

@@ -15,7 +15,7 @@ import numpy as np
 from danlu import progress
 from danlu.errors import DanluError, InputError
 from danlu.formats.embeddings import Description
-from danlu.workspace import Store
+from danlu.io.store import Store
 from ray_train.embeddings.handover import ModelFolder, Order, Texts
 from ray_train.launcher import Json
 from tasks.engines import Engines

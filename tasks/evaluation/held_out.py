@@ -4,7 +4,8 @@ import json
 import math
 from typing import NamedTuple
 
-from danlu.workspace import Artifact, Workspace, digest_of
+from danlu.storage import Artifact, digest_of
+from danlu.workspace import Workspace
 from ray_train.launcher import Json
 from tasks.evaluation.jobs import JobData, JobRunner, RayJob
 from tasks.stage import Job

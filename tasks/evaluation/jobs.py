@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from danlu import progress
-from danlu.workspace import Artifact, Checksum, digest_of
+from danlu.io.store import Checksum
+from danlu.storage import Artifact, digest_of
 from ray_train.launcher import Json
 from tasks.evaluation.kinds.kind import Plan
 from tasks.stage import Job

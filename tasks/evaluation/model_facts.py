@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from danlu.formats.model import CONFIG, FOLDER
 from danlu.formats.pipeline import Pipeline, read_pipeline
-from danlu.workspace import Artifact
+from danlu.storage import Artifact
 from ray_train.architectures import has_mask_head
 from ray_train.architectures.base import usable_positions
 

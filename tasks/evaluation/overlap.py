@@ -5,7 +5,8 @@ from functools import partial
 
 from danlu.datasets.examples import Example
 from danlu.formats.corpus import corpus_shards, read_table
-from danlu.workspace import Artifact, Store, digest_of
+from danlu.io.store import Store
+from danlu.storage import Artifact, digest_of
 from ray_train.launcher import Json
 from tasks.stage import Job
 

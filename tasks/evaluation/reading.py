@@ -4,7 +4,7 @@ from typing import Any
 
 from danlu.datasets.examples import Locations
 from danlu.recipe.task import Task
-from danlu.workspace.sources import find_files
+from danlu.storage.sources import find_files
 from tasks.evaluation.kinds import KINDS
 from tasks.evaluation.kinds.kind import Kind
 

@@ -4,8 +4,9 @@ from typing import Any
 
 from danlu.errors import InputError, suggest
 from danlu.recipe import Recipe
-from danlu.workspace import Artifact, SourceFile, Workspace
-from danlu.workspace.sources import ChecksumMemo
+from danlu.storage import Artifact, SourceFile
+from danlu.storage.sources import ChecksumMemo
+from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.evaluation import held_out_checks, task_checks

@@ -12,7 +12,7 @@ from danlu.formats.corpus import CorpusShard
 from danlu.formats.mix import Part, origin_path, part_source, read_origin
 from danlu.formats.novelty import Age, read_ages
 from danlu.formats.tokens import TokenArrays, TokenShard
-from danlu.workspace import Checksum, Store
+from danlu.io.store import Checksum, Store
 from data_quality.measurements import Row
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from danlu.formats.model import ARCHITECTURES, CARD, FOLDER, HEADS, HEADS_FILE
 from danlu.formats.pipeline import Pipeline, read_pipeline
-from danlu.workspace import Artifact, Workspace
+from danlu.storage import Artifact
+from danlu.workspace import Workspace
 from tasks.model.settings import PAPERS, ModelSettings
 from tasks.stage import Job
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from danlu import progress
 from danlu.recipe import Recipe
-from danlu.recipe.compute import Compute
+from danlu.recipe.recipe import Compute
 from ray_train.cards import DATA_SHEETS, DataSheet, data_sheet
 from ray_train.launcher import Json
 from ray_train.pretrain.job import MICRO_BATCH_TOKENS, transfer_precision

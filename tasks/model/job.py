@@ -7,9 +7,11 @@ from typing import Any
 
 from danlu import progress
 from danlu.formats.tokenizer import read_vocabulary
+from danlu.io.store import Store
 from danlu.recipe import Recipe
 from danlu.recipe.corpus import source_shares
-from danlu.workspace import Artifact, Store, Workspace, digest_of
+from danlu.storage import Artifact, digest_of
+from danlu.workspace import Workspace
 from ray_train.data import describe_validation
 from ray_train.data.shards import count_tokens, list_shards
 from ray_train.data.stream import Stream

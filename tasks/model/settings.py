@@ -16,11 +16,12 @@ from danlu.errors import DanluError, InputError
 from danlu.formats import model as model_format
 from danlu.formats.model import CONFIG
 from danlu.formats.tokenizer import Vocabulary, read_vocabulary
+from danlu.io.store import Store
 from danlu.recipe import Recipe
 from danlu.recipe.methods import ANNOTATIONS, PAIRS
 from danlu.recipe.pretrain import Pretrain
-from danlu.workspace import Store, Workspace
-from danlu.workspace.records import Record
+from danlu.storage.records import Record
+from danlu.workspace import Workspace
 from ray_train.architectures.base import CLASSES, read_shape, usable_positions
 from ray_train.architectures.shape import SIZES, Shape
 from ray_train.launcher import Json

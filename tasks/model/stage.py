@@ -3,9 +3,9 @@
 from danlu import progress
 from danlu.errors import InputError
 from danlu.formats import model as model_format
+from danlu.io.store import Store
 from danlu.recipe.methods import ANNOTATIONS
-from danlu.workspace import Store
-from danlu.workspace.sources import ChecksumMemo
+from danlu.storage.sources import ChecksumMemo
 from data_quality.checks import Check
 from data_quality.measurements import MAX_EXAMPLES, Measurements, Row, example
 from data_quality.suites import model as suite

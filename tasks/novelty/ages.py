@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 
 from danlu.formats.corpus import CorpusShard, read_table
 from danlu.formats.novelty import Age, ages_path, read_ages
-from danlu.workspace import Store
+from danlu.io.store import Store
 from data_quality.measurements import Row
 from tasks.recall import Past, Recall, has_grown, ledger_number, rows_behind
 from tasks.unseen import Spoilt

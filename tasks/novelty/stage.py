@@ -1,7 +1,7 @@
 from collections import Counter
 from functools import partial
 
-from danlu.workspace import Artifact
+from danlu.storage import Artifact
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.retraining import novelty_checks

@@ -8,7 +8,8 @@ from typing import Any
 from danlu.formats.model import CONFIG
 from danlu.formats.tokenizer import Vocabulary, read_vocabulary
 from danlu.recipe import Recipe
-from danlu.workspace import Artifact, Workspace
+from danlu.storage import Artifact
+from danlu.workspace import Workspace
 from tasks.corpus.sampling import Volume, sample_source
 from tasks.model.settings import ModelSettings, count_steps, find_starting_config, settings_for
 from tasks.tokenizer.stage import ROBERTA_VOCAB_SIZE, default_vocab_size

@@ -12,19 +12,20 @@ from danlu.errors import InputError
 from danlu.formats.casing import casing_of
 from danlu.formats.tokenizer import CONFIG, ROLES, Vocabulary, read_tokenizer, read_vocabulary
 from danlu.formats.tokens import TokenArrays, token_shards
+from danlu.io.store import Store
 from danlu.recipe import Recipe
 from danlu.recipe.tokenizer import SUPPLIED
-from danlu.workspace import Artifact, Store
+from danlu.storage import Artifact
 from tasks.corpus.sampling import first_documents
 from tasks.line import Line
 from tasks.model.stage import ModelStage
 from tasks.named_model import is_ref
 from tasks.planning.forecast import forecast
 from tasks.tokenizer.trained import train_bpe
-from tasks.tokens.annotators import spacy_spans, supplied_spans
 from tasks.tokens.encoder import Encoder
 from tasks.tokens.merges import BYTE_LETTERS
 from tasks.tokens.shards import tokenize
+from tasks.tokens.spans import spacy_spans, supplied_spans
 
 _MOST_EXAMPLES = 100
 _SAMPLE_BYTES, _PARSED_CHARACTERS = 1_000_000, 30_000

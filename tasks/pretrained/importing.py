@@ -26,8 +26,8 @@ from danlu.formats.pipeline import (
     read_pipeline,
 )
 from danlu.formats.tokenizer import CONFIG, ROLES, read_tokenizer
-from danlu.workspace import Store
-from danlu.workspace.node_cache import local_file
+from danlu.io.store import Store
+from danlu.storage.node_cache import local_file
 from data_quality.measurements import Row
 from ray_train.architectures.base import CLASSES
 from ray_train.embeddings.modules import Modules

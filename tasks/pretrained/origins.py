@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
-from danlu.errors import InputError, PassingError
+from danlu.errors import InputError, RetryableError
 from danlu.formats.model import FOLDER
 from danlu.formats.pipeline import INDEX, MODULE_CONFIG, SETTINGS, module_folders, read_pipeline
-from danlu.workspace.store import Store, open_location
+from danlu.io.store import Store, open_location
 from tasks.stage import Job
 
 SENTENCEPIECE = ("sentencepiece*.model", "spiece.model", "spm.model")
@@ -117,7 +117,7 @@ class Origin:
             if constants.HF_HUB_OFFLINE:
                 cause = f"`{self.model}` is neither a folder nor cached, and HF_HUB_OFFLINE is set"
                 raise InputError(cause, self.place, fix) from error
-            raise PassingError(
+            raise RetryableError(
                 f"cannot download `{self.model}`: {error}", self.place, fix
             ) from error
 

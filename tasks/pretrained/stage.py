@@ -5,9 +5,11 @@ from danlu.errors import InputError
 from danlu.formats.casing import casing_of, is_miscased
 from danlu.formats.model import FOLDER
 from danlu.formats.pipeline import INDEX, module_folders
+from danlu.io.store import Store
 from danlu.recipe import Recipe
-from danlu.workspace import Artifact, Ref, Store, Workspace
-from danlu.workspace.sources import ChecksumMemo
+from danlu.storage import Artifact, Ref
+from danlu.storage.sources import ChecksumMemo
+from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.pretrained import pretrained_checks

@@ -17,10 +17,11 @@ import psutil
 from pydantic import Field
 
 from danlu import progress
+from danlu.io.store import Store
 from danlu.recipe import Recipe
-from danlu.workspace import Store, Workspace
-from danlu.workspace.leases import leased
-from danlu.workspace.records import Record, now
+from danlu.storage.leases import leased
+from danlu.storage.records import Record, now
+from danlu.workspace import Workspace
 from tasks.retraining import webhook
 
 ID_VARIABLE = "DANLU_RETRAIN_ID"  # set by whoever watches the process

@@ -4,8 +4,9 @@ from itertools import takewhile
 
 from danlu.lineage.exposure import saw_purged_text
 from danlu.recipe import Recipe
-from danlu.workspace import Artifact, Workspace
-from danlu.workspace.champions import Move
+from danlu.storage import Artifact
+from danlu.storage.champions import Move
+from danlu.workspace import Workspace
 from tasks.champion import forebears, starting_from, starts_from_champion
 from tasks.evaluation.verdict.stage import VerdictStage
 from tasks.line import Line

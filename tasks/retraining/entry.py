@@ -8,8 +8,8 @@ from pathlib import Path
 from danlu.errors import InputError
 from danlu.recipe import Recipe, load_recipe
 from danlu.recipe.retrain import Retrain
+from danlu.storage.leases import LeaseHeldError, leased
 from danlu.workspace import Workspace
-from danlu.workspace.leases import LeaseHeldError, leased
 from tasks.line import Step
 from tasks.outcomes import GateRefusedError
 from tasks.retraining import attempts, webhook

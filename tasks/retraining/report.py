@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from danlu.formats.verdict import Answer
-from danlu.workspace import Artifact
+from danlu.storage import Artifact
 from tasks.outcomes import Outcome
 
 Result = Answer | Literal["first champion", "void", "nothing new", "too little new", "busy"]

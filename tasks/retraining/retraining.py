@@ -10,8 +10,9 @@ from danlu.formats.model import WEIGHTS
 from danlu.formats.verdict import read_verdict
 from danlu.lineage.exposure import saw_purged_text
 from danlu.recipe import Recipe
-from danlu.workspace import Artifact, Workspace, champions
-from danlu.workspace.champions import Move
+from danlu.storage import Artifact, champions
+from danlu.storage.champions import Move
+from danlu.workspace import Workspace
 from tasks.champion import corpora_behind, first_move, starting_from, starts_from_champion
 from tasks.decision import Order
 from tasks.drift.arrivals import find_baseline

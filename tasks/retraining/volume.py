@@ -3,7 +3,7 @@
 from pathlib import PurePosixPath
 
 from danlu.recipe import Recipe
-from danlu.workspace import Artifact
+from danlu.storage import Artifact
 from tasks.decision import Order
 from tasks.drift.arrivals import files_since, name_files
 

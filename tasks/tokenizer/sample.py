@@ -1,14 +1,22 @@
 """A seeded sample of the training text, of a capped size and mixed by the sources' weights."""
 
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle
 
-from danlu.formats.corpus import CorpusShard, read_table
+from tokenizers import Tokenizer
+
+from danlu.formats.corpus import CorpusShard, corpus_shards, read_table
+from danlu.formats.tokenizer import Vocabulary, read_tokenizer, read_vocabulary
+from danlu.io.store import Store
 from danlu.recipe.corpus import source_shares
-from danlu.workspace import Store
+from danlu.storage.records import Example
+from data_quality.measurements import MAX_EXAMPLES, Measurements, Row, example
+from data_quality.suites import tokenizer as suite
+from tasks.stage import Job
 
 # Long documents are sampled by the passage, or one book could fill a source's whole share.
 _PASSAGE_LENGTH = 4096
@@ -71,3 +79,96 @@ def _passages(text: str) -> Iterator[str]:
             stop = space
         yield text[start:stop]
         start = stop
+
+
+# MERGED: Measures a stored tokenizer on a sample of each source.
+_BYTES_PER_SOURCE = 300_000
+# What a corpus may lack today and hold next month.
+_AWKWARD_TEXTS = (
+    "  Two  spaces,\ta tab\r\nand a <mask> in <s>markup</s> ",
+    "丹炉　炼字。😀 é e\u0301 \x00\u200b",
+)
+
+
+def measure_fit(job: Job) -> Measurements:
+    corpus = job.inputs["corpus"].store
+    shards = corpus_shards(corpus)
+    draws = [
+        draw
+        for source in dict.fromkeys(shard.source for shard in shards)
+        for draw in plan_draws(
+            [shard for shard in shards if shard.source == source], _BYTES_PER_SOURCE, None, seed=0
+        )
+    ]
+    results = job.engines.map("Checking the tokenizer", partial(_fit, corpus, job.output), draws)
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    examples: dict[str, list[Example]] = defaultdict(list)
+    for draw, (counted, found) in zip(draws, results, strict=True):
+        counts[draw.shard.source].update(counted)
+        for check, documents in found.items():
+            examples[check] = (examples[check] + documents)[:MAX_EXAMPLES]
+    overall = _rates(sum(counts.values(), Counter()))
+    whole = overall | _special_tokens(read_tokenizer(job.output), read_vocabulary(job.output))
+    return Measurements(
+        tables={
+            "sources": [{"source": name} | _rates(counted) for name, counted in counts.items()],
+            "tokenizer": [whole],
+        },
+        examples=examples,
+        metrics={name: overall[name] for name in ("bytes_per_token", "unknown_rate")},
+    )
+
+
+def _fit(corpus: Store, output: Store, draw: Draw) -> tuple[Counter[str], dict[str, list[Example]]]:
+    tokenizer, unknown = read_tokenizer(output), read_vocabulary(output).unknown_id
+    counts: Counter[str] = Counter()
+    found: dict[str, list[Example]] = {
+        suite.ROUND_TRIP: [],
+        suite.UNKNOWN: [],
+        suite.COMPRESSION: [],
+    }
+    for document, passage in take(corpus, draw):
+        ids = tokenizer.encode(passage, add_special_tokens=False).ids
+        size, changed = len(passage.encode()), tokenizer.decode(ids) != passage
+        counts.update(bytes=size, tokens=len(ids), unknown=ids.count(unknown), changed=changed)
+        shows = {suite.ROUND_TRIP: changed, suite.UNKNOWN: unknown in ids, suite.COMPRESSION: True}
+        for check, documents in found.items():
+            if shows[check] and len(documents) < MAX_EXAMPLES:
+                documents.append(example(document, passage))
+    return counts, found
+
+
+def _rates(counts: Counter[str]) -> Row:
+    tokens = max(counts["tokens"], 1)
+    return {
+        "bytes": counts["bytes"],
+        "tokens": counts["tokens"],
+        "bytes_per_token": round(counts["bytes"] / tokens, 3),
+        "unknown_rate": round(counts["unknown"] / tokens, 5),
+        "round_trip_failures": counts["changed"],
+    }
+
+
+def _special_tokens(tokenizer: Tokenizer, vocabulary: Vocabulary) -> Row:
+    def encode(text: str) -> list[int]:
+        return list(tokenizer.encode(text, add_special_tokens=False).ids)
+
+    awkward_failures = sum(tokenizer.decode(encode(text)) != text for text in _AWKWARD_TEXTS)
+    tokenizer.encode_special_tokens = False
+    mask = tokenizer.id_to_token(vocabulary.mask_id)
+    roberta = {
+        "<s>": 0,
+        "<pad>": 1,
+        "</s>": 2,
+        "<unk>": 3,
+        "<mask>": tokenizer.get_vocab_size() - 1,
+    }
+    return {
+        "vocab_size": tokenizer.get_vocab_size(),
+        "awkward_round_trip_failures": awkward_failures,
+        "special_ids_unlike_roberta": sum(
+            tokenizer.token_to_id(t) != i for t, i in roberta.items()
+        ),
+        "frames_text": int(tokenizer.encode("").ids == [vocabulary.start_id, vocabulary.end_id]),
+        "mask_absorbs_space": int(encode(f"a {mask}") == [*encode("a"), vocabulary.mask_id]),
+    }

@@ -3,7 +3,7 @@ from dataclasses import asdict
 from danlu import progress
 from danlu.errors import InputError
 from danlu.formats import tokenizer as tokenizer_format
-from danlu.workspace.sources import ChecksumMemo
+from danlu.storage.sources import ChecksumMemo
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.tokenizer import tokenizer_checks
@@ -66,7 +66,7 @@ class TokenizerStage(Stage):
         )
 
     def measure(self, job: Job, built: Built) -> Measurements:
-        from tasks.tokenizer.fit import measure_fit
+        from tasks.tokenizer.sample import measure_fit
 
         return measure_fit(job)
 

@@ -23,7 +23,7 @@ from tokenizers import (
 from danlu.formats import tokenizer as tokenizer_format
 from danlu.formats.corpus import corpus_shards
 from danlu.formats.tokenizer import Vocabulary
-from danlu.workspace import Store
+from danlu.io.store import Store
 from tasks.stage import Job
 from tasks.tokenizer.sample import Draw, plan_draws, take
 

@@ -1,22 +1,25 @@
 """From a shard of documents to a shard of tokens."""
 
 import math
+import random
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from danlu.formats.corpus import CorpusShard, read_table
-from danlu.formats.tokenizer import read_tokenizer
+from danlu.formats.tokenizer import read_tokenizer, read_vocabulary
 from danlu.formats.tokens import SpanKind, TokenArrays, TokenShard
+from danlu.io.store import Checksum, Store
 from danlu.recipe.tokenizer import SUPPLIED
-from danlu.workspace import Checksum, Store
-from tasks.tokens.annotators import Span, spacy_spans, supplied_spans
-from tasks.tokens.boundaries import find_starts, span_bounds
-from tasks.tokens.characters import Text
-from tasks.tokens.encoder import Encoder
+from danlu.storage.records import Example
+from danlu.text.words import sentence_starts
+from data_quality.measurements import Row, example
+from tasks.tokens.encoder import Encoded, Encoder, Kind, Text, code_points, pair_table, pairs
+from tasks.tokens.spans import Span, spacy_spans, supplied_spans
 
 # Working arrays take some tens of bytes a character, so a shard is done in parts.
 _BATCH_LENGTH = 2_000_000
@@ -102,3 +105,128 @@ def _batches(documents: Sequence[str]) -> Iterator[range]:
             start, length = index, 0
         length += len(document)
     yield range(start, len(documents))
+
+
+# MERGED:
+# Which tokens begin a sentence or a word, and which make up a span. All are found in the text,
+# not in the ids, so they mean the same for every tokenizer.
+_SPACED = (Kind.ASCII_LETTER, Kind.WORD)
+_WITHIN_A_WORD = pair_table((_SPACED, _SPACED), ((Kind.HAN,), (Kind.HAN,)))
+
+
+def find_starts(text: Text, encoded: Encoded) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """The tokens that begin a sentence, and for each token whether it begins a word."""
+    count = len(encoded.ids)
+    aligned = np.flatnonzero(encoded.aligned)
+    # A sentence begins with the token that holds its first character, after any space.
+    holders = np.searchsorted(encoded.positions[aligned], _sentence_positions(text), "right") - 1
+    sentences = np.union1d(aligned[holders[holders >= 0]], encoded.document_starts)
+    sentences = sentences[sentences < count]
+    words = _word_positions(text)[encoded.positions] & encoded.aligned
+    words[sentences] = True
+    return sentences, words
+
+
+def span_bounds(text: Text, encoded: Encoded, spans: Sequence[Span]) -> NDArray[np.int64]:
+    """Starts and stops in tokens, by turns. Of spans that overlap, the first and longest stays."""
+    if not spans:
+        return np.zeros(0, np.int64)
+    places = np.array([(span.document, span.start, span.stop) for span in spans], np.int64)
+    documents, starts, stops = places.T
+    aligned = np.append(np.flatnonzero(encoded.aligned), len(encoded.ids))
+    positions, offsets = encoded.positions[aligned[:-1]], text.document_starts[documents]
+    firsts = aligned[np.searchsorted(positions, offsets + starts, "right").clip(1) - 1]
+    firsts = np.maximum(firsts, encoded.document_starts[documents])
+    ends = aligned[np.searchsorted(positions, offsets + stops)]
+    order = np.lexsort((-ends, firsts))
+    bounds: list[int] = []
+    for first, end in zip(firsts[order].tolist(), ends[order].tolist(), strict=True):
+        if (bounds[-1] if bounds else 0) <= first < end:
+            bounds += first, end
+    return np.array(bounds, np.int64)
+
+
+def _sentence_positions(text: Text) -> list[int]:
+    return [
+        offset + start
+        for offset, document in zip(text.document_starts.tolist(), text.documents, strict=True)
+        for start in sentence_starts(document)
+    ]
+
+
+def _word_positions(text: Text) -> NDArray[np.bool_]:
+    """For each character, whether a word may begin there."""
+    begins = np.ones(len(text.kinds) + 1, np.bool_)
+    begins[1:-1] = ~_WITHIN_A_WORD[pairs(text.kinds[:-1], text.kinds[1:])]
+    han = text.kinds == Kind.HAN
+    if han.any():
+        import rjieba  # loads a dictionary, which only Chinese needs
+
+        # Only the runs of Han are segmented, each closed by a line end that stands for the gap.
+        kept = np.flatnonzero(han | np.concatenate([[False], han[:-1]]))
+        runs = np.where(han[kept], code_points(text.joined)[kept], np.uint32(ord("\n")))
+        lengths = np.fromiter(map(len, rjieba.cut(runs.tobytes().decode("utf-32-le"))), np.int64)
+        begins[kept[np.cumsum(lengths) - lengths]] = True
+    return begins
+
+
+# MERGED: Reads a shard of tokens back and sets it against its corpus shard, for the gate.
+_SAMPLED_DOCUMENTS = 16
+_SAMPLED_LENGTH = 2000
+# Cutting a text short can change the tokens of its last word.
+_UNSETTLED_TOKENS = 100
+
+
+def inspect_shard(
+    corpus: Store, tokenizer: Store, output: Store, share: float, shard: CorpusShard
+) -> tuple[Row, list[Example]]:
+    arrays = TokenArrays.decode(output.read(shard_path(shard)))
+    vocabulary = read_vocabulary(tokenizer)
+    counts = np.bincount(arrays.ids, minlength=vocabulary.size)
+    changed = _changed_documents(corpus, tokenizer, shard, used_rows(shard, share), arrays)
+    row = {
+        "shard": shard_path(shard),
+        "source": shard.source,
+        "split": shard.split,
+        "tokens": len(arrays.ids),
+        "documents": len(arrays.document_starts) - 1,
+        "corpus_documents": shard.documents,
+        "sentences": len(arrays.sentence_starts) - 1,
+        "ids_out_of_range": int(counts[vocabulary.size :].sum()),
+        "unknown_ids": int(counts[vocabulary.unknown_id]),
+        "special_ids": int(counts[vocabulary.special_ids].sum() - counts[vocabulary.unknown_id]),
+        "starts_agree": int(_starts_agree(arrays)),
+        "sampled_documents_changed": len(changed),
+    }
+    return row, changed
+
+
+def _starts_agree(arrays: TokenArrays) -> bool:
+    documents, sentences, count = arrays.document_starts, arrays.sentence_starts, len(arrays.ids)
+    return bool(
+        documents[0] == sentences[0] == 0
+        and documents[-1] == sentences[-1] == count
+        and (np.diff(documents) >= 0).all()
+        and (np.diff(sentences) > 0).all()
+        and np.isin(documents, sentences).all()
+        and arrays.word_starts(0, count)[sentences[:-1]].all()
+    )
+
+
+def _changed_documents(
+    corpus: Store, tokenizer: Store, shard: CorpusShard, used: list[int], arrays: TokenArrays
+) -> list[Example]:
+    """Of a sample, those whose stored ids are not what the plain library gives."""
+    table, plain = read_table(corpus, shard.path, ["id", "text"]), encoder_for(tokenizer).tokenizer
+    rows = [row for row in used if row < min(len(table), len(arrays.document_starts) - 1)]
+    changed = []
+    for row in random.Random(shard.path).sample(rows, min(len(rows), _SAMPLED_DOCUMENTS)):
+        text = table["text"][row].as_py()
+        expected = plain.encode(text[:_SAMPLED_LENGTH], add_special_tokens=False).ids
+        stored = arrays.ids[arrays.document_starts[row] : arrays.document_starts[row + 1]]
+        if len(text) > _SAMPLED_LENGTH:
+            settled = max(0, min(len(expected) // 2, len(expected) - _UNSETTLED_TOKENS))
+            expected, stored = expected[:settled], stored[:settled]
+        if stored.tolist() != expected:
+            changed.append(example(table["id"][row].as_py(), text))
+    return changed

@@ -5,13 +5,13 @@ from danlu.errors import InputError
 from danlu.formats import tokenizer as tokenizer_format
 from danlu.recipe import Recipe
 from danlu.recipe.tokenizer import SUPPLIED
+from danlu.storage.sources import ChecksumMemo
 from danlu.workspace import Workspace
-from danlu.workspace.sources import ChecksumMemo
 from data_quality.checks import Check
 from data_quality.measurements import MAX_EXAMPLES, Measurements
 from data_quality.suites.tokens import SAME_IDS, tokens_checks
 from tasks.stage import Built, Inputs, Job, Settings, Sources, Stage
-from tasks.tokens.pipelines import pipeline_identity
+from tasks.tokens.spans import pipeline_identity
 
 
 class TokensStage(Stage):
@@ -75,7 +75,7 @@ class TokensStage(Stage):
 
     def measure(self, job: Job, built: Built) -> Measurements:
         from danlu.formats.corpus import corpus_shards
-        from tasks.tokens.inspection import inspect_shard
+        from tasks.tokens.shards import inspect_shard
 
         corpus, tokenizer = job.inputs["corpus"].store, job.inputs["tokenizer"].store
         inspect = partial(inspect_shard, corpus, tokenizer, job.output, self.share)

@@ -3,7 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from danlu.workspace import Workspace, champions
+from danlu.storage import champions
+from danlu.workspace import Workspace
 from danlu_cli.main import main
 from tests.released.json_keys import require_released_keys
 from tests.support import accepted_artifact

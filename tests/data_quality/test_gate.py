@@ -5,7 +5,7 @@ import great_expectations as gx
 import pytest
 
 from danlu import InputError
-from danlu.workspace.records import Example
+from danlu.storage.records import Example
 from data_quality.checks import between, equal, total_at_least, zero
 from data_quality.gate import examine
 from data_quality.measurements import Measurements

@@ -3,7 +3,7 @@ import errno
 import pytest
 from botocore.exceptions import EndpointConnectionError
 
-from danlu.errors import DanluError, DivergedError, InputError, PassingError, is_passing
+from danlu.errors import DanluError, DivergedError, InputError, RetryableError, is_retryable
 
 
 def caused(error, cause):
@@ -14,7 +14,7 @@ def caused(error, cause):
 @pytest.mark.parametrize(
     ("error", "passes"),
     [
-        (PassingError("Ray ended with status 137"), True),
+        (RetryableError("Ray ended with status 137"), True),
         (ConnectionResetError(), True),
         (OSError(errno.EBUSY, "Please reduce your request rate"), True),
         (EndpointConnectionError(endpoint_url="http://127.0.0.1:1"), True),
@@ -27,4 +27,4 @@ def caused(error, cause):
     ],
 )
 def test_only_faults_that_may_pass_are_worth_a_retry(error, passes):
-    assert is_passing(error) == passes
+    assert is_retryable(error) == passes

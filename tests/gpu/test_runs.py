@@ -11,7 +11,7 @@ import pytest
 import torch
 import transformers
 
-from danlu.workspace import Store
+from danlu.io.store import Store
 from ray_train.hardware import select_hardware
 from ray_train.methods import OBJECTIVES
 from ray_train.pretrain import learner as micro_batch

@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 
 from danlu.export import export
-from danlu.recipe.studies.loading import load_study
-from danlu.workspace import digest_of
-from danlu.workspace.champions import roll_back
-from danlu.workspace.sources import ChecksumMemo
+from danlu.recipe.studies import load_study
+from danlu.storage import digest_of
+from danlu.storage.champions import roll_back
+from danlu.storage.sources import ChecksumMemo
 from tasks.ablation.stage import AblationStage, Trial
 from tasks.line import Line
 from tasks.outcomes import Outcome

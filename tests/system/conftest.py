@@ -9,9 +9,8 @@ import uuid
 
 import pytest
 
-from danlu.workspace import Store
-from danlu.workspace.s3 import PatientS3
-from danlu.workspace.store import filesystem
+from danlu.io.s3 import RetryingS3
+from danlu.io.store import Store, filesystem
 from tests.system.seaweed import start_idle
 
 _KEY, _SECRET = "danlu-test", "a-secret-for-tests-only"
@@ -57,7 +56,7 @@ def s3_server(tmp_path_factory):
             patch.setenv("AWS_ACCESS_KEY_ID", _KEY)
             patch.setenv("AWS_SECRET_ACCESS_KEY", _SECRET)
             patch.setenv("DANLU_CACHE", str(folder / "node-cache"))
-            PatientS3.clear_instance_cache()
+            RetryingS3.clear_instance_cache()
             yield _SECRET
     finally:
         _stop(server)

@@ -16,7 +16,7 @@ import pytest
 from danlu import progress
 from danlu.errors import DanluError, InputError
 from danlu.processes import Child
-from danlu.recipe.compute import Compute
+from danlu.recipe.recipe import Compute
 from danlu.workspace import Workspace
 from flows.doctor import Doctor
 from ray_train.launcher import Launcher

@@ -1,7 +1,8 @@
 import numpy as np
 
-from danlu.recipe.compute import Compute
-from danlu.workspace import Store, Workspace
+from danlu.io.store import Store
+from danlu.recipe.recipe import Compute
+from danlu.workspace import Workspace
 from tasks.embedding import Embedding, Request
 from tasks.engines import Engines
 from tests.small_encoders import WIDTH, encoder_artifact, sentences

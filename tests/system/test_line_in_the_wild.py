@@ -14,8 +14,8 @@ import psutil
 import pytest
 
 from danlu import Workspace
+from danlu.io.store import Store
 from danlu.processes import Child
-from danlu.workspace import Store
 from tests import isolation
 from tests.command import DANLU, danlu, write_project
 

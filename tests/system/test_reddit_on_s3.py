@@ -1,7 +1,7 @@
 import gzip
 import json
 
-from danlu.workspace import Store
+from danlu.io.store import Store
 from tests.support import prose
 from tests.tasks.corpus.reddit.support import page, post, records_in, serving, write_warc
 

@@ -9,7 +9,7 @@ import pytest
 
 from danlu import Workspace
 from danlu.formats.verdict import read_verdict
-from danlu.workspace import Store
+from danlu.io.store import Store
 from tests.command import DANLU, RECIPE, danlu
 from tests.support import write_jsonl
 from tests.tasks.retraining.support import Project, made_by, stories

@@ -7,9 +7,10 @@ import zipfile
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from danlu.io.store import Store
 from danlu.recipe.sources import Source
-from danlu.workspace import Store, Workspace
-from danlu.workspace.sources import ChecksumMemo
+from danlu.storage.sources import ChecksumMemo
+from danlu.workspace import Workspace
 from tasks.corpus.readers import read_records, source_files
 
 

@@ -9,14 +9,15 @@ from urllib.parse import unquote
 import pytest
 from s3fs import S3FileSystem
 
-from danlu.errors import DanluError, InputError, PassingError
-from danlu.workspace import Manifest, Store, Workspace, champions, node_cache
-from danlu.workspace.leases import leased
-from danlu.workspace.node_cache import local_file
-from danlu.workspace.records import Amendment
-from danlu.workspace.s3 import PatientS3
-from danlu.workspace.sources import ChecksumMemo, find_files
-from danlu.workspace.store import filesystem
+from danlu.errors import DanluError, InputError, RetryableError
+from danlu.io.s3 import RetryingS3
+from danlu.io.store import Store, filesystem
+from danlu.storage import Manifest, champions, node_cache
+from danlu.storage.leases import leased
+from danlu.storage.node_cache import local_file
+from danlu.storage.records import Amendment
+from danlu.storage.sources import ChecksumMemo, find_files
+from danlu.workspace import Workspace
 from tests.command import danlu
 from tests.histories import made
 from tests.system.meddler import Answer, meddling, refusal
@@ -36,9 +37,9 @@ def proxy(s3_bucket, direct, monkeypatch):
     with meddling(direct.endpoint_url.removeprefix("http://")) as meddler:
         monkeypatch.setenv("AWS_ENDPOINT_URL", meddler.url)
         monkeypatch.setenv("DANLU_S3_OUTAGE_SECONDS", "30")
-        PatientS3.clear_instance_cache()
+        RetryingS3.clear_instance_cache()
         yield meddler
-    PatientS3.clear_instance_cache()
+    RetryingS3.clear_instance_cache()
 
 
 def lose_the_answer(request):
@@ -252,7 +253,7 @@ def test_a_broken_read_never_joins_two_versions(s3_bucket, proxy, direct):
     assert store.read("file") == b"new" * 9
     store.write("file", LARGE)
     proxy.on("GET .*/file", replace_it)
-    with pytest.raises(PassingError, match="changed while it was being read"):
+    with pytest.raises(RetryableError, match="changed while it was being read"):
         store.read("file")
 
 
@@ -301,7 +302,7 @@ def test_a_full_node_cache_is_scanned_only_now_and_then(s3_bucket, tmp_path, mon
 def test_the_node_cache_is_bounded_and_checks_what_it_fetches(s3_bucket, tmp_path, monkeypatch):
     monkeypatch.setenv("DANLU_CACHE", str(tmp_path))
     monkeypatch.setenv("DANLU_CACHE_GB", "2.5e-6")
-    monkeypatch.setattr("danlu.workspace.node_cache._PROTECTED_SECONDS", 0)
+    monkeypatch.setattr("danlu.storage.node_cache._PROTECTED_SECONDS", 0)
     store = Store(s3_bucket)
     for name in "abcd":
         checksum = store.write(name, name.encode() * 1000)

@@ -1,5 +1,6 @@
-from danlu.workspace import Checksum, node_cache
-from danlu.workspace.node_cache import local_file
+from danlu.io.store import Checksum
+from danlu.storage import node_cache
+from danlu.storage.node_cache import local_file
 from tests.histories import STORY, files_holding, two_months
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from danlu.workspace import Store
+from danlu.io.store import Store
 from tasks import exchange as exchange_module
 from tasks.crew import Crew
 

@@ -7,8 +7,7 @@ from functools import cache
 from itertools import pairwise
 
 from danlu.datasets.metrics import Scorer, Scores, averaging, ratio
-from danlu.text.sentences import sentence_starts
-from danlu.text.words import UNSPACED_CLASS
+from danlu.text.words import UNSPACED_CLASS, sentence_starts
 
 _INDIC = "\u0900-\u0963\u0966-\u0dff"  # with the vowel signs, which `\w` leaves out
 _NOT_LATIN = rf"[{_INDIC}]|[^\W\x00-\u036f\u1e00-\u1eff{UNSPACED_CLASS}]"

@@ -1,22 +1,38 @@
 """The changes to files that a purge comes down to. Making one twice does no harm."""
 
+import io
 import json
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import PurePosixPath
+from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from danlu.formats.corpus import CACHE, FETCHED, read_columns
 from danlu.formats.mix import read_origin
 from danlu.formats.tokens import token_shards
+from danlu.io.store import Store
 from danlu.lineage.graph import Graph, reach
+from danlu.lineage.ledgers import in_parallel
+from danlu.storage import Artifact, Ref, layout
+from danlu.storage.records import Alteration
 from danlu.text.minhash import SHINGLE_WORDS
+from danlu.text.urls import canonical_url
 from danlu.text.words import words
-from danlu.upkeep.purge import crawl, shards
+from danlu.upkeep.purge import shards
 from danlu.upkeep.purge.finding import Found, rows_by_file
-from danlu.upkeep.purge.quotations import Redactor
 from danlu.upkeep.purge.traces import Traces
-from danlu.workspace import Artifact, Ref, Store, layout
-from danlu.workspace.records import Alteration
+
+MARK = "[purged]"
+
+_QUOTING = ("text", "note", "observed")
+
+_FOLDER = f"{CACHE}/{FETCHED}"
+
 
 _MEASUREMENTS = "measurements.json"
 
@@ -31,11 +47,11 @@ class Edit:
 
 def edits_for(graph: Graph, found: Found) -> list[Edit]:
     store = graph.workspace.store
-    pages = crawl.fetched_pages(store, found.record.urls)
+    pages = fetched_pages(store, found.record.urls)
     edits = [
         *_quotations(graph, found),
         *(e for corpus, rows in rows_by_file(found.sightings) for e in _rows(graph, corpus, rows)),
-        *(Edit(path, partial(crawl.without_pages, urls)) for path, urls in pages.items()),
+        *(Edit(path, partial(without_pages, urls)) for path, urls in pages.items()),
         *(
             Edit(path, partial(shards.blank_rows, rows, shards.BLANK_IN_CACHE))
             for path, rows in found.batches.items()
@@ -68,6 +84,42 @@ def _rows_in_tokens(tokens: Artifact, path: str, rows: dict[str, list[int]]) -> 
     return next((own for each, own in rows.items() if PurePosixPath(each).stem == stem), [])
 
 
+@dataclass(frozen=True)
+class Redactor:
+    traces: Traces
+    ids: Collection[str]
+    short_texts: Collection[str]  # too short to leave a trace
+
+    def redacted(self, record: bytes, within: str | None = None) -> bytes:
+        """The same bytes, if the JSON record quotes nothing, or nothing under the key `within`."""
+        value = json.loads(record)
+        places = list(_excerpts(value[within] if within else value))
+        quoted = self.traces.quotations([holder[key] for holder, key in places])
+        changed = False
+        for (holder, key), is_quoted in zip(places, quoted, strict=True):
+            is_named = isinstance(holder.get("id"), str) and holder["id"] in self.ids
+            if is_quoted or is_named or any(text in holder[key] for text in self.short_texts):
+                holder[key], changed = MARK, True
+        return json.dumps(value, indent=1, ensure_ascii=False).encode() if changed else record
+
+    def judgement(self, record: bytes) -> bytes:
+        """Of an artifact whose measurements are redacted, and whose Data Docs therefore go."""
+        value = json.loads(self.redacted(record)) | {"data_docs": None}
+        return json.dumps(value, indent=1, ensure_ascii=False).encode()
+
+
+def _excerpts(value: Any) -> Iterator[tuple[dict[str, Any], str]]:
+    if isinstance(value, list):
+        for inner in value:
+            yield from _excerpts(inner)
+    elif isinstance(value, dict):
+        for key, inner in value.items():
+            if key in _QUOTING and isinstance(inner, str) and inner not in ("", MARK):
+                yield value, key
+            else:
+                yield from _excerpts(inner)
+
+
 def _quotations(graph: Graph, found: Found) -> Iterator[Edit]:
     texts = (" ".join(text.split()) for text in found.texts.values())
     short = [text for text in texts if text and len(words(text)) < SHINGLE_WORDS]
@@ -98,3 +150,34 @@ def _quoted_by(artifact: Artifact, workspace: Store, redactor: Redactor) -> Iter
                 yield Edit(index.rpartition("/")[0], None)
             yield Edit(path, redactor.judgement)
         yield measured
+
+
+def fetched_pages(workspace: Store, links: Collection[str]) -> dict[str, set[str]]:
+    """For each WARC file, the canonical URLs in it at which these links' redirects end."""
+    indexes = workspace.names(f"{_FOLDER}/index") if links else []
+    wanted = pa.array(links, pa.large_string())
+
+    def ends_in(index: str) -> list[str]:
+        rows = read_columns(workspace, f"{_FOLDER}/index/{index}")["row"]
+        # Each is JSON: a canonical link, which needs no escape, and then its page.
+        chosen = rows.filter(pc.is_in(pc.list_element(pc.split_pattern(rows, '"'), 1), wanted))
+        return [canonical_url(json.loads(row)[1]["url"]) for row in chosen.to_pylist()]
+
+    pages: dict[str, set[str]] = defaultdict(set)
+    for index, ends in zip(indexes, in_parallel(ends_in, indexes), strict=True):
+        path = f"{_FOLDER}/{index.removesuffix('.parquet')}.warc.gz"
+        if ends and workspace.exists(path):
+            pages[path] |= set(ends)
+    return pages
+
+
+def without_pages(urls: Collection[str], warc: bytes) -> bytes:
+    """Each record is a gzip member of its own, so the others are kept byte for byte."""
+    from warcio import ArchiveIterator
+
+    records, pieces = ArchiveIterator(io.BytesIO(warc)), []
+    for record in records:
+        if canonical_url(record.rec_headers.get_header("WARC-Target-URI", "")) not in urls:
+            start = records.get_record_offset()
+            pieces.append(warc[start : start + records.get_record_length()])
+    return b"".join(pieces)

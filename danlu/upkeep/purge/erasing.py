@@ -7,19 +7,19 @@ from typing import Any
 
 from danlu import progress
 from danlu.errors import InputError
+from danlu.io.store import Checksum
 from danlu.lineage.exposure import models_that_saw
 from danlu.lineage.graph import Graph
-from danlu.lineage.texts import stored_texts
+from danlu.lineage.ledgers import stored_texts
 from danlu.lineage.why import histories_of, present, source_file
+from danlu.storage import Registry, purges
+from danlu.storage.node_cache import cache_folder, drop_if_purged
+from danlu.storage.records import Amendment
 from danlu.upkeep.activity import Activity, Leftover, leftovers, manifest_of
-from danlu.upkeep.purge.database import blank_database
 from danlu.upkeep.purge.edits import Edit, edits_for
 from danlu.upkeep.purge.finding import Found, find
-from danlu.upkeep.purge.pages import Censor
+from danlu.upkeep.purge.pages import Censor, blank_database
 from danlu.upkeep.servers import DATABASE, state_folders
-from danlu.workspace import Checksum, Workspace, purges
-from danlu.workspace.node_cache import cache_folder, drop_if_purged
-from danlu.workspace.records import Amendment
 
 _OUT_OF_REACH = (
     "any WARC file that a Reddit source names under `pages`",
@@ -34,7 +34,7 @@ _KNOWN_CACHES = ("corpus", "checksums", "evaluation", "model")
 
 
 def purge(
-    workspace: Workspace, query: str, name: str | None = None, delete: bool = False
+    workspace: Registry, query: str, name: str | None = None, delete: bool = False
 ) -> dict[str, Any]:
     if activity := Activity(workspace) if delete else None:
         _require_idle(workspace, activity)
@@ -61,25 +61,25 @@ def purge(
     }
 
 
-def _require_idle(workspace: Workspace, activity: Activity) -> None:
+def _require_idle(workspace: Registry, activity: Activity) -> None:
     for work, lease in activity.running.items():
         cause = f"{lease.holder} is working on {work}, and could store the text again"
         raise InputError(cause, workspace.store.url, "wait for it to end, or stop it")
 
 
-def _unfinished(workspace: Workspace, data: dict[str, int]) -> list[Leftover]:
+def _unfinished(workspace: Registry, data: dict[str, int]) -> list[Leftover]:
     """Any of it may hold text, but for training's, which is checkpoints and dear to make."""
     found = leftovers(workspace, data, workspace.artifacts())
     return [each for each in found if not each.work.startswith("model/")]
 
 
-def _record(workspace: Workspace, record: purges.Purge) -> None:
+def _record(workspace: Registry, record: purges.Purge) -> None:
     """First, so that no build takes the text in again, even if the erasing is cut short."""
     if not any(record.digests == each.digests for each in purges.purges(workspace)):
         workspace.append(purges.FOLDER, record)
 
 
-def _erase(workspace: Workspace, edits: list[Edit], unfinished: list[Leftover]) -> None:
+def _erase(workspace: Registry, edits: list[Edit], unfinished: list[Leftover]) -> None:
     store = workspace.store
     with progress.track("Erasing", len(edits)) as bar:
         for edit in edits:
@@ -101,7 +101,7 @@ def _erase(workspace: Workspace, edits: list[Edit], unfinished: list[Leftover]) 
             store.remove(f"{top}/{path}")
 
 
-def _tell_node_caches(workspace: Workspace) -> None:
+def _tell_node_caches(workspace: Registry) -> None:
     """The record is not enough: a node that has seen it may have fetched a shard not yet erased."""
     if not workspace.store.is_local:
         workspace.store.write(f"{purges.FOLDER}/{uuid.uuid4().hex[:8]}.done", b"done")
@@ -109,7 +109,7 @@ def _tell_node_caches(workspace: Workspace) -> None:
             drop_if_purged(workspace.store)
 
 
-def _blank_pages(workspace: Workspace, delete: bool) -> tuple[list[str], list[str]]:
+def _blank_pages(workspace: Registry, delete: bool) -> tuple[list[str], list[str]]:
     """The databases of `danlu serve` that can be reached from here, and a line for each other."""
     reached, unreached = [], []
     for folder in state_folders(workspace):
@@ -131,7 +131,7 @@ def _blank_pages(workspace: Workspace, delete: bool) -> tuple[list[str], list[st
     return reached, unreached
 
 
-def _amend(workspace: Workspace, edit: Edit, before: bytes, after: bytes) -> None:
+def _amend(workspace: Registry, edit: Edit, before: bytes, after: bytes) -> None:
     """Before the file is written: a purge that is cut short in between is finished by the next."""
     assert edit.amends
     ref, how = edit.amends

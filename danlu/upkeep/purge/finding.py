@@ -11,14 +11,22 @@ from xxhash import xxh3_128_digest
 from danlu import progress
 from danlu.errors import InputError
 from danlu.formats.corpus import DOCUMENTS, cached_batches, read_columns
-from danlu.lineage.addresses import by_url, is_url
+from danlu.io.store import Store
 from danlu.lineage.graph import Graph
-from danlu.lineage.ledgers import Sighting, by_digests, by_ids, distinct_files, in_parallel
-from danlu.lineage.texts import stored_texts
+from danlu.lineage.ledgers import (
+    LedgerRow,
+    by_digests,
+    by_ids,
+    by_url,
+    distinct_files,
+    in_parallel,
+    is_url,
+    stored_texts,
+)
+from danlu.storage import Artifact
+from danlu.storage.purges import Purge, purges
 from danlu.text.urls import canonical_url
 from danlu.upkeep.purge.traces import Traces, trace_of
-from danlu.workspace import Artifact, Store
-from danlu.workspace.purges import Purge, purges
 
 _THRESHOLD = 0.8  # unless a corpus takes less for a near-duplicate
 _NO_TEXT = xxh3_128_digest(b"")
@@ -27,8 +35,8 @@ _NO_TEXT = xxh3_128_digest(b"")
 @dataclass(frozen=True)
 class Found:
     record: Purge
-    targets: list[Sighting]  # the records that were named
-    sightings: list[Sighting]  # those and their copies, in every corpus
+    targets: list[LedgerRow]  # the records that were named
+    sightings: list[LedgerRow]  # those and their copies, in every corpus
     texts: dict[bytes, str]  # of the targets, where they are still stored
     batches: dict[str, list[int]]  # the rows of each cached batch
 
@@ -64,7 +72,7 @@ def find(graph: Graph, query: str, name: str | None) -> Found:
     return Found(record, targets, sightings, texts, batches)
 
 
-def _named(corpora: list[Artifact], query: str) -> list[Sighting]:
+def _named(corpora: list[Artifact], query: str) -> list[LedgerRow]:
     """`ID~HASH` picks one of several texts that share an id, whether or not it was renamed."""
     own, _, mark = query.rpartition("~")
     found = [
@@ -112,9 +120,9 @@ def _search(
     return batches, traces.digests.union(*(rows.values() for rows in results))
 
 
-def rows_by_file(sightings: list[Sighting]) -> Iterator[tuple[Artifact, dict[str, list[int]]]]:
+def rows_by_file(sightings: list[LedgerRow]) -> Iterator[tuple[Artifact, dict[str, list[int]]]]:
     """For each corpus, the rows of its ledger's files and of its shards."""
-    ledgers: dict[str, dict[str, list[Sighting]]] = defaultdict(lambda: defaultdict(list))
+    ledgers: dict[str, dict[str, list[LedgerRow]]] = defaultdict(lambda: defaultdict(list))
     for each in sightings:
         ledgers[str(each.corpus.ref)][each.path].append(each)
     for by_path in ledgers.values():

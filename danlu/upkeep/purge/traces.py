@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from danlu.lineage.ledgers import among
+from danlu.storage.purges import Purge, Trace
 from danlu.text import minhash
 from danlu.text.word_hashes import Hashes, Texts
-from danlu.workspace.purges import Purge, Trace
 
 # Runs of five words. A text with fewer is too likely to recur by chance inside another.
 _DISTINCTIVE = 40

@@ -19,8 +19,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
+from danlu.storage import digest_of
 from danlu.text.word_hashes import Hashes
-from danlu.workspace import digest_of
 from tasks.corpus.columns import Column, group_max, groups, values
 from tasks.corpus.dedup.candidates import MAX_BUCKET, pairs_in_buckets
 from tasks.corpus.dedup.components import stars_of

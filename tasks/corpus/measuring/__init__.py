@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from danlu.formats.corpus import corpus_shards, ledger_paths, read_table
 from danlu.formats.losses import unread_share
-from danlu.workspace import Store
+from danlu.io.store import Store
 from data_quality.measurements import MAX_EXAMPLES, Measurements, Row, example
 from data_quality.suites import corpus as suite
 from tasks.corpus.funnel import counts

@@ -4,8 +4,8 @@ from collections.abc import Container
 from typing import Any
 
 from danlu.formats.losses import unread_share
+from danlu.storage.records import Example
 from danlu.wording import size
-from danlu.workspace.records import Example
 from data_quality.measurements import MAX_EXAMPLES, Row, example
 from data_quality.suites import corpus as suite
 from tasks.corpus import reasons

@@ -5,8 +5,8 @@ from functools import partial
 import pyarrow as pa
 
 from danlu.formats.corpus import CorpusShard, corpus_shards, read_table
-from danlu.workspace import Store
-from danlu.workspace.records import Example
+from danlu.io.store import Store
+from danlu.storage.records import Example
 from data_quality.measurements import MAX_EXAMPLES, example
 from tasks.crew import Crew
 from tasks.leaks import Search, shard_part

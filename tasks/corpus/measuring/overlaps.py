@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from danlu.workspace.records import Example
+from danlu.storage.records import Example
 from data_quality.measurements import MAX_EXAMPLES, Row, example
 from data_quality.suites import corpus as suite
 from tasks.corpus import columns, reasons

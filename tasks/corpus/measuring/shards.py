@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from danlu.formats.corpus import CorpusShard, read_table
-from danlu.workspace import Store
-from danlu.workspace.records import Example
+from danlu.io.store import Store
+from danlu.storage.records import Example
 from data_quality.measurements import MAX_EXAMPLES, Row, example
 from data_quality.suites import corpus as suite
 from tasks.corpus.columns import values

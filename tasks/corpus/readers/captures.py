@@ -15,8 +15,8 @@ from typing import Any
 import brotli
 import zstandard
 
-from danlu.text.compression import BLOCK_BYTES, MAX_LAYERS, refusing_damage
-from danlu.text.decoding import is_binary, repair
+from danlu.io.compression import BLOCK_BYTES, MAX_LAYERS, refusing_damage
+from danlu.io.decoding import is_binary, repair
 from tasks.corpus.readers.entries import Entry
 from tasks.corpus.readers.main_text import decode_page, main_text
 from tasks.corpus.readers.reader import oversized_note

@@ -1,8 +1,8 @@
 """Which reader an entry needs, if any."""
 
 from danlu.errors import InputError
-from danlu.text.json_items import objects_in
-from danlu.text.tables import find_column, read_table
+from danlu.io.json_items import objects_in
+from danlu.io.tables import find_column, read_table
 from tasks.corpus.readers.entries import Entry
 from tasks.corpus.readers.fields import all_names
 from tasks.corpus.readers.formats.gutenberg import GutenbergReader

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from danlu.errors import InputError
-from danlu.text.decoding import is_longer
+from danlu.io.decoding import is_longer
 from tasks.corpus.readers.entries import Entry
 
 

@@ -14,8 +14,7 @@ from pathlib import PurePosixPath
 from typing import IO
 
 from danlu.errors import InputError
-from danlu.recipe.sources import Source
-from danlu.text.compression import (
+from danlu.io.compression import (
     BLOCK_BYTES,
     Stream,
     Unpacker,
@@ -24,15 +23,10 @@ from danlu.text.compression import (
     refusing_damage,
     uncompressed_name,
 )
-from danlu.text.decoding import (
-    decode_blocks,
-    encoding_of,
-    is_binary,
-    is_longer,
-    split_lines,
-)
-from danlu.workspace.store import open_location
-from danlu.workspace.urls import path_of
+from danlu.io.decoding import decode_blocks, encoding_of, is_binary, is_longer, split_lines
+from danlu.io.locations import path_of
+from danlu.io.store import open_location
+from danlu.recipe.sources import Source
 from tasks.corpus.readers.binary import is_serialised
 from tasks.corpus.readers.naming import is_excluded
 

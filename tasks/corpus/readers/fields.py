@@ -7,9 +7,8 @@ from itertools import chain
 from typing import Any, Self
 
 from danlu.errors import InputError, suggest
+from danlu.io.tables import Item, find_column, first_of, too_large
 from danlu.recipe.sources import Source
-from danlu.text.rows import too_large
-from danlu.text.tables import Item, find_column, first_of
 from tasks.corpus.readers.census import writing_bytes
 from tasks.corpus.readers.entries import Entry
 from tasks.corpus.readers.guesses import Guess

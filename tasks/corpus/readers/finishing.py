@@ -2,9 +2,9 @@
 
 from functools import lru_cache
 
+from danlu.io.decoding import is_longer, repair
 from danlu.recipe.sources import Source
 from danlu.text.dates import iso_date
-from danlu.text.decoding import is_longer, repair
 from tasks.corpus.readers.binary import has_binary
 from tasks.corpus.readers.reader import oversized_note
 from tasks.corpus.readers.selection import Selection

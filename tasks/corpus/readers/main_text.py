@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from danlu.errors import InputError
-from danlu.text.decoding import decode_blocks, encoding_of, repair
+from danlu.io.decoding import decode_blocks, encoding_of, repair
 
 TOO_DEEP = "its markup is nested past the limit of 2,048 levels"
 _CHARSET = re.compile(rb"""(?:charset|<\?xml[^>]*encoding)\s*=\s*["']?([\w-]+)""", re.IGNORECASE)

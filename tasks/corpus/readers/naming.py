@@ -4,9 +4,9 @@ import glob
 import re
 from fnmatch import fnmatchcase
 
+from danlu.io.compression import uncompressed_name
+from danlu.io.locations import path_of
 from danlu.recipe.sources import Source
-from danlu.text.compression import uncompressed_name
-from danlu.workspace.urls import path_of
 
 _PAPERWORK = re.compile(
     r"(readme|licen[cs]e|copying|md5sums?|sha\d*sums?)"

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from danlu.text.decoding import repair
+from danlu.io.decoding import repair
 
 
 def phrases_of(value: Any, text: str) -> list[str]:

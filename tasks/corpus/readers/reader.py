@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 from danlu.errors import InputError
-from danlu.text.decoding import display_name
+from danlu.io.decoding import display_name
 from tasks.corpus.readers.entries import Entry
 from tasks.corpus.readers.guesses import Guess
 from tasks.corpus.records import BAD_RECORD, Record

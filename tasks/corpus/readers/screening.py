@@ -5,8 +5,8 @@ writing that is lost with it. One that is damaged raises InputError, since anoth
 """
 
 from danlu.errors import InputError
-from danlu.text.compression import SUFFIXES
-from danlu.workspace.urls import path_of
+from danlu.io.compression import SUFFIXES
+from danlu.io.locations import path_of
 from tasks.corpus.readers.binary import TEXT_SUFFIXES
 from tasks.corpus.readers.census import writing_bytes
 from tasks.corpus.readers.entries import Entry

@@ -6,8 +6,8 @@ from types import ModuleType
 from typing import Any
 
 from danlu.recipe.sources import ReadingKeys, Source
-from danlu.workspace import SourceFile, digest_of
-from danlu.workspace.sources import ChecksumMemo, require_unchanged
+from danlu.storage import SourceFile, digest_of
+from danlu.storage.sources import ChecksumMemo, require_unchanged
 from tasks.corpus.readers.accounts import accounted
 from tasks.corpus.readers.detection import reader_for
 from tasks.corpus.readers.entries import Entry, entries_of

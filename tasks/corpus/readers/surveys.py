@@ -9,8 +9,8 @@ from typing import Self, TypeVar
 
 from danlu.errors import InputError
 from danlu.recipe.sources import Source
-from danlu.workspace import Artifact, SourceFile
-from danlu.workspace.sources import FoundFile
+from danlu.storage import Artifact, SourceFile
+from danlu.storage.sources import FoundFile
 from tasks.corpus.readers.detection import reader_for
 from tasks.corpus.readers.entries import entries_of
 from tasks.corpus.readers.guesses import (

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from danlu.text.tables import find_column
+from danlu.io.tables import find_column
 from tasks.corpus.readers.guesses import Guess
 from tasks.corpus.readers.main_text import parse_html
 

@@ -10,9 +10,10 @@ from urllib.parse import quote
 
 from warcio import StatusAndHeaders, WARCWriter
 
+from danlu.io.store import Checksum, Store
 from danlu.recipe.sources import Source
+from danlu.storage import digest_of
 from danlu.text.urls import canonical_url
-from danlu.workspace import Checksum, Store, digest_of
 from tasks.corpus.reddit.client import Response
 from tasks.corpus.reddit.fetcher import Visit, fetch_all
 from tasks.corpus.reddit.pages import Archive, Page

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from itertools import count, islice
 from typing import Any
 
+from danlu.io.store import Store
 from danlu.recipe.sources import Source
+from danlu.storage import SourceFile, digest_of
+from danlu.storage.sources import require_unchanged
 from danlu.text.urls import canonical_url
-from danlu.workspace import SourceFile, Store, digest_of
-from danlu.workspace.sources import require_unchanged
 from tasks.corpus.reddit.posts import Post, read_posts
 from tasks.corpus.reddit.selection import LinkSelection
 from tasks.corpus.reddit.shuffle import KeyRange, read_rows, slot_of, write_rows

@@ -7,9 +7,9 @@ from hashlib import sha256
 
 import orjson
 
+from danlu.io.store import Store
 from danlu.recipe.sources import Source
 from danlu.text.urls import canonical_url
-from danlu.workspace import Store
 from tasks.corpus.reddit.crawl import Crawl
 from tasks.corpus.reddit.dumps import Dump
 from tasks.corpus.reddit.fates import Fate

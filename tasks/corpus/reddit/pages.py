@@ -5,10 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from urllib.parse import urljoin
 
+from danlu.io.store import Store
 from danlu.recipe.sources import Source
+from danlu.storage import SourceFile
+from danlu.storage.sources import require_unchanged
 from danlu.text.urls import canonical_url
-from danlu.workspace import SourceFile, Store
-from danlu.workspace.sources import require_unchanged
 from tasks.corpus.readers.captures import Capture, captures_of
 from tasks.corpus.records import BAD_RECORD
 from tasks.corpus.reddit.fates import Fate

@@ -11,8 +11,9 @@ from itertools import chain
 from math import ceil
 
 from danlu.formats.corpus import FETCHED
+from danlu.io.store import Store
 from danlu.recipe.sources import Source
-from danlu.workspace import SourceFile, Store, digest_of
+from danlu.storage import SourceFile, digest_of
 from tasks.corpus.readers.reader import oversized_note
 from tasks.corpus.records import BAD_RECORD, Part, Record
 from tasks.corpus.reddit.crawl import Crawl

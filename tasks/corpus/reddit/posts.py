@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from danlu.io.decoding import repair
 from danlu.recipe.sources import Source
 from danlu.text.dates import iso_date
-from danlu.text.decoding import repair
 from danlu.text.urls import plain_url
 from tasks.corpus.records import BAD_RECORD
 from tasks.corpus.reddit.rows import Fields, data_entries, rows_of

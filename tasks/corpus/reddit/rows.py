@@ -6,9 +6,9 @@ from itertools import chain, islice
 from typing import Any
 
 from danlu.errors import InputError
+from danlu.io.json_items import document_items, line_items, objects_in
+from danlu.io.tables import Item, find_column, read_table
 from danlu.recipe.sources import Source
-from danlu.text.json_items import document_items, line_items, objects_in
-from danlu.text.tables import Item, find_column, read_table
 from tasks.corpus.readers.entries import Entry, entries_of
 from tasks.corpus.readers.naming import is_paperwork
 

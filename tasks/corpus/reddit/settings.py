@@ -5,8 +5,8 @@ from typing import Any
 from danlu.errors import InputError
 from danlu.recipe.reddit import RedditKeys
 from danlu.recipe.sources import ReadingKeys, Source
-from danlu.workspace import SourceFile
-from danlu.workspace.sources import ChecksumMemo
+from danlu.storage import SourceFile
+from danlu.storage.sources import ChecksumMemo
 from tasks.corpus.readers.sources import VERSION as READERS_VERSION
 
 VERSION = (1, READERS_VERSION)  # raise it when the same files would give other records

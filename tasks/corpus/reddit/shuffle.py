@@ -9,8 +9,8 @@ import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from danlu.io.store import Store
 from danlu.text.urls import host_of
-from danlu.workspace import Store
 
 KeyRange = tuple[str, str]  # both ends included
 

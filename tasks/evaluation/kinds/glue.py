@@ -6,8 +6,8 @@ import numpy as np
 from danlu.datasets.examples import Dataset, Example, Locations
 from danlu.datasets.glue import LAYOUTS, MISMATCHED, read_glue
 from danlu.datasets.metrics import Scorer
+from danlu.io.tables import plain_name
 from danlu.recipe.evaluate import GlueTask
-from danlu.text.tables import plain_name
 from tasks.evaluation.kinds.labelling import Labelling
 from tasks.evaluation.kinds.supervised import Schedule
 from tasks.evaluation.model_facts import ModelFacts

@@ -13,7 +13,7 @@ from danlu.datasets.metrics import Scorer, Scores
 from danlu.errors import DanluError, InputError
 from danlu.formats.embeddings import Description
 from danlu.recipe.task import Task
-from danlu.workspace import Artifact, digest_of
+from danlu.storage import Artifact, digest_of
 from ray_train.launcher import Json
 from tasks.evaluation.model_facts import ModelFacts
 

@@ -17,7 +17,7 @@ from danlu.datasets.word_vectors import averaged_vectors, check_word_vectors
 from danlu.errors import DivergedError
 from danlu.formats.embeddings import Description
 from danlu.recipe.embeddings import StsSettings, StsTask, variant_name
-from danlu.workspace import digest_of
+from danlu.storage import digest_of
 from ray_train.embeddings.handover import MAIN
 from ray_train.launcher import Json
 from tasks.evaluation.kinds.kind import Baseline, Kind, Plan, Run, Setup

@@ -14,8 +14,8 @@ from tokenizers import Encoding, Tokenizer
 
 from danlu.formats import tokenizer as tokenizer_format
 from danlu.formats.verdict import Role
+from danlu.storage import Artifact
 from danlu.text.passages import Passage, halve
-from danlu.workspace import Artifact
 from tasks.evaluation.model_facts import ModelFacts
 
 _BLANK_SHARE = 0.15

@@ -7,7 +7,7 @@ import numpy as np
 
 from danlu.errors import InputError
 from danlu.formats.verdict import Role
-from danlu.workspace import Artifact
+from danlu.storage import Artifact
 from tasks.evaluation.jobs import JobRunner
 from tasks.evaluation.kinds.kind import Kind, Plan, Run, Setup
 from tasks.evaluation.stage import jobs_of

@@ -4,8 +4,8 @@ from functools import partial
 
 from danlu.formats.corpus import CorpusShard, corpus_shards, read_table
 from danlu.formats.novelty import Age, read_ages
+from danlu.io.store import Store
 from danlu.text.passages import Passage, draw_passages
-from danlu.workspace import Store
 from tasks.stage import Job
 
 _LONGEST_PASSAGE = 2000  # bytes

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from danlu.formats.verdict import FOLDER, Role, Subject, Verdict
 from danlu.recipe import Recipe
-from danlu.workspace import Artifact, Workspace
-from danlu.workspace.champions import Move
+from danlu.storage import Artifact
+from danlu.storage.champions import Move
+from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.retraining import verdict_checks

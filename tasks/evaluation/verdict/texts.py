@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from danlu.formats.verdict import Role, Subject
+from danlu.io.store import Checksum
 from danlu.recipe.retrain import Trial
+from danlu.storage import Artifact
 from danlu.text.passages import Passage
-from danlu.workspace import Artifact, Checksum
 from tasks.evaluation.jobs import JobData, JobRunner, RayJob
 from tasks.evaluation.model_facts import ModelFacts
 from tasks.evaluation.verdict.blanks import Blanks, Reader, make_blanks

@@ -2,7 +2,7 @@
 
 from danlu.formats.corpus import documents
 from danlu.lineage.exposure import saw_purged_text
-from danlu.workspace.champions import promote
+from danlu.storage.champions import promote
 from tasks.tokens.stage import TokensStage
 from tests.histories import made
 

@@ -3,8 +3,8 @@ from datetime import date, timedelta
 
 import pytest
 
-from danlu.lineage import catalogue
-from danlu.workspace import Checksum, Judgement
+from danlu.io.store import Checksum
+from danlu.storage import Judgement, catalogue
 from tests.histories import made
 
 TOMORROW = date.today() + timedelta(days=1)

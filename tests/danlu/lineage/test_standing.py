@@ -6,9 +6,9 @@ import pytest
 
 from danlu import InputError, Workspace
 from danlu.lineage.marks import marks_of
-from danlu.workspace import Judgement
-from danlu.workspace.champions import Move, moves, promote, record, roll_back
-from danlu.workspace.records import Finding
+from danlu.storage import Judgement
+from danlu.storage.champions import Move, moves, promote, record, roll_back
+from danlu.storage.records import Finding
 from tests.histories import made
 
 CARD = "---\ntags: []\n---\n\n# 新闻\n\nA RoBERTa model of 6 layers.\n"

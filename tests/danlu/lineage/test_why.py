@@ -3,7 +3,7 @@ import io
 import pytest
 
 from danlu.formats.corpus import corpus_shards, documents
-from danlu.lineage import searching
+from danlu.lineage import search as searching
 from tests.histories import CHINESE, EDITED, JANUARY, STORY, Project, made
 from tests.tasks.corpus.growing import page, similarity
 

@@ -4,8 +4,8 @@ import pytest
 
 from danlu import InputError
 from danlu.export import export
-from danlu.workspace.champions import promote
-from danlu.workspace.leases import Lease, leased
+from danlu.storage.champions import promote
+from danlu.storage.leases import Lease, leased
 from tasks.tokens.stage import TokensStage
 from tests.histories import made
 

@@ -8,10 +8,10 @@ from danlu import InputError
 from danlu.formats.corpus import documents, dropped
 from danlu.formats.tokenizer import read_tokenizer
 from danlu.formats.tokens import TokenArrays, token_shards
+from danlu.io.store import Store
+from danlu.storage.leases import leased
 from danlu.upkeep.purge import erasing
 from danlu.upkeep.purge.shards import without_documents
-from danlu.workspace import Store
-from danlu.workspace.leases import leased
 from tasks.tokens.encoder import Encoder
 from tasks.tokens.shards import tokenize
 from tests.histories import CHINESE, STORY, URL, Project, files_holding

@@ -4,10 +4,10 @@ from datetime import timedelta
 
 import pytest
 
+from danlu.storage.purges import Purge, purges
+from danlu.storage.records import now
 from danlu.upkeep import servers
 from danlu.upkeep.purge.pages import Censor, Entry, Question
-from danlu.workspace.purges import Purge, purges
-from danlu.workspace.records import now
 from flows.pages.answers import why_page
 from flows.pages.markdown import page, quotation, table, text
 from flows.pages.stages import artifact_page

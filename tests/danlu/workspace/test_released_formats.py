@@ -11,8 +11,8 @@ from danlu.export import export
 from danlu.formats.tokenizer import read_tokenizer
 from danlu.formats.tokens import TokenArrays, token_shards
 from danlu.formats.verdict import read_verdict
+from danlu.storage.records import FORMAT_VERSION
 from danlu.upkeep.activity import Activity
-from danlu.workspace.records import FORMAT_VERSION
 from danlu_cli.main import main
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"

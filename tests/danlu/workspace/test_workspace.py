@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from danlu import InputError, Workspace
-from danlu.workspace import Judgement, Manifest, Ref, Store
-from danlu.workspace.records import Finding
+from danlu.io.store import Store
+from danlu.storage import Judgement, Manifest, Ref
+from danlu.storage.records import Finding
 
 
 def manifest(fingerprint, folder="data"):

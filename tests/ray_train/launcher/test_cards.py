@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from danlu.recipe.compute import Compute
+from danlu.recipe.recipe import Compute
 from ray_train.cards import accelerator_type
 
 DRIVER = """

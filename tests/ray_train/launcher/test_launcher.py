@@ -10,8 +10,9 @@ import psutil
 import pytest
 
 from danlu.errors import DanluError, InputError
-from danlu.recipe.compute import Compute
-from danlu.workspace import Store, Workspace
+from danlu.io.store import Store
+from danlu.recipe.recipe import Compute
+from danlu.workspace import Workspace
 from ray_train.cards import Cards
 from ray_train.launcher import Launcher
 from ray_train.launcher.calls import run_call

@@ -9,7 +9,7 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
-from danlu.workspace import Store
+from danlu.io.store import Store
 from ray_train.data import IGNORED, Batch, Example
 from ray_train.data.masking import Masker
 from ray_train.downstream.held_out import logits_at_targets

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from danlu.errors import DivergedError
-from danlu.workspace import Store
+from danlu.io.store import Store
 from ray_train.methods import OBJECTIVES
 from ray_train.pretrain import learner as learner_module
 from ray_train.pretrain import learner as micro_batch

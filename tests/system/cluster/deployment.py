@@ -7,9 +7,8 @@ from pathlib import Path
 
 import httpx
 
+from danlu.io.store import Store, filesystem
 from danlu.privacy import NO_TELEMETRY
-from danlu.workspace import Store
-from danlu.workspace.store import filesystem
 from tests.command import Ran
 from tests.system.cluster import faulty_proxy
 from tests.system.cluster.hosts import SCRATCH, Network, kill, sh, wait_until

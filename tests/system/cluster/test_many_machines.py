@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from danlu import Workspace
-from danlu.workspace import Store
-from danlu.workspace.s3 import PatientS3
+from danlu.io.s3 import RetryingS3
+from danlu.io.store import Store
 from ray_train.launcher.environment import START_TIMEOUT
 from tasks.corpus.stage import CorpusStage
 from tasks.engines import Engines
@@ -52,12 +52,12 @@ def deployment(tmp_path_factory, project):
     ):
         for name, value in (KEYS | {"AWS_ENDPOINT_URL": hosts.endpoint}).items():
             patch.setenv(name, value)
-        PatientS3.clear_instance_cache()
+        RetryingS3.clear_instance_cache()
         hosts.start()
         bucket = Store("s3://danlu/project")
         bucket.each(lambda path: bucket.upload(project / path, path), Store(str(project)).walk())
         yield hosts
-    PatientS3.clear_instance_cache()
+    RetryingS3.clear_instance_cache()
 
 
 @pytest.fixture

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from danlu.formats import corpus as corpus_format
+from danlu.storage import Artifact, Manifest, Ref
+from danlu.storage.sources import ChecksumMemo
 from danlu.text.words import words
-from danlu.workspace import Artifact, Manifest, Ref, Workspace
-from danlu.workspace.sources import ChecksumMemo
+from danlu.workspace import Workspace
 from tasks.corpus.building import build_corpus
 from tasks.corpus.measuring import measure_corpus
 from tasks.corpus.stage import CorpusStage

@@ -3,8 +3,8 @@ import pickle
 import pyarrow as pa
 
 from danlu.formats.corpus import write_table
+from danlu.io.store import Store
 from danlu.recipe.sources import Source
-from danlu.workspace import Store
 from tasks.corpus.chunks import Chunk, Segment
 
 SOURCE = Source(name="news", path="/news")

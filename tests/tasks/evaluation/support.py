@@ -9,8 +9,8 @@ import transformers
 from tokenizers import ByteLevelBPETokenizer
 
 from danlu.recipe.evaluate import Evaluate
+from danlu.storage.sources import ChecksumMemo
 from danlu.workspace import Workspace
-from danlu.workspace.sources import ChecksumMemo
 from ray_train.downstream.assignment import Assignment, carry_out
 from ray_train.hardware import select_hardware
 from tasks.evaluation import reading

@@ -7,8 +7,9 @@ from functools import partial
 from types import SimpleNamespace
 
 from danlu.recipe import parse_recipe
-from danlu.recipe.compute import Compute
-from danlu.workspace import Workspace, champions
+from danlu.recipe.recipe import Compute
+from danlu.storage import champions
+from danlu.workspace import Workspace
 from tasks.line import Line
 from tasks.outcomes import GateRefusedError
 from tasks.retraining.entry import retrain_once, retrain_without_work

@@ -4,8 +4,8 @@ import pytest
 
 from danlu.formats.corpus import corpus_shards, documents, read_table
 from danlu.formats.novelty import Age, read_ages
-from danlu.workspace.records import Amendment
-from danlu.workspace.sources import ChecksumMemo
+from danlu.storage.records import Amendment
+from danlu.storage.sources import ChecksumMemo
 from tasks.corpus.stage import CorpusStage
 from tasks.novelty.stage import NoveltyStage
 from tasks.runner import Runner

@@ -7,7 +7,7 @@ import pytest
 from danlu import progress
 from danlu.errors import InputError
 from danlu.recipe.retrain import Retrain
-from danlu.workspace.leases import Lease, leased
+from danlu.storage.leases import Lease, leased
 from tasks.retraining import webhook
 from tasks.retraining.attempts import Attempt
 from tasks.retraining.entry import as_one_retrain, load_unattended

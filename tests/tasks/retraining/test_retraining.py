@@ -7,7 +7,7 @@ from transformers import AutoModel
 from danlu.errors import InputError
 from danlu.formats.corpus import documents
 from danlu.formats.verdict import read_verdict
-from danlu.workspace import champions
+from danlu.storage import champions
 from danlu_cli.main import main
 from tasks.corpus.stage import CorpusStage
 from tasks.line import Line

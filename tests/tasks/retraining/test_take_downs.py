@@ -2,7 +2,7 @@ import pytest
 
 from danlu.formats.corpus import documents
 from danlu.lineage.exposure import saw_purged_text
-from danlu.workspace import champions
+from danlu.storage import champions
 from tasks.champion import forebears
 from tasks.retraining.entry import plan_retrain
 from tests.tasks.retraining.support import Project, made_by, stories

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from tasks.tokens.characters import Text
-from tasks.tokens.encoder import Encoder
+from tasks.tokens.encoder import Encoder, Text
 from tasks.tokens.merges import BYTE_LETTERS, MAX_WORD_BYTES
 
 SHORT = ["a", "b", *map("".join, product("ab", repeat=2)), "aab", "aba"]

@@ -11,8 +11,8 @@ from tasks.corpus.stage import CorpusStage
 from tasks.tokenizer.stage import TokenizerStage
 from tasks.tokenizer.trained import train_bpe
 from tasks.tokens import shards
-from tasks.tokens.annotators import spacy_spans, supplied_spans
 from tasks.tokens.encoder import Encoder
+from tasks.tokens.spans import spacy_spans, supplied_spans
 from tasks.tokens.stage import TokensStage
 from tests.support import make_recipe, prose, run_stage, runner_for, wordpiece, write_jsonl
 

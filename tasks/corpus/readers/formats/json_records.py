@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import chain, count
 from typing import Any
 
-from danlu.text.json_items import ASIDE, document_items, is_json, is_json_lines, line_items
-from danlu.text.tables import Item
+from danlu.io.json_items import ASIDE, document_items, is_json, is_json_lines, line_items
+from danlu.io.tables import Item
 from tasks.corpus.readers.census import Census, writing_bytes
 from tasks.corpus.readers.entries import Entry
 from tasks.corpus.readers.fields import FieldReader, has_text

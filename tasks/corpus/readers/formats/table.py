@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from itertools import groupby, islice
 
-from danlu.text.columnar import arrow_items, is_arrow, is_parquet, parquet_items
-from danlu.text.tables import DELIMITERS, Item, find_column, first_of, read_table
-from danlu.text.workbooks import is_workbook, read_sheets
+from danlu.io.columnar import arrow_items, is_arrow, is_parquet, parquet_items
+from danlu.io.tables import DELIMITERS, Item, find_column, first_of, read_table
+from danlu.io.workbooks import is_workbook, read_sheets
 from tasks.corpus.readers.census import writing_bytes
 from tasks.corpus.readers.entries import Entry
 from tasks.corpus.readers.fields import SAMPLE_ITEMS, FieldReader, Schema, all_names, names_for

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from statistics import median
 
-from danlu.text.decoding import is_longer
+from danlu.io.decoding import is_longer
 from tasks.corpus.readers.entries import Entry
 from tasks.corpus.readers.guesses import Guess
 from tasks.corpus.readers.naming import names_one_text_file

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from danlu.errors import InputError
-from danlu.text.compression import Stream
+from danlu.io.compression import Stream
 from tasks.corpus.readers.captures import ARC_START, Capture, captures_of
 from tasks.corpus.readers.entries import Entry
 from tasks.corpus.readers.formats.pdf import PdfReader

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from danlu.text.compression import Unpacker, blocks_of
+from danlu.io.compression import Unpacker, blocks_of
 from tasks.corpus.readers.entries import Entry
 from tasks.corpus.readers.reader import UNREAD, NotDataError, NoWritingError, Reader
 from tasks.corpus.records import Record

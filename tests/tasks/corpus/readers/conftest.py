@@ -1,7 +1,7 @@
 import pytest
 
 from danlu.recipe.sources import Source
-from danlu.workspace import SourceFile
+from danlu.storage import SourceFile
 from tasks.corpus.readers import describe, read_records
 
 

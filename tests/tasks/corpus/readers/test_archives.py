@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from danlu.errors import InputError
+from danlu.io import compression
 from danlu.recipe.sources import Source
-from danlu.text import compression
 from tasks.corpus.readers.entries import entries_of
 from tests.support import prose
 

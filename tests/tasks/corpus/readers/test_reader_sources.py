@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from danlu.errors import InputError
 from danlu.recipe.sources import Format, Source
+from danlu.storage.sources import ChecksumMemo
 from danlu.workspace import Workspace
-from danlu.workspace.sources import ChecksumMemo
 from tasks.corpus.readers import guess_keys, parts_of, source_files, with_guesses
 from tasks.corpus.readers.detection import READERS
 from tests.support import write_jsonl

@@ -21,9 +21,9 @@ import pytest
 
 from danlu import DanluError, InputError, Workspace
 from danlu.datasets.files import read_text
-from danlu.errors import PassingError
+from danlu.errors import RetryableError
 from danlu.recipe.sources import Source
-from danlu.workspace.sources import ChecksumMemo, find_files, require_unchanged
+from danlu.storage.sources import ChecksumMemo, find_files, require_unchanged
 from tasks.corpus.readers import read_records
 from tests.support import make_recipe, prose
 
@@ -151,7 +151,7 @@ def test_a_download_that_breaks_off_is_tried_again_and_not_called_damage(site, f
     (folder / "long.txt.gz").write_bytes(gzip.compress(prose(1).encode() * 5000, 0))
     (file,) = find_files(f"{site.url}/long.txt.gz", "")
     site.RequestHandlerClass = Breaking
-    with pytest.raises(PassingError, match=r"cannot read http://.*long\.txt\.gz"):
+    with pytest.raises(RetryableError, match=r"cannot read http://.*long\.txt\.gz"):
         list(read_records(file, Source(name="news", path=file.location)))
 
 
@@ -161,7 +161,7 @@ def test_a_busy_server_is_no_fault_of_the_input(site):
             self.send_error(429)
 
     site.RequestHandlerClass = Busy
-    with pytest.raises(PassingError, match="429"):
+    with pytest.raises(RetryableError, match="429"):
         find_files(f"{site.url}/b.parquet", "")
 
 

@@ -11,8 +11,8 @@ from uuid import uuid4
 
 from warcio import StatusAndHeaders, WARCWriter
 
+from danlu.storage.sources import ChecksumMemo
 from danlu.workspace import Workspace
-from danlu.workspace.sources import ChecksumMemo
 from tasks.corpus import reddit
 from tasks.stage import Job
 from tests.support import make_recipe, prose

@@ -1,0 +1,29 @@
+"""Where an artifact's records lie within a workspace."""
+
+from danlu.storage.refs import Ref
+
+NAMES, MANIFESTS, JUDGEMENTS, AMENDMENTS = "names", "manifests", "judgements", "amendments"
+MARKER, PURGES = "danlu-workspace.json", "purges"
+
+
+def manifest(kind: str, fingerprint: str) -> str:
+    return f"{MANIFESTS}/{kind}/{fingerprint}.json"
+
+
+def claims(kind: str, name: str) -> str:
+    return f"{NAMES}/{kind}/{name}"
+
+
+def judgements(ref: Ref, fingerprint: str) -> str:
+    # By name too: recipes that share an artifact each judge it by their own thresholds.
+    return f"{JUDGEMENTS}/{ref.kind}/{ref.name}/{fingerprint}"
+
+
+def amendments(kind: str, fingerprint: str) -> str:
+    return f"{AMENDMENTS}/{kind}/{fingerprint}"
+
+
+def numbered(path: str) -> tuple[str, int] | None:
+    """The folder and the number of a path such as `corpus/news/3.json`."""
+    folder, _, name = path.rpartition("/")
+    return (folder, int(name[:-5])) if name.endswith(".json") and name[:-5].isdecimal() else None

@@ -1,0 +1,144 @@
+"""Reading everything back: each record, what it refers to, and each file against its checksum."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from danlu import progress
+from danlu.errors import DanluError
+from danlu.storage import Artifact, Judgement, Manifest, Ref, Registry, layout, purges
+from danlu.storage.champions import Move, champion_names, moves
+from danlu.storage.records import Amendment, Claim, Record
+
+_RECORDS: dict[str, type[Record]] = {
+    layout.NAMES: Claim,
+    layout.MANIFESTS: Manifest,
+    layout.JUDGEMENTS: Judgement,
+    layout.AMENDMENTS: Amendment,
+    "champions": Move,
+    purges.FOLDER: purges.Purge,
+}
+_READERS = 8
+
+
+class _Problem(NamedTuple):
+    ref: str | None
+    path: str  # within the workspace
+    problem: str
+
+
+def verify(workspace: Registry, ref: Ref | str | None = None) -> dict[str, Any]:
+    if ref:
+        loaded, problems = [workspace.get(ref)], list[_Problem]()
+    else:
+        problems = [each for top in _RECORDS for each in _records(workspace, top)]
+        found = workspace.store.each(lambda each: _load(workspace, each), workspace.refs())
+        loaded = [each for each in found if isinstance(each, Artifact)]
+        problems += [each for each in found if isinstance(each, _Problem)]
+        problems += _links(workspace, loaded, {each.ref for each in problems})
+    distinct = list({each.manifest.folder: each for each in reversed(loaded)}.values())[::-1]
+    problems += _files(workspace, distinct)
+    return {
+        "status": "damaged" if problems else "ok",
+        "artifacts": len(loaded),
+        "files": sum(len(each.manifest.files) for each in distinct),
+        "size": sum(each.size for each in distinct),
+        "problems": [each._asdict() for each in problems],
+    }
+
+
+def _records(workspace: Registry, top: str) -> Iterator[_Problem]:
+    folder = workspace.store / top
+
+    def check(path: str) -> _Problem | None:
+        try:
+            _RECORDS[top].model_validate_json(folder.read(path))
+        except ValidationError as error:
+            why = error.errors()[0]["msg"]
+            return _Problem(None, f"{top}/{path}", f"the record is not valid: {why}")
+        return None
+
+    paths = [path for path in folder.walk() if path.endswith(".json")]
+    yield from filter(None, folder.each(check, paths))
+    numbers = defaultdict(set)
+    for parent, number in filter(None, (layout.numbered(f"{top}/{path}") for path in paths)):
+        numbers[parent].add(number)
+    for parent, present in numbers.items() if top != layout.MANIFESTS else ():
+        if gap := next((n for n in range(1, len(present) + 1) if n not in present), None):
+            yield _Problem(None, f"{parent}/{gap}.json", "the record is missing")
+
+
+def _load(workspace: Registry, ref: Ref) -> Artifact | _Problem:
+    claim = f"{layout.claims(ref.kind, ref.name)}/{ref.number}.json"
+    try:
+        (artifact,) = workspace.load_all([ref])
+    except DanluError:
+        return _Problem(str(ref), claim, "a record of it is missing or not valid")
+    fingerprint = workspace.store.read_json(claim)["fingerprint"]
+    if (artifact.manifest.kind, artifact.manifest.fingerprint) != (ref.kind, fingerprint):
+        path = layout.manifest(ref.kind, fingerprint)
+        return _Problem(str(ref), path, "the manifest is another artifact's")
+    return artifact
+
+
+def _links(workspace: Registry, loaded: list[Artifact], broken: set[str | None]) -> list[_Problem]:
+    known, problems = {str(each.ref): each for each in loaded}, []
+    for ref, artifact in known.items():
+        manifest = artifact.manifest
+        path = layout.manifest(manifest.kind, manifest.fingerprint)
+        for given in filter(None, [*manifest.inputs.values(), manifest.parent]):
+            if given.ref not in broken and (
+                given.ref not in known or known[given.ref].as_input() != given
+            ):
+                told = f"it was made from {given.ref}, which is missing or no longer the same"
+                problems.append(_Problem(ref, path, told))
+    for name in champion_names(workspace):
+        try:
+            made = moves(workspace, name)
+        except ValidationError:  # told of with the records
+            continue
+        for move in made:
+            if move.model not in known and move.model not in broken:
+                path = f"champions/{name}/{move.number}.json"
+                problems.append(_Problem(move.model, path, "this champion is missing"))
+    return problems
+
+
+def _files(workspace: Registry, artifacts: list[Artifact]) -> list[_Problem]:
+    def check(file: tuple[Artifact, str]) -> _Problem | None:
+        artifact, path = file
+        expected = artifact.manifest.files[path]
+        try:
+            found = artifact.store.checksum(path)
+        except (FileNotFoundError, IsADirectoryError):
+            told = "the file is missing"
+        except OSError as error:
+            told = f"the file cannot be read: {error}"
+        else:
+            sizes = f"the file has {found.size:,} bytes, not {expected.size:,}"
+            told = "the file does not match its checksum" if found.size == expected.size else sizes
+            told = "" if found == expected else told
+        return _at(artifact, path, told) if told else None
+
+    files = [(artifact, path) for artifact in artifacts for path in artifact.manifest.files]
+    problems = []
+    total = sum(each.size for each in artifacts)
+    with progress.track("Checking bytes", total) as bar, ThreadPoolExecutor(_READERS) as pool:
+        for (artifact, path), problem in zip(files, pool.map(check, files), strict=True):
+            problems += [problem] if problem else []
+            bar.advance(artifact.manifest.files[path].size)
+    return problems + [each for own in workspace.store.each(_strays, artifacts) for each in own]
+
+
+def _strays(artifact: Artifact) -> list[_Problem]:
+    """A reader that lists a folder would take such a file for part of the artifact."""
+    listed = {*artifact.manifest.files, *(p for each in artifact.amendments for p in each.files)}
+    paths = (path for path in artifact.store.walk() if not f"/{path}".count("/."))
+    return [_at(artifact, p, "the manifest does not list it") for p in paths if p not in listed]
+
+
+def _at(artifact: Artifact, path: str, problem: str) -> _Problem:
+    return _Problem(str(artifact.ref), f"{artifact.manifest.folder}/{path}", problem)
