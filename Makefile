@@ -61,9 +61,10 @@ $(VENV)/torch-$(TORCH):
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Danlu needs Python 3.11 or later: make PYTHON=python3.11")'
 	@$(BIN)/python -m pip --version >/dev/null 2>&1 || $(PYTHON) -m venv $(VENV)
 	@echo "Installing $(TORCH_PIN)"
-	@# A wheel that pip already has within reach saves the download.
+	@# A wheel that pip already has within reach saves the download. Its dependencies come with
+	@# Danlu's, from PyPI: pip 23.0.1 rejects the copies on PyTorch's index.
 	@$(INSTALL) --no-index --no-deps $(TORCH_PIN) 2>/dev/null \
-		|| $(INSTALL) --index-url $(TORCH_INDEX) $(TORCH_PIN)
+		|| $(INSTALL) --no-deps --index-url $(TORCH_INDEX) $(TORCH_PIN)
 	@rm -f $(VENV)/torch-* $(VENV)/installed-* && echo $(TORCH) > $(VENV)/torch-build && touch $@
 
 $(VENV)/installed-$(TORCH): $(VENV)/torch-$(TORCH) pyproject.toml requirements.lock
