@@ -17,8 +17,8 @@ from danlu.storage.sources import find_files
 from danlu.wording import counted, size
 from danlu.workspace import Workspace
 from flows.server import has_own_server
-from tasks.devices import choose_devices
 from tasks.engines import Engines
+from tasks.engines.devices import choose_devices
 
 _LEAST_FREE_BYTES = 2e9
 
@@ -128,7 +128,7 @@ class Doctor:
         if self.recipe.compute.dask == "local":
             yield Diagnosis("Dask", "passed", "local")
             return
-        from tasks.dask_cluster import connect, describe_workers
+        from tasks.engines.dask_cluster import connect, describe_workers
 
         with connect(self.recipe.compute.dask, patience=10) as client:
             workers = describe_workers(client, self._probe, self._sources)

@@ -13,8 +13,8 @@ from danlu.workspace import Workspace
 from tasks.champion import first_move, starting_from, starts_from_champion
 from tasks.corpus.stage import CorpusStage
 from tasks.decision import Action
-from tasks.devices import choose_devices
 from tasks.embeddings.stage import EmbeddingsStage
+from tasks.engines.devices import choose_devices
 from tasks.evaluation.stage import EvaluationStage
 from tasks.model.stage import ModelStage
 from tasks.outcomes import Outcome

@@ -17,7 +17,7 @@ from danlu.storage.leases import leased
 from danlu.storage.sources import ChecksumMemo, require_unchanged
 from danlu.version import __version__
 from data_quality import measurements
-from data_quality.suite import Suite
+from data_quality.checks import Suite
 from tasks.decision import Decision, decide
 from tasks.engines import Engines
 from tasks.outcomes import Outcome

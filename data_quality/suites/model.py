@@ -28,3 +28,12 @@ def model_checks(gate: ModelGate) -> list[Check]:
         ceiling = between(LOW_ENOUGH, "training", "validation_loss", high=gate.max_validation_loss)
         checks.append(ceiling.fix("train for longer", "gates.model.max_validation_loss"))
     return checks
+
+
+def pretrained_checks(setting: str | None) -> list[Check]:
+    advice = "this checkpoint is damaged or mismatched: choose another"
+    checks = [
+        zero("weights are finite", "model", "non_finite_weights"),
+        between("every token has an embedding", "model", "spare_embeddings", low=0),
+    ]
+    return [check.fix(advice, setting) for check in checks]

@@ -10,7 +10,7 @@ from danlu.storage import Artifact
 from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
-from data_quality.suites.ablation import ablation_checks
+from data_quality.suites.evaluation import ablation_checks
 from tasks.stage import Built, Inputs, Job, Settings, Stage
 
 _PROBE = "common probe, loss on masked held-out tokens"

@@ -8,8 +8,8 @@ from functools import cached_property
 
 from danlu.storage import Artifact
 from danlu.storage.records import Example
-from data_quality import drift as suite
 from data_quality.measurements import MAX_EXAMPLES, Measurements, Row, example
+from data_quality.suites import retrain as suite
 from tasks.drift.arrivals import File, name_files
 from tasks.drift.predictability import Rise, formulaic_rise, scrambled_rise
 from tasks.drift.profiles import DROPPED, EARLIER, Group, Profile

@@ -4,8 +4,8 @@ from danlu.recipe import Recipe
 from danlu.storage import Artifact
 from danlu.workspace import Workspace
 from data_quality.checks import Check
-from data_quality.drift import drift_checks
 from data_quality.measurements import Measurements
+from data_quality.suites.retrain import drift_checks
 from tasks.drift.arrivals import files_since, group_arrivals, name_files
 from tasks.stage import Built, Inputs, Job, Settings, Stage
 

@@ -13,7 +13,7 @@ from danlu.storage.sources import ChecksumMemo, find_files
 from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
-from data_quality.suites.embeddings import embeddings_checks
+from data_quality.suites.evaluation import embeddings_checks
 from ray_train.embeddings.handover import BuildOrder, ModelFolder
 from ray_train.launcher import Json
 from tasks.embeddings.card import model_card

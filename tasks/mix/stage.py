@@ -5,7 +5,7 @@ from functools import partial
 from danlu.formats import tokenizer as tokenizer_format
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
-from data_quality.suites.retraining import mix_checks
+from data_quality.suites.retrain import mix_checks
 from tasks.stage import Built, Inputs, Job, Settings, Stage
 
 

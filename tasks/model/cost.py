@@ -10,8 +10,8 @@ from danlu.recipe.recipe import Compute
 from ray_train.cards import DATA_SHEETS, DataSheet, data_sheet
 from ray_train.launcher import Json
 from ray_train.pretrain.job import MICRO_BATCH_TOKENS, transfer_precision
-from tasks.devices import choose_devices
 from tasks.engines import usable_cores
+from tasks.engines.devices import choose_devices
 from tasks.model.settings import ModelSettings, workload
 
 _GPU_UTILISATION, _GPU_FULL_WIDTH = 0.35, 768  # a narrower model is slower in proportion

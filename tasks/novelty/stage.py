@@ -4,7 +4,7 @@ from functools import partial
 from danlu.storage import Artifact
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
-from data_quality.suites.retraining import novelty_checks
+from data_quality.suites.retrain import novelty_checks
 from tasks.champion import corpora_behind, starts_from_champion
 from tasks.named_model import accepted_model, is_ref
 from tasks.stage import Built, Inputs, Job, Settings, Stage

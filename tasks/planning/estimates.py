@@ -4,7 +4,7 @@ from typing import Any
 
 from danlu.recipe import Recipe
 from ray_train.cards import data_sheet
-from tasks.devices import choose_devices
+from tasks.engines.devices import choose_devices
 from tasks.evaluation.kinds.kind import Plan
 from tasks.experiment import Experiment
 from tasks.model.cost import START_SECONDS, card_of, training_cost, worker_speed

@@ -12,7 +12,7 @@ from danlu.storage.sources import ChecksumMemo
 from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
-from data_quality.suites.pretrained import pretrained_checks
+from data_quality.suites.model import pretrained_checks
 from ray_train.architectures import has_mask_head
 from tasks.named_model import accepted_model, is_folder, is_ref, name_of
 from tasks.pretrained.origins import Origin

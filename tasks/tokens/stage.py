@@ -9,7 +9,7 @@ from danlu.storage.sources import ChecksumMemo
 from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.measurements import MAX_EXAMPLES, Measurements
-from data_quality.suites.tokens import SAME_IDS, tokens_checks
+from data_quality.suites.tokenizer import SAME_IDS, tokens_checks
 from tasks.stage import Built, Inputs, Job, Settings, Sources, Stage
 from tasks.tokens.spans import pipeline_identity
 

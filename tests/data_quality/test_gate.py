@@ -6,10 +6,9 @@ import pytest
 
 from danlu import InputError
 from danlu.storage.records import Example
-from data_quality.checks import between, equal, total_at_least, zero
+from data_quality.checks import Suite, between, equal, total_at_least, zero
 from data_quality.gate import examine
 from data_quality.measurements import Measurements
-from data_quality.suite import Suite
 
 ROWS = [
     {"id": "a", "text": "first", "split": "train", "size": 1, "copy": 1, "odd": math.nan},

@@ -2,9 +2,8 @@ import pytest
 
 from danlu.errors import InputError
 from ray_train.cards import Cards
-from tasks import devices
-from tasks.devices import choose_devices
-from tasks.engines import Engines
+from tasks.engines import Engines, devices
+from tasks.engines.devices import choose_devices
 from tasks.line import Line
 from tasks.model.stage import ModelStage
 from tests.support import make_recipe

@@ -9,7 +9,7 @@ from danlu.storage.champions import Move
 from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
-from data_quality.suites.retraining import verdict_checks
+from data_quality.suites.retrain import verdict_checks
 from tasks.evaluation.model_facts import ModelFacts
 from tasks.evaluation.stage import TasksStage
 from tasks.evaluation.verdict.ruling import Evidence, Rules

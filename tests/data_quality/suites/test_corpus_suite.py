@@ -6,8 +6,8 @@ import pytest
 from danlu.formats.corpus import ledger_paths, read_table, write_table
 from danlu.formats.losses import losses
 from danlu.recipe.corpus import CorpusGate
+from data_quality.checks import Suite
 from data_quality.gate import examine
-from data_quality.suite import Suite
 from data_quality.suites import corpus as suite
 from tasks.corpus.measuring.mojibake import looks_garbled
 from tests.support import prose

@@ -14,7 +14,7 @@ from danlu.errors import InputError
 from danlu.export import export
 from danlu.formats.embeddings import CALIBRATION
 from danlu.workspace import Workspace
-from data_quality.suites.embeddings import EXPORT, FINITE, INVERTIBLE, ISOTROPIC
+from data_quality.suites.evaluation import EXPORT, FINITE, INVERTIBLE, ISOTROPIC
 from ray_train.embeddings.encoder import Encoder
 from ray_train.embeddings.inspection import inspect_folder
 from tasks.embedding import Embedding, Request

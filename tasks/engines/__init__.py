@@ -12,7 +12,7 @@ from danlu.io.store import Store
 from danlu.processes import Child
 from danlu.recipe import Recipe
 from danlu.recipe.recipe import Compute
-from tasks.devices import choose_devices
+from tasks.engines.devices import choose_devices
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -38,7 +38,7 @@ class Engines:
 
     @cached_property
     def dask(self) -> "Client":
-        from tasks.dask_cluster import connect, require_fit_workers
+        from tasks.engines.dask_cluster import connect, require_fit_workers
 
         with progress.track("Starting Dask"):
             if self.compute.dask == "local":
@@ -60,7 +60,7 @@ class Engines:
         self, title: str, function: Callable[[Item], Result], items: Sequence[Item]
     ) -> list[Result]:
         """Runs a function on each item on Dask, under a progress bar. Results keep their order."""
-        from tasks.dask_cluster import gather
+        from tasks.engines.dask_cluster import gather
 
         try:
             return gather(self.dask, title, function, items) if items else []
@@ -72,7 +72,7 @@ class Engines:
         workers = self.compute.dask_workers or min(usable_cores(), _MAX_LOCAL_WORKERS)
         # Each worker has one core, so its libraries should not start a thread for every core.
         single_threaded = {"TOKENIZERS_PARALLELISM": "false"}
-        cluster = Child("Dask", "tasks.dask_cluster", [str(workers)], single_threaded, 0)
+        cluster = Child("Dask", "tasks.engines.dask_cluster", [str(workers)], single_threaded, 0)
         return self._running.enter_context(cluster).announcement()
 
     def __enter__(self) -> Self:

@@ -1,7 +1,7 @@
 """The drift gate: new text against the last accepted corpus. docs/gates.md has its tables."""
 
 from danlu.recipe.retrain import DriftGate
-from data_quality.checks import Check, between
+from data_quality.checks import Check, between, equal
 
 NO_FLOOD = "the corpus grows at a plausible rate"
 LITTLE_LOST = "earlier documents are still there"
@@ -39,3 +39,21 @@ def drift_checks(gate: DriftGate, new_files: str) -> list[Check]:
         limit(NOT_FORMULAIC, "arrivals", "formulaic_rise", "max_formulaic_rise"),
         limit(NOT_SCRAMBLED, "arrivals", "scrambled_rise", "max_scrambled_rise"),
     ]
+
+
+# MERGED: The gates of a retrain's own bookkeeping. None has a threshold.
+def novelty_checks() -> list[Check]:
+    return [equal("every document is marked new or old", "shards", "marks", "documents")]
+
+
+def mix_checks() -> list[Check]:
+    return [
+        equal(
+            "each shard has the tokens that its index lists", "shards", "tokens", "listed_tokens"
+        ),
+        equal("every document has its row in the corpus", "shards", "documents", "rows"),
+    ]
+
+
+def verdict_checks() -> list[Check]:
+    return [equal("every example's scores are stored", "comparisons", "stored", "examples")]
