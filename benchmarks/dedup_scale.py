@@ -17,9 +17,8 @@ from danlu.text.word_hashes import Hashes
 from tasks.corpus.columns import to_binary
 from tasks.corpus.dedup import find_duplicates
 from tasks.corpus.ranks import Tier, ranks_of
-from tasks.crew import Crew
 from tasks.engines import Engines
-from tasks.exchange import Exchange
+from tasks.engines.mapreduce import Executor, Shuffle
 
 _SHINGLES = 100
 _EVERY = 50  # of this many documents one is a copy, and one a near-copy, of a document anywhere
@@ -51,7 +50,7 @@ class _Block:
         places = np.arange(count, dtype=np.uint64)
         return _mixed(np.where(places < unlike, text[:, None], like[:, None]) * count + places)
 
-    def entrants(self) -> pa.Table:
+    def documents(self) -> pa.Table:
         rows, no = np.arange(self.records), np.zeros(self.records, bool)
         return pa.table(
             {
@@ -71,8 +70,8 @@ class _Block:
         return Hashes.from_arrow(pa.chunked_array([pa.LargeListArray.from_arrays(offsets, values)]))
 
 
-def _count_dropped(verdicts: Exchange, block: int) -> int:
-    reasons = verdicts.receive(block)["reason"]
+def _count_dropped(duplicates: Shuffle, block: int) -> int:
+    reasons = duplicates.receive(block)["reason"]
     return len(reasons) - int(reasons.null_count)
 
 
@@ -92,8 +91,8 @@ def main() -> None:
             return engines.map(title, function, items)
 
         with measured() as usage:
-            verdicts = find_duplicates(blocks, 0.8, Crew(counting, Store(folder)))
-        dropped = sum(engines.map("Counting", partial(_count_dropped, verdicts), range(count)))
+            duplicates = find_duplicates(blocks, 0.8, Executor(counting, Store(folder)))
+        dropped = sum(engines.map("Counting", partial(_count_dropped, duplicates), range(count)))
         files = [path.stat().st_size for path in Path(folder).rglob("*") if path.is_file()]
     rows = [
         ("Signatures", total),

@@ -15,12 +15,11 @@ import pyarrow as pa
 from danlu.io.store import Store
 from danlu.text import minhash
 from danlu.text.word_hashes import Hashes
-from tasks.corpus.batches import digests
 from tasks.corpus.chunks import CHUNK_BYTES, CHUNK_RECORDS
-from tasks.corpus.columns import to_binary, to_matrix, values, with_columns
+from tasks.corpus.columns import digests, to_binary, to_matrix, values, with_columns
 from tasks.corpus.dedup import find_duplicates
 from tasks.corpus.ranks import Tier, chunk_of, ranks_of, row_of
-from tasks.crew import Crew, Mapper
+from tasks.engines.mapreduce import Executor, Mapper
 
 THRESHOLD = 0.8
 
@@ -42,7 +41,7 @@ class _Block:
         path = self.folder / f"{name}-{self.number}"
         return pa.ipc.open_file(pa.memory_map(str(path))).read_all()
 
-    def entrants(self) -> pa.Table:
+    def documents(self) -> pa.Table:
         rows, no = np.arange(self.records), np.zeros(self.records, bool)
         return with_columns(
             self.read("signed").select(["digest"]),
@@ -71,12 +70,12 @@ def in_process(title: str, function: Callable[[Any], Any], items: Sequence[Any])
 
 
 def with_danlu(mapper: Mapper, permutations: np.ndarray, texts: Sequence[str]) -> set[int]:
-    """The stage's own signing and dedup, with texts and exchanges passing through files."""
+    """The stage's own signing and dedup, with texts and shuffles passing through files."""
     with tempfile.TemporaryDirectory() as folder:
         blocks = _write_blocks(texts, Path(folder))
         mapper("Signing", partial(_sign, permutations), blocks)
-        verdicts = find_duplicates(blocks, THRESHOLD, Crew(mapper, Store(folder)))
-        judged = pa.concat_tables(map(verdicts.receive, verdicts.numbers))
+        duplicates = find_duplicates(blocks, THRESHOLD, Executor(mapper, Store(folder)))
+        judged = pa.concat_tables(map(duplicates.receive, duplicates.numbers))
     ranks = values(judged["rank"].filter(judged["reason"].is_valid()))
     firsts = np.array([block.first for block in blocks])
     return set((firsts[chunk_of(ranks)] + row_of(ranks)).tolist())

@@ -16,7 +16,7 @@ import trafilatura
 
 from benchmarks.text import add_data_flag
 from benchmarks.timing import print_table
-from tasks.corpus.readers.main_text import main_text
+from tasks.corpus.readers.formats.html import main_text
 
 TARGET_F1 = 0.95
 SHINGLE_WORDS = 4

@@ -17,8 +17,7 @@ from danlu.storage.champions import Move
 from danlu.storage.records import Claim, Finding, Input
 from danlu.text import minhash
 from danlu.workspace import Workspace
-from tasks.corpus.batches import digests
-from tasks.corpus.columns import to_binary, with_columns
+from tasks.corpus.columns import digests, to_binary, with_columns
 from tasks.corpus.reading import permutations
 
 MONTHS = 50

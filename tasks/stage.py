@@ -16,7 +16,7 @@ from data_quality.measurements import Measurements
 from tasks.engines import Engines
 
 if TYPE_CHECKING:
-    from tasks.crew import Crew
+    from tasks.engines.mapreduce import Executor
 
 Inputs = Mapping[str, Artifact]  # by kind, or by the part that each plays
 Sources = dict[str, list[SourceFile]]  # by the name that the recipe gives them
@@ -34,11 +34,11 @@ class Job:
     cache: Store  # shared by every artifact of this kind, for results keyed by content
     engines: Engines
 
-    def crew(self) -> "Crew":
+    def crew(self) -> "Executor":
         """With a folder of its own, since what a crashed attempt exchanged may differ."""
-        from tasks.crew import Crew
+        from tasks.engines.mapreduce import Executor
 
-        return Crew(self.engines.map, self.work / f"scratch-{uuid.uuid4().hex[:8]}")
+        return Executor(self.engines.map, self.work / f"scratch-{uuid.uuid4().hex[:8]}")
 
 
 @dataclass(frozen=True)

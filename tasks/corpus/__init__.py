@@ -1,15 +1,13 @@
-"""The corpus stage: source files in, documents and a ledger out. `building` runs the steps.
+"""The corpus stage: source files in, documents and a ledger out.
 
-    reading     records from `readers`, through `filters`, signed and stored as `batches`
-    screening   the block list (`blocking`) and decontamination
-    history     repeated ids, and what the last version decided
-    memory      what earlier versions decided for the same text, or one that was edited
+`build` runs the steps, and each task works on one of the `chunks` or on one shuffle partition.
+
+    reading     `records` from the `sources` go through the `filters`, and are signed and cached
+    screening   the block list, take-downs and decontamination
+    history     what a record inherits from earlier versions, by its id or by its text
     dedup       exact and near-duplicates
     caps        each source's limit
-    holdout     the split
-    leaks       held-out text that training has too
-    writing     shards, the ledger and the `funnel`
+    holdout     the split, and held-out text that training has too
+    writing     shards, the ledger and the metrics, from the `fates` that these steps decided
     measuring   all of it read back, for the gate
-
-A task works on one of the `chunks` or on one partition, and a `Crew` carries rows between them.
 """

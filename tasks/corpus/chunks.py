@@ -1,4 +1,4 @@
-"""A chunk: consecutive records of one source, few enough for one task. It becomes a shard.
+"""Chunks: consecutive records of one source, few enough for one task. Each becomes a shard.
 
 Where chunks begin and end depends only on the records, never on how they came to be stored.
 """
@@ -31,15 +31,18 @@ class Segment(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Chunk:
-    """It travels to a worker at every step, and may hold 100,000 files: hence the arrays."""
+    """Where a chunk's records lie in the cache's batches.
+
+    It travels to a worker at every step and may hold 100,000 files, so it is made of arrays.
+    """
 
     number: int
     source: Source
     cache: Store
     batches: list[str]
-    # For each of its segments: its part's name, its batch's place above, its start, its records.
+    # For each of its segments: its part's name, its batch's number, its start, its records.
     names: pa.Array
-    homes: np.ndarray
+    batch_numbers: np.ndarray
     starts: np.ndarray
     lengths: np.ndarray
 
@@ -48,16 +51,21 @@ class Chunk:
         cls, number: int, source: Source, cache: Store, named: list[tuple[str, Segment]]
     ) -> Self:
         names = pa.array([name.encode(errors="replace") for name, _ in named], pa.string())
-        homes: dict[str, int] = {}
-        rows = [(homes.setdefault(s.batch, len(homes)), s.start, s.records) for _, s in named]
-        return cls(number, source, cache, list(homes), names, *np.array(rows, np.int32).T.copy())
+        batch_numbers: dict[str, int] = {}
+        rows = [
+            (batch_numbers.setdefault(s.batch, len(batch_numbers)), s.start, s.records)
+            for _, s in named
+        ]
+        return cls(
+            number, source, cache, list(batch_numbers), names, *np.array(rows, np.int32).T.copy()
+        )
 
     @property
     def records(self) -> int:
         return int(self.lengths.sum())
 
     def read(self, *columns: str) -> pa.Table:
-        """Columns of its batches, with a `file` and an `id` for every record."""
+        """Reads these columns of its records. Each has a `file` and an `id`, made up if need be."""
         if not {"id", "file"} & set(columns):
             return self._stored(list(columns))
         table = self._stored(sorted({*columns, "id", "file", "position"}))
@@ -75,19 +83,20 @@ class Chunk:
         """Reads each batch once, though its segments may lie scattered among others'."""
         places = np.cumsum(self.lengths) - self.lengths
         rows = np.arange(self.records) + np.repeat(self.starts - places, self.lengths)
-        homes = np.repeat(self.homes, self.lengths)
+        batch_numbers = np.repeat(self.batch_numbers, self.lengths)
         pieces = []
-        for home, path in enumerate(self.batches):
-            batch, wanted = read_table(self.cache, path, columns), rows[homes == home]
+        for number, path in enumerate(self.batches):
+            batch, wanted = read_table(self.cache, path, columns), rows[batch_numbers == number]
             is_whole = np.array_equal(wanted, np.arange(len(batch)))
             pieces.append(batch if is_whole else batch.take(wanted))
         table = pa.concat_tables(pieces)
-        if (np.diff(homes) >= 0).all():
+        if (np.diff(batch_numbers) >= 0).all():
             return table
-        return table.take(np.argsort(np.argsort(homes, kind="stable")))
+        return table.take(np.argsort(np.argsort(batch_numbers, kind="stable")))
 
 
 def pack(segments: Iterable[tuple[str, Segment]]) -> Iterator[list[tuple[str, Segment]]]:
+    """Divides the segments of a source, each with its part's name, among chunks."""
     held: list[tuple[str, Segment]] = []
     size = records = 0
     for name, segment in segments:

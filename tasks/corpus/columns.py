@@ -1,11 +1,12 @@
 """Small operations on Arrow columns that several steps share."""
 
+from collections import Counter
 from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from xxhash import xxh3_64_intdigest
+from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 
@@ -16,12 +17,17 @@ def values(column: Column) -> np.ndarray:
     return np.asarray(column.to_numpy(zero_copy_only=False))
 
 
+def counts(column: Column) -> Counter[str]:
+    found = pc.value_counts(column.drop_null()).to_pylist()
+    return Counter({each["values"]: each["counts"] for each in found})
+
+
 def with_columns(table: pa.Table, **columns: Column | np.ndarray) -> pa.Table:
     return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)
 
 
 def to_binary(matrix: np.ndarray) -> pa.Array:
-    """Each row of a matrix as one value."""
+    """Packs each row of a matrix into one value. `to_matrix` undoes it."""
     kind = pa.binary(matrix.shape[1] * matrix.itemsize)
     return pa.Array.from_buffers(kind, len(matrix), [None, pa.py_buffer(matrix.reshape(-1))])
 
@@ -31,6 +37,10 @@ def to_matrix(column: Column, dtype: type) -> np.ndarray:
     width = array.type.byte_width // np.dtype(dtype).itemsize
     flat: np.ndarray = np.frombuffer(array.buffers()[1] or b"", dtype)
     return flat[array.offset * width : (array.offset + len(array)) * width].reshape(-1, width)
+
+
+def digests(texts: Column) -> pa.Array:
+    return pa.array(map(xxh3_128_digest, texts.cast(pa.large_binary()).to_pylist()), DIGEST)
 
 
 def digest_keys(digests: Column) -> np.ndarray:
@@ -43,7 +53,7 @@ def string_keys(strings: Column) -> np.ndarray:
 
 
 def draws(digests: Column, seed: int, purpose: str) -> np.ndarray:
-    """A number in [0, 1) for each text, which depends on nothing else in the corpus."""
+    """Returns a number in [0, 1) for each text, which depends on nothing else in the corpus."""
     mixed = digest_keys(digests) ^ np.uint64(xxh3_64_intdigest(purpose.encode(), seed))
     for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
         mixed = (mixed ^ mixed >> 31) * np.uint64(factor)
@@ -63,7 +73,7 @@ def _codes(array: pa.Array) -> np.ndarray:
 
 
 def group_max(group: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-    """For each row, the largest number in its group."""
+    """Returns for each row the largest number in its group."""
     largest = np.full(len(group), np.iinfo(np.int64).min)
     np.maximum.at(largest, group, numbers.astype(np.int64))
     return np.asarray(largest[group])
@@ -74,19 +84,19 @@ def group_any(group: np.ndarray, flags: np.ndarray) -> np.ndarray:
 
 
 def group_first(group: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """For each row, the row of its group that comes first in `order`, a permutation of them."""
+    """Returns for each row the one of its group that is first in `order`, a permutation."""
     places = np.empty_like(order)
     places[order] = np.arange(len(order))
     return np.asarray(order[-group_max(group, -places)])
 
 
 def spread(table: pa.Table, rows: np.ndarray, length: int) -> pa.Table:
-    """A table of `length` rows that has these at the places given, and nulls elsewhere."""
+    """Returns a table of `length` rows that has these at the places given, and nulls elsewhere."""
     picks = np.full(length, -1)
     picks[rows] = np.arange(len(rows))
     return table.take(pa.array(picks, mask=picks < 0))
 
 
 def only(flags: Column | np.ndarray, value: Column | str) -> Column:
-    """The value where the flag is true, and null elsewhere."""
+    """Returns the value where the flag is true, and null elsewhere."""
     return pc.if_else(flags, value, None)

@@ -1,4 +1,4 @@
-"""What a source holds, and how much, from the first megabytes of a few of its files."""
+"""Estimates what a source holds, and how much, from the first megabytes of a few of its files."""
 
 import re
 import time
@@ -19,10 +19,10 @@ from danlu.recipe.corpus import Corpus
 from danlu.recipe.sources import Source
 from danlu.storage.sources import FoundFile, find_files
 from tasks.corpus.caps import capped_bytes
-from tasks.corpus.filters.cleaner import Cleaner
+from tasks.corpus.filters import Cleaner
 from tasks.corpus.readers.detection import reader_for
 from tasks.corpus.readers.entries import entries_in, entries_of
-from tasks.corpus.readers.sources import records_in
+from tasks.corpus.readers.files import records_in
 from tasks.corpus.readers.surveys import as_likely_read
 from tasks.corpus.records import Record
 
@@ -36,6 +36,8 @@ _HAN = re.compile("[\u3400-\u9fff]")
 
 @dataclass(frozen=True)
 class Volume:
+    """An amount of text."""
+
     bytes: float = 0
     documents: float = 0
     han_bytes: float = 0
@@ -54,12 +56,12 @@ class Volume:
 
     @property
     def is_chinese(self) -> bool:
-        """Enough of it to choose a tokenizer by. Japanese needs the same."""
+        """Whether enough is Chinese to choose a tokenizer by. Japanese needs the same."""
         return self.han_bytes > self.bytes / 10
 
 
 def first_documents(corpus: Corpus, size: int) -> tuple[list[str], list[Any]]:
-    """About `size` bytes that the filters pass, from every source, with each one's details."""
+    """Returns about `size` bytes that pass the filters, from every source, and their details."""
     passed: list[Record] = []
     for given in corpus.sources:
         if source := _readable(given):
@@ -81,7 +83,7 @@ def first_documents(corpus: Corpus, size: int) -> tuple[list[str], list[Any]]:
 
 
 def _readable(source: Source) -> Source | None:
-    """Reddit's text is in its pages, if it has any yet."""
+    """Returns the source of the text itself. Reddit's is in its pages, if it has any yet."""
     if source.format != "reddit":
         return source
     if not source.pages:
@@ -90,7 +92,7 @@ def _readable(source: Source) -> Source | None:
 
 
 def sample_source(given: Source) -> Volume | None:
-    """Before filters and duplicates. None for links whose pages have yet to be fetched."""
+    """Estimates a source before filters and dedup, or gives None if its pages are unfetched."""
     if (source := _readable(given)) is None:
         return None
     files = find_files(source.path, source.name)
@@ -115,7 +117,7 @@ def by_suffix(files: Iterable[FoundFile]) -> dict[str, list[FoundFile]]:
 
 
 def _strata(files: list[FoundFile]) -> Iterator[list[FoundFile]]:
-    """Files of one kind and of like size. Each group has a like share of the files and bytes."""
+    """Groups files of one kind and of like size, each with a like share of the files and bytes."""
     usual = sum(file.size for file in files) / len(files) + 1
     most = (2 * usual * len(files)) / (_SMALL_STRATA if usual < _SMALL else _STRATA)
     kinds = sorted(by_suffix(files).values(), key=lambda kind: -sum(file.size for file in kind))
@@ -170,7 +172,7 @@ def _record_count(file: FoundFile, source: Source) -> int | None:
 
 
 def _extrapolated(marks: dict[int, Volume], read: Volume, file_size: int) -> Volume:
-    """By the slope between two marks, which cancels how far the reader looks ahead."""
+    """Scales by the slope between two marks, which cancels how far the reader looks ahead."""
     if len(marks) <= 2:
         return read * max(1, _USUAL_EXPANSION * file_size / max(1, read.bytes))
     first, last = sorted(marks)[1], max(marks)

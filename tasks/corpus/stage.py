@@ -1,3 +1,5 @@
+"""The corpus stage's inputs, settings and gate. `build` and `measuring` do its work."""
+
 from dataclasses import replace
 from typing import ClassVar
 
@@ -11,8 +13,9 @@ from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.corpus import corpus_checks
-from tasks.corpus import readers
 from tasks.corpus.filters import filter_settings
+from tasks.corpus.readers.surveys import with_guesses
+from tasks.corpus.sources import guess_keys, reading_settings, source_files
 from tasks.decision import latest_accepted
 from tasks.stage import Built, Inputs, Job, Settings, Sources, Stage
 
@@ -33,9 +36,9 @@ class CorpusStage(Stage):
         parent = latest_accepted(self)
         for number, source in enumerate(corpus.sources):
             place = f"corpus.sources.{number}"
-            sources |= readers.source_files(source, memo, f"{place}.path")
+            sources |= source_files(source, memo, f"{place}.path")
             files = sources[source.name]
-            self._guessed[source.name] = readers.guess_keys(source, files, parent, place)
+            self._guessed[source.name] = guess_keys(source, files, parent, place)
         for number, path in enumerate(corpus.decontaminate):
             files = memo.source_files(path, f"corpus.decontaminate.{number}")
             sources[f"evaluation set {number + 1}"] = files
@@ -57,7 +60,7 @@ class CorpusStage(Stage):
 
     def _source_settings(self, source: Source) -> Settings:
         return {
-            "reading": readers.reading_settings(source),
+            "reading": reading_settings(source),
             "guessed": self._guessed.get(source.name) or None,
             "filters": filter_settings(self.recipe.corpus.filters_of(source)),
             **source.model_dump(include={"dedup", "supersede", "max_documents", "max_bytes"}),
@@ -71,19 +74,19 @@ class CorpusStage(Stage):
         ]
 
     def build(self, job: Job) -> Built:
-        from tasks.corpus.building import build_corpus
+        from tasks.corpus.build import build_corpus
 
         recipe, taken_down = self.recipe, purges(self.workspace)
         older = self._unlisted_before(job.parent)
-        sources = [readers.with_guesses(s, self._guessed[s.name]) for s in recipe.corpus.sources]
+        sources = [with_guesses(s, self._guessed[s.name]) for s in recipe.corpus.sources]
         corpus = recipe.corpus.model_copy(update={"sources": sources})
-        crew = job.crew()
+        executor = job.crew()
         if any("memory://" in source.path for source in sources):  # no worker can see those
-            crew = replace(crew, mapper=lambda _, function, items: [*map(function, items)])
-        return build_corpus(corpus, recipe.seed, job, crew, taken_down, older)
+            executor = replace(executor, mapper=lambda _, function, items: [*map(function, items)])
+        return build_corpus(corpus, recipe.seed, job, executor, taken_down, older)
 
     def _unlisted_before(self, version: Artifact | None) -> list[Artifact]:
-        """Its forebears, if release 0.1 built it, which kept no list of the texts that had left."""
+        """Returns a version's ancestors if release 0.1, which listed no departures, built it."""
         older = []
         while version and version.manifest.stage_version == 1 and version.manifest.parent:
             version = self.workspace.get(version.manifest.parent.ref)

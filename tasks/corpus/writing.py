@@ -1,8 +1,9 @@
-"""Writes a chunk's documents and its part of the ledger."""
+"""Writes each chunk's documents and its part of the ledger, and counts them for the metrics."""
 
-from collections.abc import Set
-from dataclasses import dataclass, replace
-from typing import Self
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,59 +12,37 @@ from danlu.formats.corpus import (
     DOCUMENT_COLUMNS,
     DOCUMENTS,
     LEDGER,
+    PURGED,
     SPLITS,
     CorpusShard,
     write_table,
 )
 from danlu.io.store import Checksum, Store
 from danlu.text.minhash import Banding
-from tasks.corpus import holdout, reasons
-from tasks.corpus.caps import queue_places
-from tasks.corpus.columns import only, with_columns
-from tasks.corpus.dockets import Docket
-from tasks.corpus.funnel import Funnel
-from tasks.corpus.memory import ledger_bands
-from tasks.exchange import Exchange
+from data_quality.measurements import MAX_EXAMPLES, example
+from tasks.corpus.columns import counts, with_columns
+from tasks.corpus.fates import ChunkState, Decisions
+from tasks.corpus.history import ledger_bands
+from tasks.corpus.records import Reason
 
 _LEDGER_COLUMNS = ("id", "own_id", "source", "file", "position", "url", "date", "details", "fate",
                    "reason", "note", "filtered", "duplicate_of", "similarity", "cluster", "held",
                    "since", "digest", "bands", "edit_of", "account")  # fmt: skip
+_NEVER_QUOTED = (Reason.BLOCKED, Reason.BLOCKED_COPY, PURGED)
+_NAMED_FILES = 10
 
 
 @dataclass(frozen=True)
 class Written:
     shards: list[CorpusShard]
     checksums: dict[str, Checksum]
-    funnel: Funnel
+    funnel: "Funnel"
 
 
-@dataclass(frozen=True)
-class Ruling:
-    """All that is decided across chunks."""
-
-    verdicts: Exchange
-    cutoffs: dict[str, float]  # by capped source
-    moved: frozenset[int] = frozenset()  # the clusters that change sides
-
-    def moving(self, clusters: Set[int]) -> Self:
-        return replace(self, moved=self.moved.symmetric_difference(clusters))
-
-    def fates(self, docket: Docket) -> pa.Table:
-        fates = docket.fates(self.verdicts)
-        if (cutoff := self.cutoffs.get(docket.chunk.source.name)) is not None:
-            over = only(queue_places(fates, docket.draw.seed) >= cutoff, reasons.OVER_CAP)
-            fates = with_columns(fates, reason=pc.coalesce(fates["reason"], over))
-        if self.moved:
-            moved = pc.is_in(holdout.clusters_of(fates), pa.array(self.moved, pa.int64()))
-            fates = with_columns(fates, held=pc.xor(fates["held"], moved))
-        return fates
-
-    def tally(self, leaked: Set[int], docket: Docket) -> holdout.Tally | None:
-        return holdout.tally(self.fates(docket), docket.draw, leaked)
-
-
-def write_chunk(ruling: Ruling, banding: Banding, output: Store, docket: Docket) -> Written:
-    chunk, fates = docket.chunk, ruling.fates(docket)
+def write_chunk(
+    decisions: Decisions, banding: Banding, output: Store, state: ChunkState
+) -> Written:
+    chunk, fates = state.chunk, decisions.fates(state)
     stored = chunk.read("text", "language", "file", "position", "url", "date", "details",
                         "filtered", "signature", "account")  # fmt: skip
     side = pc.if_else(fates["held"], "held_out", "kept")
@@ -86,3 +65,103 @@ def write_chunk(ruling: Ruling, banding: Banding, output: Store, docket: Docket)
             size = pc.sum(records["bytes"].filter(chosen)).as_py()
             shards.append(CorpusShard(path, chunk.source.name, split, len(documents), size))
     return Written(shards, checksums, Funnel.of(records, chunk.records))
+
+
+@dataclass
+class Funnel:
+    """The counts that tell what became of some records, with examples of each kind of drop."""
+
+    records: int = 0  # as counted when they were read
+    bytes: int = 0
+    renamed: int = 0
+    fates: Counter[str] = field(default_factory=Counter)
+    reasons: Counter[str] = field(default_factory=Counter)
+    languages: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, list[dict[str, str]]] = field(default_factory=dict)
+    read_bytes: int = 0
+    unread: Counter[str] = field(default_factory=Counter)  # bytes, by reason
+    unread_files: int = 0
+    most_unread: list[dict[str, Any]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, records: pa.Table, read: int) -> Self:
+        training, dropped = pc.equal(records["fate"], "kept"), counts(records["reason"])
+        accounts = records.select(["file", "account"]).flatten()
+        lossy = accounts.filter(pc.greater(accounts["account.unread_bytes"], 0))
+        sums = lossy.group_by("account.reason").aggregate([("account.unread_bytes", "sum")])
+        return cls(
+            records=read,
+            bytes=pc.sum(records["bytes"].filter(training), min_count=0).as_py(),
+            renamed=pc.count(records["own_id"]).as_py(),
+            fates=counts(records["fate"]),
+            reasons=dropped,
+            languages=counts(records["language"].filter(training)),
+            examples={reason: _examples(records, reason) for reason in dropped},
+            read_bytes=pc.sum(accounts["account.read_bytes"], min_count=0).as_py(),
+            unread=Counter(dict(zip(*sums.to_pydict().values(), strict=True))),
+            unread_files=len(lossy),
+            most_unread=_most_unread(lossy),
+        )
+
+    @classmethod
+    def joined(cls, funnels: Iterable["Funnel"]) -> Self:
+        total = cls()
+        for funnel in funnels:
+            total.records += funnel.records
+            total.bytes += funnel.bytes
+            total.renamed += funnel.renamed
+            total.fates += funnel.fates
+            total.reasons += funnel.reasons
+            total.languages += funnel.languages
+            total.read_bytes += funnel.read_bytes
+            total.unread += funnel.unread
+            total.unread_files += funnel.unread_files
+            named = sorted(total.most_unread + funnel.most_unread, key=lambda file: -file["bytes"])
+            total.most_unread = named[:_NAMED_FILES]
+            for reason, found in funnel.examples.items():
+                total.examples[reason] = [*total.examples.get(reason, []), *found][:MAX_EXAMPLES]
+        return total
+
+    def metrics(self) -> dict[str, Any]:
+        return {
+            "records": self.records,
+            **{fate: self.fates[fate] for fate in ("kept", "held_out", "dropped")},
+            "dropped_by_reason": dict(self.reasons.most_common()),
+            "bytes": self.bytes,
+            "renamed": self.renamed,
+            "languages": dict(self.languages.most_common()),
+            "drop_examples": self.examples,
+            "read_bytes": self.read_bytes,
+            "unread_bytes": self.unread.total(),
+            "unread_by_reason": dict(self.unread.most_common()),
+            "unread_files": self.unread_files,
+            "most_unread": self.most_unread,
+        }
+
+
+def _most_unread(lossy: pa.Table) -> list[dict[str, Any]]:
+    worst = lossy.take(pc.sort_indices(pc.negate(lossy["account.unread_bytes"]))[:_NAMED_FILES])
+    return [
+        {
+            "file": ": ".join(filter(None, (row["file"], row["account.member"]))),
+            "bytes": row["account.unread_bytes"],
+            "note": row["account.note"],
+        }
+        for row in worst.to_pylist()
+    ]
+
+
+def _examples(records: pa.Table, reason: str) -> list[dict[str, str]]:
+    rows = pc.indices_nonzero(pc.equal(records["reason"], reason))[:MAX_EXAMPLES]
+    shown = records.select(["id", "text", "note", "file", "position", "duplicate_of"])
+    return [_example(shown.slice(row, 1).to_pylist()[0], reason) for row in rows.to_pylist()]
+
+
+def _example(row: dict[str, Any], reason: str) -> dict[str, str]:
+    is_copy = row["duplicate_of"] and reason != Reason.SUPERSEDED
+    return {
+        "id": row["id"],
+        "text": "" if reason in _NEVER_QUOTED else example("", row["text"]).text,
+        "note": f"a copy of {row['duplicate_of']}" if is_copy else row["note"] or "",
+        "place": ", ".join(filter(None, (row["file"], row["position"]))),
+    }

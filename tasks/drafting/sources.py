@@ -12,17 +12,19 @@ from typing import Any, Self
 from danlu.errors import InputError
 from danlu.recipe.sources import Source
 from danlu.storage.sources import FoundFile, find_files
-from tasks.corpus.readers.detection import RedditDumpError, reader_for
+from tasks.corpus.readers.detection import RedditDumpError, lost_bytes, reader_for
 from tasks.corpus.readers.entries import Entry, entries_of
-from tasks.corpus.readers.guesses import ConflictError, Decision, is_open, require_sensible
-from tasks.corpus.readers.naming import is_paperwork
+from tasks.corpus.readers.file_kinds import is_paperwork
 from tasks.corpus.readers.reader import NotDataError
-from tasks.corpus.readers.screening import lost_bytes
 from tasks.corpus.readers.surveys import (
     REDDIT,
+    ConflictError,
+    Decision,
     Survey,
     decisions,
+    is_open,
     is_shared,
+    require_sensible,
     sample_of,
     with_guesses,
 )

@@ -12,7 +12,7 @@ import yaml
 from danlu.datasets.account import some_of
 from danlu.io.locations import is_url
 from ray_train.cards import Cards
-from tasks.corpus.readers.guesses import Decision
+from tasks.corpus.readers.surveys import Decision
 from tasks.corpus.sampling import Volume
 from tasks.drafting.sources import DraftSource, Unread
 from tasks.drafting.tasks import DraftTask

@@ -16,9 +16,9 @@ from danlu.io.store import Store
 from danlu.storage.records import Example
 from danlu.text.passages import Passage, draw_passages
 from data_quality.measurements import MAX_EXAMPLES, example
-from tasks.crew import Mapper
 from tasks.drift.arrivals import File
-from tasks.recall import COPIES, Past, Recall, has_grown, rows_behind
+from tasks.engines.mapreduce import Mapper
+from tasks.overlap.exposure import COPIES, Exposure, Past, has_grown, rows_behind
 
 EARLIER = -1  # in place of an arrival's number
 DROPPED = "dropped"  # the key of the examples that are not by language
@@ -53,7 +53,7 @@ class Profile:
 
 @dataclass(frozen=True)
 class Profiler:
-    recall: Recall  # of the baseline
+    recall: Exposure  # of the baseline
     champion: Store
     arrivals: Mapping[File, int]
     latest: int  # the arrival of text that is new in a file that is not

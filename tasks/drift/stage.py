@@ -41,12 +41,12 @@ class DriftStage(Stage):
         from danlu.formats.corpus import CorpusShard, corpus_shards, ledger_paths
         from tasks.drift.profiles import Profiler
         from tasks.drift.shifts import measure_shifts
-        from tasks.recall import Recall, ledger_number
+        from tasks.overlap.exposure import Exposure, ledger_number
 
         corpus, baseline, versions = self.corpus, self.baseline, self._versions()
         files = group_arrivals(baseline, versions)
         added = frozenset(files.keys() - files_since({}, baseline.manifest.sources).keys())
-        recall = Recall.of(corpus, [baseline], job)
+        recall = Exposure.of(corpus, [baseline], job)
         profiler = Profiler(recall, job.inputs["champion"].store, files, len(versions) - 1, added)
         chunks = {ledger_number(path): list[CorpusShard]() for path in ledger_paths(corpus.store)}
         for shard in corpus_shards(corpus.store):

@@ -29,7 +29,7 @@ class Probe(NamedTuple):
 
 def measure_held_out(workspace: Workspace, job: Job, probe: Probe | None = None) -> Json:
     """By the model's own probe, unless one is given."""
-    from tasks.unseen import unseen_holdout
+    from tasks.overlap.unseen import unseen_holdout
 
     model, tokens = job.inputs["model"], job.inputs["tokens"]
     start = model.manifest.inputs.get("pretrained")

@@ -27,8 +27,8 @@ from ray_train.pretrain.job import (
     TrainingText,
 )
 from tasks.model.settings import ModelSettings, count_steps, paper_for
+from tasks.overlap.unseen import unseen_holdout
 from tasks.stage import Job
-from tasks.unseen import unseen_holdout
 
 _WARMUP_SHARE = 0.06
 _SHARDS_A_TASK = 64

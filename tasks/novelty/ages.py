@@ -7,8 +7,8 @@ from danlu.formats.corpus import CorpusShard, read_table
 from danlu.formats.novelty import Age, ages_path, read_ages
 from danlu.io.store import Store
 from data_quality.measurements import Row
-from tasks.recall import Past, Recall, has_grown, ledger_number, rows_behind
-from tasks.unseen import Spoilt
+from tasks.overlap.exposure import Exposure, Past, has_grown, ledger_number, rows_behind
+from tasks.overlap.unseen import SeenRows
 
 # What the metrics call each part of a corpus.
 _PARTS = {
@@ -20,7 +20,9 @@ _PARTS = {
 }
 
 
-def mark_shard(recall: Recall, spoilt: Spoilt, output: Store, shard: CorpusShard) -> dict[str, int]:
+def mark_shard(
+    recall: Exposure, spoilt: SeenRows, output: Store, shard: CorpusShard
+) -> dict[str, int]:
     """Returns the documents and bytes of each part."""
     ledger = rows_behind(recall.ledger(ledger_number(shard.path)), shard)
     pasts = ledger["past"].to_numpy()

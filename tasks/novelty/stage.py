@@ -38,13 +38,13 @@ class NoveltyStage(Stage):
     def build(self, job: Job) -> Built:
         from danlu.formats.corpus import corpus_shards
         from tasks.novelty.ages import mark_shard
-        from tasks.recall import Recall
-        from tasks.unseen import find_spoilt
+        from tasks.overlap.exposure import Exposure
+        from tasks.overlap.unseen import find_seen
 
         corpus = job.inputs["corpus"]
         seen = corpora_behind(self.workspace, job.inputs["champion"])
-        spoilt = find_spoilt(self.workspace, corpus, [*seen, *self._behind_start()], job)
-        mark = partial(mark_shard, Recall.of(corpus, seen, job), spoilt, job.output)
+        spoilt = find_seen(self.workspace, corpus, [*seen, *self._behind_start()], job)
+        mark = partial(mark_shard, Exposure.of(corpus, seen, job), spoilt, job.output)
         totals: Counter[str] = Counter()
         for counts in job.engines.map("Marking what is new", mark, corpus_shards(corpus.store)):
             totals.update(counts)

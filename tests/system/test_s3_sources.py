@@ -11,7 +11,8 @@ from danlu.io.store import Store
 from danlu.recipe.sources import Source
 from danlu.storage.sources import ChecksumMemo
 from danlu.workspace import Workspace
-from tasks.corpus.readers import read_records, source_files
+from tasks.corpus.readers.files import read_records
+from tasks.corpus.sources import source_files
 
 
 def test_files_on_s3_are_read_as_local_ones_are(s3_bucket, tmp_path):

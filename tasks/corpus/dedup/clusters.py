@@ -1,8 +1,8 @@
 """Decides, within whole clusters, who stays and on which side of the holdout.
 
 A document goes only for one that stays and is itself similar enough. So of a chain A ~ B ~ C, in
-which A and C differ too much, both ends stay; they still share a split, unless they are in a crowd,
-where C is never compared with B.
+which A and C differ too much, both ends stay; they still share a split, unless they are in a dense
+group, where C is never compared with B.
 """
 
 from dataclasses import dataclass, replace
@@ -14,23 +14,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from danlu.text.compiling import compiled
-from tasks.corpus import reasons
 from tasks.corpus.columns import Column, group_any, group_first, values
 from tasks.corpus.dedup.components import lowest_linked
-from tasks.corpus.dedup.crowds import Crowd
-from tasks.corpus.dedup.routes import PAIR, Graph, field, numbered
+from tasks.corpus.dedup.dense import DenseGroups
+from tasks.corpus.dedup.shuffles import PAIR, Graph, field, numbered
 from tasks.corpus.ranks import Tier, chunk_of, tier_of, with_tier
-from tasks.exchange import Exchange
+from tasks.corpus.records import Reason
+from tasks.engines.mapreduce import Shuffle
 
 _MAX_HELD_CLUSTER = 16  # distinct texts; a larger cluster could swamp the holdout
 
 
-def settle(graph: Graph, threshold: float, verdicts: Exchange, partition: int) -> None:
-    links, crowd = graph.links.receive(partition), Crowd.receive(graph.crowds, partition)
-    if not len(links) and not crowd:
+def settle(graph: Graph, threshold: float, duplicates: Shuffle, partition: int) -> None:
+    """Judges every cluster of one partition, and sends each member's fate to its block."""
+    links, dense = graph.links.receive(partition), DenseGroups.receive(graph.dense, partition)
+    if not len(links) and not dense:
         return
-    in_crowd = crowd.rows["member"].chunks if crowd else []
-    mentions = pa.concat_arrays([*links["earlier"].chunks, *links["later"].chunks, *in_crowd])
+    in_group = dense.rows["member"].chunks if dense else []
+    mentions = pa.concat_arrays([*links["earlier"].chunks, *links["later"].chunks, *in_group])
     members, numbers = _number(mentions)
     ends = numbers[: 2 * len(links)].reshape(2, -1)
     clusters = _Clusters(
@@ -41,15 +42,15 @@ def settle(graph: Graph, threshold: float, verdicts: Exchange, partition: int) -
         similarity=values(links["similarity"]),
         roots=lowest_linked(ends[0], ends[1], len(members)),
     )
-    if crowd:
+    if dense:
         whole = _tied_roots(clusters, graph.ties.receive(partition))
         # The search passes over near-copies that both stay, so they must share a side beforehand.
         clusters = clusters.joining(group_any(whole, clusters.exact_only), whole)
-        clusters = _search(clusters, crowd, numbers[2 * len(links) :], threshold)
+        clusters = _search(clusters, dense, numbers[2 * len(links) :], threshold)
         # It stops at a document's first link, which would leave one template in many clusters.
         clusters = clusters.joining(clusters.linked, whole)
     judged = _judge(clusters).filter(clusters.linked)
-    verdicts.send(partition, chunk_of(values(judged["rank"])), judged)
+    duplicates.send(partition, chunk_of(values(judged["rank"])), judged)
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ class _Clusters:
 
     @cached_property
     def held(self) -> np.ndarray:
-        """Whether each is held out: as in the parent version, or else as its leader is."""
+        """Flags those that are held out: as in the parent version, or else as their leader is."""
         held, inherited = field(self.members, "held"), field(self.members, "inherited")
         texts = np.bincount(np.delete(self.roots, self.later[self.exact]), minlength=len(held))
         leaders = group_first(self.roots, np.argsort(~inherited, stable=True))
@@ -89,7 +90,7 @@ class _Clusters:
         return np.where(inherited, held, follows)
 
     def decisive_links(self) -> np.ndarray:
-        """Those that can make a document go, by their later and then their earlier end."""
+        """Returns the links that can make a document go, by later and then by earlier end."""
         earlier, later, blocked = self.earlier, self.later, self.blocked
         # Near-copies in an exact-only source both stay, unless they would part across the holdout.
         tolerated = self.exact_only[later] & ~self.exact & ~blocked[earlier]
@@ -98,18 +99,18 @@ class _Clusters:
         return decisive[np.argsort(later[decisive] << 32 | earlier[decisive])]
 
     def roots_with(self, ones: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """If these were in one cluster with those, pair by pair."""
+        """Returns the roots that there would be if these were linked to those, pair by pair."""
         count = len(self.roots)
         return lowest_linked(self.roots[ones], self.roots[others], count)[self.roots]
 
     def joining(self, chosen: np.ndarray, group: np.ndarray) -> Self:
-        """With the chosen documents of each group, which are whole clusters, as one cluster."""
+        """Makes one cluster of the chosen documents of each group, which are whole clusters."""
         firsts = group_first(group, np.argsort(~chosen, stable=True))
         return replace(self, roots=np.where(chosen, firsts, self.roots))
 
 
 def _number(mentions: Column) -> tuple[Column, np.ndarray]:
-    """The distinct members in the order of judging, and the number of each mention of one.
+    """Returns the distinct members in the order of judging, and the number of each mention.
 
     The order is that of rank, except that the parent's training documents precede its held-out
     ones. If it kept twins on both sides, a model has seen their text: the held-out one must go.
@@ -132,10 +133,12 @@ def _tied_roots(clusters: _Clusters, ties: pa.Table) -> np.ndarray:
     return clusters.roots_with(ones, others)
 
 
-def _search(clusters: _Clusters, crowd: Crowd, numbers: np.ndarray, threshold: float) -> _Clusters:
+def _search(
+    clusters: _Clusters, dense: DenseGroups, numbers: np.ndarray, threshold: float
+) -> _Clusters:
     decisive = clusters.decisive_links()
     known = clusters.earlier[decisive], clusters.later[decisive]
-    earlier, later, similarity = crowd.search(
+    earlier, later, similarity = dense.search(
         numbers, clusters.held, clusters.blocked, clusters.exact_only, known, threshold
     )
     return _Clusters(
@@ -161,10 +164,10 @@ def _judge(clusters: _Clusters) -> pa.Table:
     )
     winners = np.where(stays, np.arange(len(ranks)), earlier)
     why = {
-        reasons.BLOCKED_COPY: clusters.blocked[winners],
-        reasons.EXACT_DUPLICATE: exact,
-        reasons.ACROSS_HOLDOUT: clusters.exact_only[later],
-        reasons.NEAR_DUPLICATE: ~stays,
+        Reason.BLOCKED_COPY: clusters.blocked[winners],
+        Reason.EXACT_DUPLICATE: exact,
+        Reason.ACROSS_HOLDOUT: clusters.exact_only[later],
+        Reason.NEAR_DUPLICATE: ~stays,
     }
     first_that_holds = np.argmax(list(why.values()), axis=0)
     ids = pc.struct_field(clusters.members, "id")
@@ -181,7 +184,7 @@ def _judge(clusters: _Clusters) -> pa.Table:
 
 
 def _cluster_heads(roots: np.ndarray, held: np.ndarray) -> np.ndarray:
-    """Earlier documents on two sides stay two clusters, though a newcomer may link them."""
+    """Names each one's cluster. Earlier documents on two sides stay two, whoever links them."""
     halves = numbered(2 * roots + held)[1]
     return group_first(halves, np.arange(len(roots)))
 

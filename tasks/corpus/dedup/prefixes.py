@@ -1,4 +1,4 @@
-"""Pairs the documents of crowded buckets by their rarest shingles, and misses no similar pair.
+"""Pairs the documents of oversized buckets by their rarest shingles, missing no similar pair.
 
 This is prefix filtering, as in AllPairs and PPJoin. List every document's shingles in one order,
 the rarest first. Two similar documents share so many that the first they share comes early in
@@ -8,7 +8,7 @@ come last, so pages that share nothing else never meet.
 Shingles that occur in just the same documents act as one token, whose weight is their number. So
 a footer is one token, and so is each value of a form's field.
 
-Where even a token's bucket is crowded, its documents are tied into a crowd: see `crowds`.
+Where even a token's bucket is oversized, its documents are tied into a group for `dense`.
 """
 
 from collections.abc import Sequence
@@ -22,20 +22,19 @@ from xxhash import xxh3_64_intdigest
 from danlu.storage import digest_of
 from danlu.text.word_hashes import Hashes
 from tasks.corpus.columns import Column, group_max, groups, values
-from tasks.corpus.dedup.candidates import MAX_BUCKET, pairs_in_buckets
 from tasks.corpus.dedup.components import stars_of
-from tasks.corpus.dedup.routes import (
+from tasks.corpus.dedup.lsh import MAX_BUCKET, pairs_in_buckets
+from tasks.corpus.dedup.shuffles import (
     PAIR,
     Block,
-    Routes,
+    Shuffles,
     distinct,
     distinct_pairs,
     field,
     send_pairs,
 )
 from tasks.corpus.ranks import row_of
-from tasks.crew import Crew
-from tasks.exchange import Exchange
+from tasks.engines.mapreduce import Executor, Shuffle
 
 # `holders` is the sum of a hash of each document that has the shingle.
 _COUNT = pa.schema(
@@ -50,53 +49,55 @@ _UNSHARED = 0  # the token of a shingle that only one document has
 _ROUNDING = 1e-6
 
 
-def pair_crowded(routes: Routes, blocks: Sequence[Block], crew: Crew) -> Exchange:
-    """The pairs to verify, in place of `routes.candidates`."""
+def pair_oversized(shuffles: Shuffles, blocks: Sequence[Block], executor: Executor) -> Shuffle:
+    """Returns the pairs to verify, in place of `shuffles.candidates`."""
 
-    def exchange(name: str, schema: pa.Schema) -> Exchange:
-        return crew.exchange(f"dedup/prefixes/{name}", schema, len(blocks))
+    def shuffle(name: str, schema: pa.Schema) -> Shuffle:
+        return executor.shuffle(f"dedup/prefixes/{name}", schema, len(blocks))
 
-    join = _Join(
-        routes,
-        counts=exchange("counts", _COUNT),
-        postings=exchange("postings", _POSTING),
-        tokens=exchange("tokens", _TOKEN),
-        documents=exchange("documents", routes.graph.crowds.schema),
-        half_crowded=exchange("half-crowded", PAIR),
-        ties=exchange("ties", PAIR),
-        candidates=exchange("candidates", PAIR),
-        half_tied=exchange("half-tied", PAIR),
-        pairs=exchange("pairs", PAIR),
+    join = _PrefixJoin(
+        shuffles,
+        counts=shuffle("counts", _COUNT),
+        postings=shuffle("postings", _POSTING),
+        tokens=shuffle("tokens", _TOKEN),
+        documents=shuffle("documents", shuffles.graph.dense.schema),
+        half_oversized=shuffle("half-oversized", PAIR),
+        ties=shuffle("ties", PAIR),
+        candidates=shuffle("candidates", PAIR),
+        half_tied=shuffle("half-tied", PAIR),
+        pairs=shuffle("pairs", PAIR),
     )
-    crew.map("Counting shingles", join.count_shingles, blocks)
-    crew.map("Ordering shingles", join.make_tokens, join.counts.numbers)
-    crew.map("Listing rare shingles", join.post_prefixes, blocks)
-    crew.map("Finding candidates in templates", join.pair_up, join.postings.numbers)
-    crew.map("Gathering crowds", join.send_crowds, blocks)
-    crew.map("Joining crowds", join.tie_pairs, blocks)
+    executor.map("Counting shingles", join.count_shingles, blocks)
+    executor.map("Ordering shingles", join.make_tokens, join.counts.numbers)
+    executor.map("Listing rare shingles", join.post_prefixes, blocks)
+    executor.map("Finding candidates in templates", join.pair_up, join.postings.numbers)
+    executor.map("Gathering dense groups", join.send_dense, blocks)
+    executor.map("Joining dense groups", join.tie_pairs, blocks)
     return join.pairs
 
 
 @dataclass(frozen=True)
-class _Join:
-    routes: Routes
+class _PrefixJoin:
+    """The steps of the join, and the shuffles between them."""
+
+    shuffles: Shuffles
     # By hash:
-    counts: Exchange
-    postings: Exchange
+    counts: Shuffle
+    postings: Shuffle
     # By block:
-    tokens: Exchange
-    documents: Exchange
-    half_crowded: Exchange
-    ties: Exchange
-    candidates: Exchange
-    half_tied: Exchange
-    pairs: Exchange
+    tokens: Shuffle
+    documents: Shuffle
+    half_oversized: Shuffle
+    ties: Shuffle
+    candidates: Shuffle
+    half_tied: Shuffle
+    pairs: Shuffle
 
     def count_shingles(self, block: Block) -> None:
-        ranks = self._crowded(block)
-        # MinHash's pairs of two crowded documents are needless. Each end's block has its say.
-        pairs = self._keep(self.routes.candidates, "earlier", ranks, block)
-        send_pairs(self.half_crowded, block.number, pairs, to="later")
+        ranks = self._oversized(block)
+        # MinHash's pairs are needless if both ends are paired here. Each end's block has its say.
+        pairs = self._keep(self.shuffles.candidates, "earlier", ranks, block)
+        send_pairs(self.half_oversized, block.number, pairs, to="later")
         if not len(ranks):
             return
         sets = block.shingles(row_of(ranks)).as_sets()
@@ -112,7 +113,7 @@ class _Join:
         self.counts.scatter(block.number, shingles, pa.table(rows))
 
     def make_tokens(self, partition: int) -> None:
-        """A token's top byte grows with its count, and the rest tells who holds it."""
+        """Makes tokens. The top byte grows with the count, and the rest tells who has one."""
         rows = self.counts.receive(partition)
         same = groups(rows, "shingle")
         counts, holders = (_sums(same, values(rows[name]))[same] for name in ("count", "holders"))
@@ -121,15 +122,17 @@ class _Join:
         self.tokens.send(partition, values(shared["block"]), shared)
 
     def post_prefixes(self, block: Block) -> None:
-        ranks = self._crowded(block)
-        self._keep(self.half_crowded, "later", ranks, block)
+        ranks = self._oversized(block)
+        self._keep(self.half_oversized, "later", ranks, block)
         if not len(ranks):
             return
         sets, known = block.shingles(row_of(ranks)).as_sets(), self.tokens.receive(block.number)
         found = known["token"].take(pc.index_in(sets.values, known["shingle"]))
-        members = self.routes.members_of(block, ranks)
+        members = self.shuffles.members_of(block, ranks)
         documents, postings = _prefixes(
-            members, Hashes(values(found.fill_null(_UNSHARED)), sets.starts), self.routes.threshold
+            members,
+            Hashes(values(found.fill_null(_UNSHARED)), sets.starts),
+            self.shuffles.threshold,
         )
         self.documents.put(block.number, block.number, documents)
         self.postings.scatter(block.number, values(postings["token"]), postings)
@@ -141,21 +144,21 @@ class _Join:
         in_short_prefix = largest >= sizes
         smallest = -group_max(buckets, -np.where(in_short_prefix, sizes, np.iinfo(np.int32).max))
         may_match = (largest >= smallest) & (sizes <= group_max(buckets, largest))
-        is_crowded = np.bincount(buckets, may_match)[buckets] > MAX_BUCKET
+        is_oversized = np.bincount(buckets, may_match)[buckets] > MAX_BUCKET
 
-        earlier, later = pairs_in_buckets(buckets, ranks, np.flatnonzero(may_match & ~is_crowded))
+        earlier, later = pairs_in_buckets(buckets, ranks, np.flatnonzero(may_match & ~is_oversized))
         fit = (sizes[earlier] <= largest[later]) & (sizes[later] <= largest[earlier])
         pairs = distinct_pairs(ranks[earlier[fit]], ranks[later[fit]])
         send_pairs(self.candidates, partition, pairs, to="earlier")
 
-        tied = may_match & is_crowded
+        tied = may_match & is_oversized
         heads = -group_max(buckets, -np.where(tied, ranks, np.iinfo(np.int64).max))
         hubs, tips = stars_of(heads[tied], ranks[tied])
         hubs, tips = (np.concatenate([each, distinct(hubs)]) for each in (hubs, tips))
         send_pairs(self.ties, partition, pa.table([hubs, tips], schema=PAIR), to="later")
 
-    def send_crowds(self, block: Block) -> None:
-        ties, graph = self.ties.receive(block.number), self.routes.graph
+    def send_dense(self, block: Block) -> None:
+        ties, graph = self.ties.receive(block.number), self.shuffles.graph
         pairs = self._keep(self.candidates, "earlier", values(ties["later"]), block)
         send_pairs(self.half_tied, block.number, pairs, to="later")
         if not len(ties):
@@ -165,28 +168,28 @@ class _Join:
         documents = self.documents.receive(block.number)
         ranks = field(documents["member"], "rank")
         tied = np.isin(ranks, values(ties["later"]))
-        graph.crowds.scatter(block.number, ranks[tied], documents.filter(tied))
+        graph.dense.scatter(block.number, ranks[tied], documents.filter(tied))
 
     def tie_pairs(self, block: Block) -> None:
-        """A pair of two crowd members is left to the search, which needs no shingles sent."""
+        """Leaves a pair within dense groups to their search, which needs no shingles sent."""
         tied = values(self.ties.receive(block.number)["later"])
         pairs = self._keep(self.half_tied, "later", tied, block)
-        self.routes.graph.ties.scatter(f"pairs-{block.number}", values(pairs["later"]), pairs)
+        self.shuffles.graph.ties.scatter(f"pairs-{block.number}", values(pairs["later"]), pairs)
 
-    def _keep(self, source: Exchange, end: str, ranks: np.ndarray, block: Block) -> pa.Table:
-        """The block's pairs whose `end` is among the ranks. The others are sent to be verified."""
+    def _keep(self, source: Shuffle, end: str, ranks: np.ndarray, block: Block) -> pa.Table:
+        """Returns the block's pairs whose `end` is among the ranks. The rest go to be verified."""
         pairs = source.receive(block.number)
         is_among = np.isin(values(pairs[end]), ranks)
         sender = f"{digest_of(source.store.url)}-{block.number}"
         send_pairs(self.pairs, sender, pairs.filter(~is_among), to="earlier")
         return pairs.filter(is_among)
 
-    def _crowded(self, block: Block) -> np.ndarray:
-        return distinct(values(self.routes.crowded.receive(block.number)["rank"]))
+    def _oversized(self, block: Block) -> np.ndarray:
+        return distinct(values(self.shuffles.oversized.receive(block.number)["rank"]))
 
 
 def _prefixes(members: Column, tokens: Hashes, threshold: float) -> tuple[pa.Table, pa.Table]:
-    """From the token of each shingle: a row for each document, and for each token of a prefix."""
+    """Turns the token of each shingle into a row for each document and for each prefix token."""
     sizes = tokens.counts
     sets, weights = tokens.as_multisets()
     owners = np.repeat(np.arange(len(sets)), sets.counts)
@@ -217,7 +220,7 @@ def _prefixes(members: Column, tokens: Hashes, threshold: float) -> tuple[pa.Tab
 
 
 def _sums(numbers: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    """The terms of each number added up, modulo 2**64."""
+    """Adds up the terms of each number, modulo 2**64."""
     sums = np.zeros(numbers.max(initial=-1) + 1, np.uint64)
     np.add.at(sums, numbers, terms.astype(np.uint64))
     return sums

@@ -1,14 +1,7 @@
-from tasks.corpus.readers.reader import NotDataError
-from tasks.corpus.readers.sources import parts_of, read_records, reading_settings, source_files
-from tasks.corpus.readers.surveys import describe, guess_keys, with_guesses
+"""Reads files of any supported format as records. docs/sources.md describes what is read.
 
-__all__ = [
-    "NotDataError",
-    "describe",
-    "guess_keys",
-    "parts_of",
-    "read_records",
-    "reading_settings",
-    "source_files",
-    "with_guesses",
-]
+entries     unpacks a file into what it holds
+detection   picks one of the `formats` for each entry, or refuses it
+files       runs that `reader`, normalises its records, and accounts for the bytes
+surveys     looks at a few files first, and guesses the keys that the recipe leaves open
+"""

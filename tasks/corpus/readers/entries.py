@@ -1,4 +1,4 @@
-"""What a file holds once it is unpacked: itself, or the members of an archive."""
+"""Unpacks a file into entries: the file itself, or the members of an archive."""
 
 import re
 import shutil
@@ -27,8 +27,7 @@ from danlu.io.decoding import decode_blocks, encoding_of, is_binary, is_longer, 
 from danlu.io.locations import path_of
 from danlu.io.store import open_location
 from danlu.recipe.sources import Source
-from tasks.corpus.readers.binary import is_serialised
-from tasks.corpus.readers.naming import is_excluded
+from tasks.corpus.readers.file_kinds import is_excluded, is_serialised
 
 # What the operating system left in an archive, as opposed to what its maker put there.
 _LITTER = re.compile(r"(^|/)(__MACOSX/|\.git/|\._|\.DS_Store$|Thumbs\.db$|desktop\.ini$)")
@@ -55,7 +54,7 @@ class Entry:
 
     @cached_property
     def name(self) -> str:
-        """In lower case, without its folder or a suffix of compression."""
+        """Its name in lower case, without its folder or a suffix of compression."""
         return uncompressed_name((self.member or path_of(self.location)).rpartition("/")[2]).lower()
 
     @cached_property
@@ -99,11 +98,11 @@ class Entry:
         return decode_blocks(blocks_of(self.stream), self.place, self.source.encoding)
 
     def lines(self) -> Iterator[str | None]:
-        """None stands for a line past the limit on a record's size."""
+        """Yields its lines, with None for one that is past the limit on a record's size."""
         return split_lines(self.blocks(), self.source.max_record_bytes)
 
     def text(self) -> str | None:
-        """All of it, or None if that is past the limit on a record's size."""
+        """Reads all of it, or returns None if that is past the limit on a record's size."""
         limit, pieces, length = self.source.max_record_bytes, [], 0
         for block in self.blocks():
             pieces.append(block)
@@ -113,7 +112,7 @@ class Entry:
         return None if is_longer(text, limit) else text
 
     def seekable(self) -> IO[bytes]:
-        """For formats whose index comes last. Packed ones pass through a temporary file."""
+        """Opens it for a format whose index comes last, through a temporary file if packed."""
         if not self._copies:
             copy = tempfile.TemporaryFile() if self.layers else open_location(self.location)  # noqa: SIM115
             self._copies.append(self.opened.enter_context(copy))
@@ -123,19 +122,19 @@ class Entry:
         return self._copies[0]
 
     def size(self) -> int:
-        """Unpacked. Nothing more can be read from its stream afterwards."""
+        """Returns its unpacked size. Nothing more can be read from its stream afterwards."""
         if self._copies and not self.layers:
             return self._copies[0].seek(0, SEEK_END)
         self.stream.read_to_end()
         return self.stream.tell()
 
     def taken_share(self) -> float:
-        """How much of it a reader that has ended took in. Its stream is then spent."""
+        """Returns the share that a reader took in before it ended. Its stream is then spent."""
         return 1 if self._copies else self.stream.tell() / max(self.size(), 1)
 
 
 def entries_of(location: str, source: Source) -> Generator[Entry, None, None]:
-    """Nothing is extracted to disk, so a member's path can never lead anywhere."""
+    """Yields a file's entries. Nothing is extracted to disk, so a member's path leads nowhere."""
     with open_location(location, seekable=False) as file:
         yield from entries_in(file, location, source)
 

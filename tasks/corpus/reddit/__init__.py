@@ -1,16 +1,60 @@
-"""Pages that Reddit's users linked to and voted up. docs/reddit.md describes the rules."""
+"""Pages that Reddit's users linked to and voted up. docs/reddit.md describes the rules.
 
-from danlu.recipe.sources import Source
-from tasks.corpus.records import Part
-from tasks.corpus.reddit.fates import SELECTION_REASONS
-from tasks.corpus.reddit.settings import reading_settings, source_files
-from tasks.stage import Job
+    posts       reads the dumps of submissions
+    selection   drops the posts that are not worth a page
+    join        picks one post for each URL, and finds its page
+    pages       indexes WARC files, and stores what the `fetcher` downloads
+    parts       runs these steps, and gives a record for every submission
 
-__all__ = ["SELECTION_REASONS", "parts_of", "reading_settings", "source_files"]
+This module holds the source's files and settings, and is all that `plan` loads.
+"""
+
+from typing import Any
+
+from danlu.errors import InputError
+from danlu.recipe.reddit import RedditKeys
+from danlu.recipe.sources import ReadingKeys, Source
+from danlu.storage import SourceFile
+from danlu.storage.sources import ChecksumMemo
+from tasks.corpus.readers.files import VERSION as READERS_VERSION
+
+VERSION = (1, READERS_VERSION)  # raise it when the same files would give other records
 
 
-def parts_of(source: Source, job: Job) -> list[Part]:
-    """Reads what is new, fetches what is missing if asked, and covers every submission."""
-    from tasks.corpus.reddit.parts import build_parts  # `plan` should not wait for aiohttp
+def pages_name(source: Source) -> str:
+    return f"{source.name} pages"
 
-    return build_parts(source, job)
+
+def source_files(source: Source, memo: ChecksumMemo, place: str) -> dict[str, list[SourceFile]]:
+    section = place.removesuffix(".path")
+    if not source.pages and not source.fetch:
+        raise InputError(
+            "Reddit dumps hold only links, and this source does not say where their pages are",
+            section,
+            "add `pages: crawl/*.warc.gz` if you have them, or `fetch: true` to download them",
+        )
+    files = {source.name: memo.source_files(source.path, place)}
+    if source.pages:
+        files[pages_name(source)] = memo.source_files(source.pages, f"{section}.pages")
+    return files
+
+
+def reading_settings(source: Source) -> dict[str, Any]:
+    """Returns all that decides a source's records, besides its files."""
+    return selection_settings(source) | {"fetch": fetch_settings(source)}
+
+
+def selection_settings(source: Source) -> dict[str, Any]:
+    """Returns all that decides which posts of a dump are candidates."""
+    keys = {*ReadingKeys.model_fields, *RedditKeys.model_fields} - {
+        "max_expansion",
+        "pages",
+        "fetch",
+    }
+    settings = source.model_dump(mode="json", include=keys, exclude_defaults=True)
+    return {"version": list(VERSION), **settings}
+
+
+def fetch_settings(source: Source) -> dict[str, Any] | None:
+    """Returns the fetcher's settings, without those that set only its pace."""
+    return source.fetch.model_dump(exclude={"connections", "delay"}) if source.fetch else None

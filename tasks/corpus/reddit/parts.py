@@ -1,4 +1,4 @@
-"""From dumps and pages to parts that give one record for every submission.
+"""Turns dumps and pages into parts that give one record for every submission.
 
 A dump's own drops, the drops that the join finds in it, and the pages of one WARC file are parts
 of their own. A new month therefore leaves the earlier months' parts as they were.
@@ -15,15 +15,13 @@ from danlu.io.store import Store
 from danlu.recipe.sources import Source
 from danlu.storage import SourceFile, digest_of
 from tasks.corpus.readers.reader import oversized_note
-from tasks.corpus.records import BAD_RECORD, Part, Record
-from tasks.corpus.reddit.crawl import Crawl
-from tasks.corpus.reddit.dumps import Dump, scan_dump
-from tasks.corpus.reddit.fates import Fate
-from tasks.corpus.reddit.join import Group, Join, join_slots
-from tasks.corpus.reddit.pages import Archive, index_archive
+from tasks.corpus.records import Part, Reason, Record
+from tasks.corpus.reddit import VERSION, pages_name, selection_settings
+from tasks.corpus.reddit.join import Dump, Group, Join, join_slots, scan_dump
+from tasks.corpus.reddit.pages import Archive, Crawl, index_archive
 from tasks.corpus.reddit.posts import Post
-from tasks.corpus.reddit.settings import VERSION, pages_name, selection_settings
-from tasks.corpus.reddit.shuffle import read_rows, slot_ranges
+from tasks.corpus.reddit.selection import LinkReason
+from tasks.corpus.reddit.sorted_rows import read_rows, slot_ranges
 from tasks.stage import Job
 
 _LINKS_PER_JOIN, _LINKS_PER_CRAWL, _MAX_JOINS = 200_000, 5_000, 4096
@@ -31,6 +29,7 @@ _BYTES_PER_DROP = 200
 
 
 def build_parts(source: Source, job: Job) -> list[Part]:
+    """Reads what is new, fetches what is missing if asked, and covers every submission."""
     cache = job.cache / "reddit"
     selection = selection_settings(source)
     dumps = [Dump.of(file, selection, cache) for file in job.sources[source.name]]
@@ -95,10 +94,10 @@ def _pages(rows: _Rows, archive: Archive, source: Source) -> Iterator[Record]:
     for page_url, text in archive.texts(posts_of, source):
         for post in posts_of.pop(page_url):
             if text is None:
-                post.reason, post.note = Fate.NOT_TEXT, "it is neither HTML nor plain text"
+                post.reason, post.note = LinkReason.NOT_TEXT, "it is neither HTML nor plain text"
             yield _record(post, text or "")
     for post in chain.from_iterable(posts_of.values()):  # fetched, but past the limit on reading
-        post.reason, post.note = BAD_RECORD, oversized_note(source.max_record_bytes)
+        post.reason, post.note = Reason.BAD_RECORD, oversized_note(source.max_record_bytes)
         yield _record(post)
 
 

@@ -9,7 +9,7 @@ from danlu.recipe.corpus import CorpusGate
 from data_quality.checks import Suite
 from data_quality.gate import examine
 from data_quality.suites import corpus as suite
-from tasks.corpus.measuring.mojibake import looks_garbled
+from tasks.corpus.measuring import looks_garbled
 from tests.support import prose
 from tests.tasks.corpus.growing import Grower, page
 

@@ -9,10 +9,10 @@ from danlu.storage import Artifact, Manifest, Ref
 from danlu.storage.sources import ChecksumMemo
 from danlu.text.words import words
 from danlu.workspace import Workspace
-from tasks.corpus.building import build_corpus
+from tasks.corpus.build import build_corpus
 from tasks.corpus.measuring import measure_corpus
 from tasks.corpus.stage import CorpusStage
-from tasks.crew import Crew
+from tasks.engines.mapreduce import Executor
 from tasks.stage import Built, Job
 from tests.support import make_recipe, write_jsonl
 
@@ -43,7 +43,7 @@ def similarity(one, other):
 @dataclass
 class Version:
     artifact: Artifact
-    crew: Crew
+    executor: Executor
 
     @property
     def metrics(self):
@@ -69,13 +69,13 @@ class Version:
         return next(document for document in self.documents if document["split"] == split)
 
     def measure(self):
-        return measure_corpus(self.artifact.store, self.metrics, 1, self.crew)
+        return measure_corpus(self.artifact.store, self.metrics, 1, self.executor)
 
 
 class Grower:
     """Each folder that `add` writes to is a source."""
 
-    def __init__(self, folder, partition_rows=Crew.partition_rows):
+    def __init__(self, folder, partition_rows=Executor.partition_rows):
         self.folder, self.partition_rows, self.versions = folder, partition_rows, []
 
     def add(self, name, records):
@@ -114,9 +114,9 @@ class Grower:
             cache=store / "cache",
             engines=None,
         )
-        crew = Crew(in_process, job.work, self.partition_rows, narrow_partitions=3)
-        built = build_corpus(recipe.corpus, recipe.seed, job, crew, older=older)
-        self.versions.append(Version(_artifact(job, built, number), crew))
+        executor = Executor(in_process, job.work, self.partition_rows, narrow_partitions=3)
+        built = build_corpus(recipe.corpus, recipe.seed, job, executor, older=older)
+        self.versions.append(Version(_artifact(job, built, number), executor))
         return self.versions[-1]
 
 

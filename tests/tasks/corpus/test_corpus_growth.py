@@ -135,7 +135,7 @@ def test_a_large_file_is_shared_out_and_gives_the_same_bytes(tmp_path, monkeypat
         files.append(grower.build().artifact.manifest.files)
         monkeypatch.setattr(reading, "_LARGE_PART", 0)
     assert files[0] == files[1]
-    assert grower.versions[0].crew.scratch.names("raw")
+    assert grower.versions[0].executor.scratch.names("raw")
     assert grower.build().metrics["files_reused"] == 1
 
 

@@ -59,8 +59,8 @@ def test_a_new_verdict_does_not_undo_a_rollback(promoted, tmp_path):
 def test_an_upgrade_alone_starts_no_work(promoted, tmp_path, monkeypatch):
     project = promoted[0].copy(tmp_path)
     monkeypatch.setattr(CorpusStage, "version", CorpusStage.version + 1)
-    monkeypatch.setattr("tasks.corpus.filters.cleaner._VERSION", 99)
-    monkeypatch.setattr("tasks.corpus.readers.sources.VERSION", 99)
+    monkeypatch.setattr("tasks.corpus.filters._VERSION", 99)
+    monkeypatch.setattr("tasks.corpus.readers.files.VERSION", 99)
     assert project.retrain_at_once().result == "nothing new"
     champions.roll_back(project.workspace, "test")
     assert "model/test@2, which was rolled back" in project.retrain_at_once().message

@@ -6,7 +6,7 @@ from danlu import InputError
 from danlu.formats.corpus import documents
 from danlu.formats.tokenizer import read_tokenizer
 from danlu.formats.tokens import TokenArrays, token_shards
-from tasks.corpus.readers.phrases import phrases_of
+from tasks.corpus.readers.formats.fields import phrases_of
 from tasks.corpus.stage import CorpusStage
 from tasks.tokenizer.stage import TokenizerStage
 from tasks.tokenizer.trained import train_bpe

@@ -1,16 +1,17 @@
 """JSON Lines, a line a document, and JSON that holds many records."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, count
 from typing import Any
 
+import orjson
+
 from danlu.io.json_items import ASIDE, document_items, is_json, is_json_lines, line_items
 from danlu.io.tables import Item
-from tasks.corpus.readers.census import Census, writing_bytes
 from tasks.corpus.readers.entries import Entry
-from tasks.corpus.readers.fields import FieldReader, has_text
-from tasks.corpus.readers.reader import UNREAD
-from tasks.corpus.records import Record
+from tasks.corpus.readers.file_kinds import writing_bytes
+from tasks.corpus.readers.formats.fields import FieldReader, has_text
+from tasks.corpus.records import Reason, Record
 
 _MOST_IN_A_LABEL = 500  # bytes of writing in a wrapper's version, licence or description
 
@@ -38,23 +39,23 @@ class JsonReader(FieldReader):
 
     def __init__(self, entry: Entry) -> None:
         super().__init__(entry)
-        self._census = Census()
+        self._coverage = _Coverage()
         self.start(self._items())
 
     def records(self) -> Iterator[Record]:
         for item in self.items:
-            self._census.claim(item.fields)
+            self._coverage.claim(item.fields)
             if item.unit == ASIDE:
                 size = writing_bytes(str(item.fields))
-                yield Record(item.position, reason=UNREAD, note=item.problem, size=size)
+                yield Record(item.position, reason=Reason.UNREAD, note=item.problem, size=size)
             else:
                 yield self.schema.record(item)
 
     def coverage(self) -> float:
-        return self._census.coverage()
+        return self._coverage.share()
 
     def _items(self) -> Iterator[Item]:
-        blocks, numbers = self._census.watch(self.entry.blocks()), count(1)
+        blocks, numbers = self._coverage.watch(self.entry.blocks()), count(1)
         limit = self.source.max_record_bytes
         for item in document_items(blocks, self.entry.place, limit, self._has_text):
             if item.unit != ASIDE or self._has_text(item.fields):
@@ -64,7 +65,7 @@ class JsonReader(FieldReader):
                 yield item._replace(problem=f"`{next(iter(item.fields))}` lies beside the records")
 
     def _within(self, fields: Any) -> list[Any]:
-        """Itself, unless its text lies one list further down, as a SQuAD article's does."""
+        """Returns the item, unless its text lies one list further down, as in SQuAD."""
         values = fields.values() if isinstance(fields, dict) else ()
         lists = [inner for inner in values if isinstance(inner, list)]
         if not lists or self._has_text(fields):
@@ -73,3 +74,25 @@ class JsonReader(FieldReader):
 
     def _has_text(self, fields: Any) -> bool:
         return has_text(fields, self.source)
+
+
+class _Coverage:
+    """Checks the parser, by comparing the writing in a document with that in its records."""
+
+    def __init__(self) -> None:
+        self._seen = self._claimed = 0
+
+    def watch(self, blocks: Iterable[str]) -> Iterator[str]:
+        for block in blocks:
+            self._seen += writing_bytes(block)
+            yield block
+
+    def claim(self, value: Any) -> None:
+        try:
+            written = orjson.dumps(value, default=str).decode()
+        except TypeError:  # a huge number, half a surrogate pair, or deep nesting
+            written = str(value)
+        self._claimed += writing_bytes(written)
+
+    def share(self) -> float:
+        return min(1, self._claimed / self._seen) if self._seen > self._claimed + 1000 else 1

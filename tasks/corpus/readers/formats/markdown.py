@@ -52,7 +52,7 @@ def _parser() -> Any:
 
 
 def plain_text(markdown: str) -> str:
-    """A paragraph, heading, item or table row a block. Code is kept, without its fence."""
+    """Makes a block of each paragraph, heading, item or table row. Code is kept, unfenced."""
     blocks: list[str] = []
     row: list[str] | None = None
     for token in _parser().parse(_MARKER_AND_NO_BREAK_SPACE.sub(r"\1 ", markdown)):

@@ -4,10 +4,9 @@ import html
 import re
 from collections.abc import Iterator
 
-from tasks.corpus.readers.elements import elements_of
 from tasks.corpus.readers.entries import Entry
-from tasks.corpus.readers.reader import NOT_AN_ARTICLE, Reader
-from tasks.corpus.records import Record
+from tasks.corpus.readers.reader import Reader, elements_of
+from tasks.corpus.records import Reason, Record
 
 
 class ReutersReader(Reader):
@@ -32,5 +31,5 @@ def _story(position: str, markup: str) -> Record:
     record = Record(position, body or "", found(r'NEWID="(\d+)"'), date=found(r"<DATE>\s*(\S+)"))
     record.details = {"title": title} if title else None
     if body is None:
-        record.reason, record.note = NOT_AN_ARTICLE, "it has no <BODY>"
+        record.reason, record.note = Reason.NOT_AN_ARTICLE, "it has no <BODY>"
     return record

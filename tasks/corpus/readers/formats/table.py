@@ -7,11 +7,17 @@ from itertools import groupby, islice
 from danlu.io.columnar import arrow_items, is_arrow, is_parquet, parquet_items
 from danlu.io.tables import DELIMITERS, Item, find_column, first_of, read_table
 from danlu.io.workbooks import is_workbook, read_sheets
-from tasks.corpus.readers.census import writing_bytes
 from tasks.corpus.readers.entries import Entry
-from tasks.corpus.readers.fields import SAMPLE_ITEMS, FieldReader, Schema, all_names, names_for
-from tasks.corpus.readers.reader import NOT_TEXT, UNREAD, NoWritingError
-from tasks.corpus.records import Record
+from tasks.corpus.readers.file_kinds import writing_bytes
+from tasks.corpus.readers.formats.fields import (
+    SAMPLE_ITEMS,
+    FieldReader,
+    Schema,
+    all_names,
+    names_for,
+)
+from tasks.corpus.readers.reader import NoWritingError
+from tasks.corpus.records import Reason, Record
 
 
 class TableReader(FieldReader):
@@ -78,7 +84,10 @@ class WorkbookReader(FieldReader):
                 yield from map(self.schema.record, items)
                 continue
             size = self.entry.size() * writing[sheet] // (sum(writing.values()) or 1)
-            reason, note = UNREAD if size else NOT_TEXT, f"it has no column `{self.schema.text}`"
+            reason, note = (
+                Reason.UNREAD if size else Reason.NOT_TEXT,
+                f"it has no column `{self.schema.text}`",
+            )
             yield Record(f"sheet {sheet}", reason=reason, note=note, size=size)
 
     def record_count(self) -> int:
@@ -131,7 +140,7 @@ class ArrowReader(ParquetReader):
         return is_arrow(entry.head, entry.suffix)
 
     def record_count(self) -> int:
-        """An estimate, from the first batch."""
+        """Estimates the number from the first batch."""
         items = self._read(self._file, self.entry.place, self._max_expansion, lambda column: False)
         place, first_batch = next(groupby(items, lambda item: self._file.tell()), (1, iter(())))
         return sum(1 for _ in first_batch) * self.entry.size() // place

@@ -7,9 +7,8 @@ from statistics import median
 
 from danlu.io.decoding import is_longer
 from tasks.corpus.readers.entries import Entry
-from tasks.corpus.readers.guesses import Guess
-from tasks.corpus.readers.naming import names_one_text_file
-from tasks.corpus.readers.reader import Reader
+from tasks.corpus.readers.file_kinds import names_one_text_file
+from tasks.corpus.readers.reader import Guess, Reader
 from tasks.corpus.records import Record
 
 _LAYOUTS = {"file": "one document", "line": "a document a line", "block": "a document a block"}
@@ -60,7 +59,7 @@ class TextReader(Reader):
 
 
 def _trimmed(text: str) -> str:
-    """Without blank lines at either end, but with the first line's indent."""
+    """Strips blank lines from both ends, but keeps the first line's indent."""
     indent = text[: len(text) - len(text.lstrip())].rpartition("\n")[2]
     return indent + text.strip()
 
@@ -68,7 +67,7 @@ def _trimmed(text: str) -> str:
 def _blocks(
     lines: Iterable[tuple[int, str | None]], max_bytes: int
 ) -> Iterator[tuple[int, str | None]]:
-    """Each block, or None for one past the limit, with the number of its first line."""
+    """Yields the number of each block's first line, and its text or None if past the limit."""
     start, length, block = 0, 0, []
     for number, line in _then_a_blank(lines):
         if line is None or line.strip():
@@ -88,7 +87,7 @@ def _then_a_blank(lines: Iterable[tuple[int, str | None]]) -> Iterator[tuple[int
 
 
 def guess_layout(lines: list[str], alone: bool, complete: bool) -> Guess:
-    """From a file's first lines. `alone` is for a file that is the whole of its source."""
+    """Guesses from a file's first lines. `alone` is for a file that is the whole of its source."""
     filled = [line.rstrip() for line in lines if line.strip()]
     blocks = [text or "" for _, text in _blocks(enumerate(lines, 1), 10**9)]
     if len(filled) < 2:
@@ -150,7 +149,7 @@ def _likely_layouts(
 
 
 def _headings(units: list[str]) -> list[str]:
-    """Short phrases among paragraphs that end as sentences do."""
+    """Finds short phrases among paragraphs that end as sentences do."""
     unfinished = [unit for unit in units if not _SENTENCE_END.search(unit[-8:])]
     longest = min(_HEADING, median(map(len, units)) / 2)
     headings = [unit for unit in unfinished if len(unit) <= longest and "\n" not in unit]

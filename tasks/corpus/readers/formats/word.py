@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 
 from danlu.io.compression import Unpacker, blocks_of
 from tasks.corpus.readers.entries import Entry
-from tasks.corpus.readers.reader import UNREAD, NotDataError, NoWritingError, Reader
-from tasks.corpus.records import Record
+from tasks.corpus.readers.reader import NotDataError, NoWritingError, Reader
+from tasks.corpus.records import Reason, Record
 
 # Headers, footers and comments are parts of their own, and so stay out.
 _BODY = re.compile(r"word/document\d*\.xml")
@@ -79,7 +79,7 @@ class WordReader(Reader):
         if story.has_inserts:
             inserts = sum(size for name, size in sizes.items() if "chunk" in name.lower())
             note = "it holds pasted files that Word has not merged yet; open it and save it again"
-            yield Record("pasted files", reason=UNREAD, note=note, size=inserts or None)
+            yield Record("pasted files", reason=Reason.UNREAD, note=note, size=inserts or None)
         elif not text:
             raise NoWritingError("it is blank", self.entry.place)
         if text:
@@ -96,7 +96,7 @@ class WordReader(Reader):
     def _unread(self, cause: str, fix: str) -> NotDataError:
         if _LOCKED in self.entry.head:
             cause, fix = "it is locked with a password", "save a copy without one"
-        return NotDataError(cause, self.entry.place, fix, UNREAD)
+        return NotDataError(cause, self.entry.place, fix, Reason.UNREAD)
 
 
 class _TooLongError(Exception):

@@ -4,8 +4,8 @@ import random
 import numpy as np
 import pytest
 
-from tasks.corpus import building, chunks
-from tasks.corpus.dedup import candidates, verify
+from tasks.corpus import chunks, holdout
+from tasks.corpus.dedup import lsh
 from tests.tasks.corpus.growing import Grower, page, similarity, window
 
 
@@ -66,8 +66,8 @@ def test_an_exact_only_source_keeps_near_copies_on_one_side(grower):
     ("extra_words", "kept"), [(0, 1), (1, 1), (20, 3000)], ids=["same", "near", "template"]
 )
 def test_many_copies_of_one_page_cause_linear_work(grower, monkeypatch, extra_words, kept):
-    compared, jaccard = [], verify.jaccard
-    monkeypatch.setattr(verify, "jaccard", lambda *a: compared.append(len(a[1])) or jaccard(*a))
+    compared, jaccard = [], lsh.jaccard
+    monkeypatch.setattr(lsh, "jaccard", lambda *a: compared.append(len(a[1])) or jaccard(*a))
     grower.add("a", {n: f"{page(-1, 60)} {page(n + 2, extra_words)}" for n in range(3000)})
     assert len(grower.build().documents) == kept
     assert sum(compared) <= 3000 * bool(extra_words)
@@ -75,7 +75,7 @@ def test_many_copies_of_one_page_cause_linear_work(grower, monkeypatch, extra_wo
 
 def test_a_small_bucket_gives_every_pair():
     ranks = np.arange(9)[::-1]
-    earlier, later = candidates.pairs_in_buckets(np.zeros(9, np.int64), ranks, np.arange(9))
+    earlier, later = lsh.pairs_in_buckets(np.zeros(9, np.int64), ranks, np.arange(9))
     assert len(set(zip(earlier, later, strict=True))) == 36
     assert (ranks[earlier] < ranks[later]).all()
 
@@ -83,7 +83,7 @@ def test_a_small_bucket_gives_every_pair():
 def test_of_twins_that_the_parent_kept_on_both_sides_the_held_out_one_goes(grower, monkeypatch):
     grower.add("a", {f"{seed}{end}": page(seed) + end for seed in range(30) for end in ("", " x")})
     with monkeypatch.context() as patch:  # as release 0.1.0 could, with no check for leaks
-        patch.setattr(building, "settle_sides", lambda ruling, *_: (ruling, 0))
+        patch.setattr(holdout, "settle_split", lambda decisions, *_: (decisions, 0))
         before = grower.build(dedup={"threshold": 1}, holdout={"share": 0.5}).splits
     parted = [seed for seed in range(30) if before[f"{seed}"] != before[f"{seed} x"]]
     assert {before[f"{seed}"] for seed in parted} == {"train", "holdout"}

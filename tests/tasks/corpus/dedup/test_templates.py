@@ -1,4 +1,4 @@
-"""Pages of one template crowd MinHash's buckets. Their fates must be those of brute force."""
+"""Pages of one template overfill MinHash's buckets. Their fates must be those of brute force."""
 
 import random
 from functools import cache
@@ -8,8 +8,8 @@ import pytest
 
 from danlu.text.words import words
 from tasks.corpus import chunks
-from tasks.corpus.dedup import crowds
-from tasks.corpus.dedup.crowds import Crowd
+from tasks.corpus.dedup import dense
+from tasks.corpus.dedup.dense import DenseGroups
 from tests.tasks.corpus.growing import Grower, page
 
 TEMPLATE = page(-1).split()
@@ -92,7 +92,7 @@ def winners_of(version):
 def test_every_page_has_the_fate_that_brute_force_gives(
     tmp_path, monkeypatch, make, threshold, common
 ):
-    monkeypatch.setattr(crowds, "_COMMON", common)
+    monkeypatch.setattr(dense, "_COMMON", common)
     grower, texts = Grower(tmp_path), pages(make)
     grower.add("a", texts)
     version = grower.build(dedup={"threshold": threshold})
@@ -122,7 +122,7 @@ def test_the_duplicates_of_one_template_are_one_cluster_to_the_gate(tmp_path):
     assert corpus["duplicate_share"] < 150 / (150 + len(version.documents))
 
 
-def test_the_threshold_is_inclusive_in_a_crowd(tmp_path):
+def test_the_threshold_is_inclusive_in_a_dense_group(tmp_path):
     texts = {"whole": page(-1, 104), "at": page(-1, 84), "below": page(-1, 83)}
     texts |= {f"longer {n}": f"{page(-1, 104)} {page(n + 2, 25 + n % 2)}" for n in range(40)}
     grower = Grower(tmp_path)
@@ -144,8 +144,10 @@ def test_the_result_depends_on_neither_partitions_nor_chunks(tmp_path, monkeypat
 
 
 def test_pages_that_share_only_a_template_are_not_gathered(tmp_path, monkeypatch):
-    gathered, receive = [], Crowd.receive
-    monkeypatch.setattr(Crowd, "receive", lambda *a: gathered.append(receive(*a)) or gathered[-1])
+    gathered, receive = [], DenseGroups.receive
+    monkeypatch.setattr(
+        DenseGroups, "receive", lambda *a: gathered.append(receive(*a)) or gathered[-1]
+    )
     grower = Grower(tmp_path)
     texts = {n: f"{page(-1)} {page(n + 2, 14 + n % 20)}" for n in range(300)}
     grower.add("a", texts)
@@ -153,7 +155,7 @@ def test_pages_that_share_only_a_template_are_not_gathered(tmp_path, monkeypatch
     assert gathered == [None]
 
 
-def test_a_growing_crowd_keeps_its_earlier_pages_and_their_splits(tmp_path):
+def test_a_growing_dense_group_keeps_its_earlier_pages_and_their_splits(tmp_path):
     grower, old, new = Grower(tmp_path), pages(form, 150), pages(form, 250, seed=2)
     grower.add("z", old)
     before = grower.build(holdout={"share": 0.3}).splits
@@ -164,7 +166,7 @@ def test_a_growing_crowd_keeps_its_earlier_pages_and_their_splits(tmp_path):
 
 
 @pytest.mark.parametrize("threshold_before", [0.8, 1])
-def test_an_exact_only_crowd_has_no_twins_across_the_holdout(tmp_path, threshold_before):
+def test_an_exact_only_dense_group_has_no_twins_across_the_holdout(tmp_path, threshold_before):
     grower, keys = (
         Grower(tmp_path),
         {"sources": {"b": {"dedup": "exact"}}, "holdout": {"share": 0.4}},
@@ -186,7 +188,7 @@ def test_an_exact_only_crowd_has_no_twins_across_the_holdout(tmp_path, threshold
     )
 
 
-def test_a_blocked_page_takes_all_its_near_copies_from_a_crowd(tmp_path):
+def test_a_blocked_page_takes_all_its_near_copies_from_a_dense_group(tmp_path):
     grower, texts = Grower(tmp_path), pages(lambda dice: form(dice, 2))
     grower.add("a", texts)
     version = grower.build(block={"ids": ["1-399"]}, sources={"text": {"dedup": "exact"}})

@@ -2,7 +2,8 @@ import pytest
 
 from danlu.recipe.sources import Source
 from danlu.storage import SourceFile
-from tasks.corpus.readers import describe, read_records
+from tasks.corpus.readers.files import read_records
+from tasks.corpus.readers.surveys import describe
 
 
 class Files:

@@ -5,7 +5,8 @@ import textwrap
 import pytest
 
 from danlu.errors import InputError
-from tasks.corpus.readers.guesses import Ballot, Guess, decide
+from tasks.corpus.readers.reader import Guess
+from tasks.corpus.readers.surveys import Ballot, decide
 from tasks.corpus.stage import CorpusStage
 from tests.support import make_recipe, prose, runner_for
 from tests.tasks.retraining.support import HERE

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from danlu.errors import InputError
-from tasks.corpus.readers.pdf.extractor import Glyph, turn_backward_words
-from tasks.corpus.readers.pdf.lines import lines_of
+from tasks.corpus.readers.formats.pdf.extractor import Glyph, turn_backward_words
+from tasks.corpus.readers.formats.pdf.lines import lines_of
 from tests.support import prose
 from tests.tasks.corpus.readers.documents import PICTURE, docx, lines, paragraph, pdf, run
 

@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from danlu.errors import InputError
-from tasks.corpus.readers.wiki_markup import plain_text
+from tasks.corpus.readers.formats.wiki_markup import plain_text
 from tests.support import prose
 
 STORIES = [prose(seed) for seed in range(120)]

@@ -15,8 +15,9 @@ from danlu.errors import InputError
 from danlu.recipe.sources import Format, Source
 from danlu.storage.sources import ChecksumMemo
 from danlu.workspace import Workspace
-from tasks.corpus.readers import guess_keys, parts_of, source_files, with_guesses
-from tasks.corpus.readers.detection import READERS
+from tasks.corpus.readers.formats import READERS
+from tasks.corpus.readers.surveys import with_guesses
+from tasks.corpus.sources import guess_keys, parts_of, source_files
 from tests.support import write_jsonl
 
 POST = {"id": "a", "score": 3, "url": "http://a.org/", "subreddit": "news", "title": "A post"}
@@ -40,7 +41,7 @@ def test_every_format_of_the_recipe_has_a_reader():
 
 
 def test_parsing_libraries_are_not_imported_with_the_package():
-    code = "import sys, tasks.corpus.readers; print(*sys.modules)"
+    code = "import sys, tasks.corpus.sources; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"trafilatura", "lxml", "warcio", "mwparserfromhell", "markdown_it"} & set(loaded)
 

@@ -24,7 +24,7 @@ from danlu.datasets.files import read_text
 from danlu.errors import RetryableError
 from danlu.recipe.sources import Source
 from danlu.storage.sources import ChecksumMemo, find_files, require_unchanged
-from tasks.corpus.readers import read_records
+from tasks.corpus.readers.files import read_records
 from tests.support import make_recipe, prose
 
 SECRET = "p@ss/w0rd"

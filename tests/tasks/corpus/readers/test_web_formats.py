@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from danlu.errors import InputError
-from tasks.corpus.readers.main_text import main_text
+from tasks.corpus.readers.formats.html import main_text
 from tests.support import prose
 from tests.tasks.corpus.readers.documents import docx, lines, paragraph, pdf
 

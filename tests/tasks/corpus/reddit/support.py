@@ -14,6 +14,7 @@ from warcio import StatusAndHeaders, WARCWriter
 from danlu.storage.sources import ChecksumMemo
 from danlu.workspace import Workspace
 from tasks.corpus import reddit
+from tasks.corpus.reddit.parts import build_parts
 from tasks.stage import Job
 from tests.support import make_recipe, prose
 
@@ -68,7 +69,7 @@ def parts_in(folder, engines=IN_PROCESS, workspace=None, **keys):
     source, workspace = reddit_source(folder, **keys), Workspace(workspace or f"{folder}/workspace")
     files = reddit.source_files(source, ChecksumMemo(workspace, "test"), "corpus.sources.0.path")
     output, work, cache = (workspace.store / name for name in ("out", uuid4().hex, "cache"))
-    return reddit.parts_of(source, Job({}, files, {}, None, output, work, cache, engines))
+    return build_parts(source, Job({}, files, {}, None, output, work, cache, engines))
 
 
 def records_in(folder, engines=IN_PROCESS, **keys):

@@ -6,9 +6,8 @@ import socket
 import pytest
 
 from danlu.recipe.reddit import Fetch
-from tasks.corpus.reddit import addresses
-from tasks.corpus.reddit.addresses import is_public
-from tasks.corpus.reddit.fetcher import fetch_all
+from tasks.corpus.reddit import fetcher
+from tasks.corpus.reddit.fetcher import fetch_all, is_public
 from tests.tasks.corpus.reddit.support import page, redirect
 
 STAND_IN = "203.0.113.7"  # reserved for documentation; here it plays a public address
@@ -36,7 +35,7 @@ def dialled(site, monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", resolve)
     monkeypatch.setattr(socket.socket, "connect", connect_to_site)
-    monkeypatch.setattr(addresses, "is_public", lambda each: each == STAND_IN or is_public(each))
+    monkeypatch.setattr(fetcher, "is_public", lambda each: each == STAND_IN or is_public(each))
     site.answers = {"/a": page(1)}
     return asked
 
@@ -66,7 +65,7 @@ def test_of_several_addresses_only_the_public_one_is_used(dialled):
 
 
 def test_an_address_that_needs_no_resolving_passes_the_same_guard(dialled, monkeypatch):
-    monkeypatch.setattr(addresses, "is_public", lambda _: False)
+    monkeypatch.setattr(fetcher, "is_public", lambda _: False)
     assert fate_of(f"http://{STAND_IN}/a") == "private_address"
     assert not dialled
 

@@ -8,9 +8,8 @@ from itertools import pairwise, repeat
 import pytest
 
 from danlu.recipe.reddit import Fetch
-from tasks.corpus.reddit import crawl
-from tasks.corpus.reddit.client import seconds_asked
-from tasks.corpus.reddit.fetcher import fetch_all
+from tasks.corpus.reddit import pages
+from tasks.corpus.reddit.fetcher import fetch_all, seconds_asked
 from tests.support import prose, write_jsonl
 from tests.tasks.corpus.reddit.support import (
     fates,
@@ -209,7 +208,7 @@ def test_a_redirect_to_an_excluded_domain_is_not_followed(site, tmp_path):
 def test_an_interrupted_crawl_resumes(site, tmp_path, monkeypatch):
     site.answers = {f"/{name}": page(name) for name in "abcd"}
     link_to(tmp_path, site, *"abcd")
-    add = crawl._Recorder.add
+    add = pages._Recorder.add
 
     def fail_at_c(recorder, visit):
         if visit.link.endswith("/c"):
@@ -217,7 +216,7 @@ def test_an_interrupted_crawl_resumes(site, tmp_path, monkeypatch):
         add(recorder, visit)
 
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
-        patch.setattr(crawl._Recorder, "add", fail_at_c)
+        patch.setattr(pages._Recorder, "add", fail_at_c)
         records_in(tmp_path, fetch=QUICK)
     assert set(fates(records_in(tmp_path, fetch=QUICK)).values()) == {"kept"}
     assert [site.hits[f"/{name}"] for name in "abcd"] == [1, 1, 2, 1]

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from danlu.errors import InputError
 from tasks.corpus import reddit
-from tasks.corpus.reddit import dumps, parts
+from tasks.corpus.reddit import join, parts
+from tasks.corpus.reddit.selection import LinkReason
 from tests.support import prose, write_jsonl
 from tests.tasks.corpus.reddit.support import (
     fates,
@@ -56,7 +57,7 @@ def test_every_submission_gets_a_fate(tmp_path, engines):
     records = records_in(tmp_path, engines, pages="crawl")
 
     assert sorted((r.id, r.reason or "kept") for r in records) == [(k, k) for k in sorted(expected)]
-    assert {r.reason for r in records if r.reason} <= reddit.SELECTION_REASONS
+    assert {r.reason for r in records if r.reason} <= set(LinkReason)
     by_id = {record.id: record for record in records}
     kept = by_id["kept"]
     assert (kept.text, kept.url, kept.date[:10]) == (
@@ -171,7 +172,7 @@ def test_the_result_is_whole_and_the_same_however_work_is_divided(tmp_path_facto
         arrange(folder, posts, {f"http://h{host}.example/": page(host) for host in range(3)})
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(parts, "_LINKS_PER_JOIN", at_once)
-            patch.setattr(dumps, "_POSTS_PER_RUN", at_once)
+            patch.setattr(join, "_POSTS_PER_RUN", at_once)
             results.append(records_in(folder, pages="crawl", karma=karma))
     assert results[0] == results[1]
     assert sorted(record.id for record in results[0]) == sorted(each["id"] for each in posts)

@@ -1,1 +1,0 @@
-"""From a PDF's placed characters to prose: lines, then what runs on every page, then paragraphs."""
