@@ -4,8 +4,9 @@ import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-_PASSING_ERRNOS = {errno.EBUSY, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ESTALE}  # 503 is EBUSY
-_PASSING_FAMILIES = {"ClientPayloadError", "ConnectionError", "HTTPClientError"}
+# s3fs raises a 503 as EBUSY.
+_RETRYABLE_ERRNOS = {errno.EBUSY, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.ESTALE}
+_RETRYABLE_CLASSES = {"ClientPayloadError", "ConnectionError", "HTTPClientError"}
 
 
 class DanluError(Exception):
@@ -41,20 +42,20 @@ class DivergedError(DanluError):
 
 
 def is_retryable(error: BaseException | None) -> bool:
-    """Whether trying again may help: a lost process, connection or S3 server."""
+    """Tells whether trying again may help, as after a lost process, connection or S3 server."""
     if error is None or isinstance(error, DanluError):
         return isinstance(error, RetryableError)
     if isinstance(error, ConnectionError | TimeoutError):
         return True
-    if isinstance(error, OSError) and error.errno in _PASSING_ERRNOS:
+    if isinstance(error, OSError) and error.errno in _RETRYABLE_ERRNOS:
         return True
     # By name, since importing botocore and aiohttp is slow.
     families = {family.__name__ for family in type(error).__mro__}
-    return bool(families & _PASSING_FAMILIES) or is_retryable(error.__cause__)
+    return bool(families & _RETRYABLE_CLASSES) or is_retryable(error.__cause__)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A fix for an unknown word: the nearest known one, or else all of them."""
+    """Words the fix for an unknown word: the nearest known one, or else all of them."""
     choices = sorted(known)
     if nearest := get_close_matches(word, choices, n=1):
         return f"did you mean `{nearest[0]}`?"

@@ -27,12 +27,12 @@ def is_arrow(head: bytes, suffix: str = "") -> bool:
 def parquet_items(
     file: IO[bytes], place: str, max_expansion: int, wanted: Callable[[str], bool] | None = None
 ) -> Iterator[Item]:
-    """Only the `wanted` columns are read."""
+    """Yields the rows of a Parquet file, of which only the `wanted` columns are read."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     def admitted(batch: Any) -> Any:
-        admit(sum(map(_spelt_out, batch.columns)))
+        admit(sum(map(_decoded_size, batch.columns)))
         return batch
 
     with refusing_damage(place, pa.ArrowException):
@@ -52,14 +52,14 @@ def parquet_items(
 def arrow_items(
     file: IO[bytes], place: str, max_expansion: int, wanted: Callable[[str], bool] | None = None
 ) -> Iterator[Item]:
-    """Arrow's file format holds its stream format, which `save_to_disk` writes."""
+    """Yields the rows of an Arrow stream, as `save_to_disk` writes it, or of a file around one."""
     import pyarrow as pa
 
     def batches() -> Iterator[Any]:
         for whole in reader:
             batch = whole.select([n for n in whole.schema.names if not wanted or wanted(n)])
             batch.validate()
-            admit(len(batch) + sum(map(_spelt_out, batch.columns)))
+            admit(len(batch) + sum(map(_decoded_size, batch.columns)))
             batch.validate(full=True)
             yield from (batch.slice(at, _BATCH_ROWS) for at in range(0, len(batch), _BATCH_ROWS))
         if messages.last_read != bytes(4):  # pyarrow takes a cut between batches for the end
@@ -76,7 +76,7 @@ def arrow_items(
 
 
 def class_names(data: bytes) -> dict[str, list[str]]:
-    """For a file that has been read: the names of each labelled column, in their order."""
+    """Gives the class names of each labelled column, in order, for a file that has been read."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -97,8 +97,8 @@ def _allowance(file: IO[bytes], place: str, max_expansion: int) -> Callable[[int
     return lambda unpacked: unpacker.admit(size, unpacked, place)
 
 
-def _spelt_out(array: Any) -> int:
-    """The bytes that its values will take. Nulls and repeated values take next to none in it."""
+def _decoded_size(array: Any) -> int:
+    """Sizes an array's values once decoded: nulls and repeats take next to no room in it."""
     import numpy as np
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -106,18 +106,18 @@ def _spelt_out(array: Any) -> int:
     if isinstance(array, pa.DictionaryArray):
         with suppress(pa.ArrowNotImplementedError):
             return pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
-        return len(array) * _spelt_out(array.dictionary)
+        return len(array) * _decoded_size(array.dictionary)
     if isinstance(array, pa.StringViewArray | pa.BinaryViewArray):  # each starts with its length
         return int(np.frombuffer(array.buffers()[1], "<u4", 4 * len(array))[::4].sum())
     if isinstance(array, pa.RunEndEncodedArray | pa.ListViewArray | pa.LargeListViewArray):
-        return len(array) * _spelt_out(array.values)  # at most
+        return len(array) * _decoded_size(array.values)  # at most
     if isinstance(array, pa.UnionArray):
-        return len(array) * sum(_spelt_out(array.field(n)) for n in range(array.type.num_fields))
+        return len(array) * sum(_decoded_size(array.field(n)) for n in range(array.type.num_fields))
     if isinstance(array, pa.StructArray):
-        return len(array) + sum(map(_spelt_out, array.flatten()))
+        return len(array) + sum(map(_decoded_size, array.flatten()))
     if isinstance(array, pa.ExtensionArray):
-        return _spelt_out(array.storage)
-    return len(array) + (_spelt_out(array.values) if hasattr(array, "values") else array.nbytes)
+        return _decoded_size(array.storage)
+    return len(array) + (_decoded_size(array.values) if hasattr(array, "values") else array.nbytes)
 
 
 class _Messages(BufferedIOBase):
@@ -152,7 +152,7 @@ def _items(batches: Iterable[Any], schema: Any) -> Iterator[Item]:
 
 
 def _rows_of(batch: Any) -> list[dict[str, Any] | str]:
-    """In place of a row that cannot be decoded, the reason."""
+    """Decodes a batch, giving the reason in place of each row that cannot be decoded."""
     try:
         return batch.to_pylist()
     except (UnicodeDecodeError, OverflowError) as error:

@@ -37,6 +37,7 @@ _DAMAGE = (
 
 @contextmanager
 def refusing_damage(place: str, *others: type[Exception]) -> Iterator[None]:
+    """Reports the errors of a truncated or corrupt file as bad input."""
     damage: tuple[type[Exception], ...] = _DAMAGE + others
     try:
         yield
@@ -91,7 +92,7 @@ def blocks_of(stream: Any) -> Iterator[bytes]:
 
 
 def checked_stream(blocks: Iterator[bytes], place: str) -> Stream:
-    """Damage is reported as such, whichever parser happens to be reading."""
+    """Makes a stream that reports damage as such, whichever parser happens to be reading."""
 
     def checked() -> Iterator[bytes]:
         with refusing_damage(place):
@@ -168,7 +169,7 @@ class Unpacker:
     def decompress(
         self, stream: Stream, place: str, layers: tuple[str, ...] = ()
     ) -> tuple[Stream, tuple[str, ...]]:
-        """The content, and the names of the layers around it, outermost first."""
+        """Returns the content, and the names of the layers around it, outermost first."""
         if len(layers) > MAX_LAYERS:
             cause = f"compression and archives are nested past the limit of {MAX_LAYERS} layers"
             raise InputError(cause, place, "unpack the outer ones")
@@ -179,7 +180,7 @@ class Unpacker:
         return stream, layers
 
     def _count(self, size: int, place: str) -> bool:
-        """Whether what has been unpacked is in proportion to what has been read."""
+        """Counts unpacked bytes, and tells whether they are in proportion to those read."""
         self._unpacked_bytes += size
         allowed = self._max_expansion * max(self.stored.tell(), self._indexed_bytes)
         if self._unpacked_bytes > max(allowed, FREE_BYTES):
@@ -190,7 +191,7 @@ class Unpacker:
 
 @contextmanager
 def open_decompressed(location: str, max_expansion: int = MAX_EXPANSION) -> Iterator[Stream]:
-    """The content of a file at a path or a URL, compressed or not. Damage raises InputError."""
+    """Opens a file at a path or a URL, compressed or not. Damage raises InputError."""
     with open_location(location, seekable=False) as file:
         unpacker = Unpacker(file, max_expansion)
         yield unpacker.decompress(unpacker.stored, location)[0]

@@ -32,7 +32,7 @@ codecs.register_error(_MARKING, lambda error: (UNDECODABLE, error.end))
 
 
 def decode(data: bytes, place: str, encoding: str | None = None) -> str:
-    """A whole file as text. A stray byte becomes U+FFFD."""
+    """Decodes a whole file. A stray byte becomes U+FFFD."""
     if encoding is None and is_binary(data):
         raise InputError("this is a binary file, not text", place, "save it as UTF-8 text")
     return repair("".join(decode_blocks([data], place, encoding)))[0]
@@ -59,7 +59,7 @@ def _decoded(blocks: Iterator[bytes], place: str, declared: str | None) -> Itera
 
 
 def encoding_of(head: bytes, place: str, declared: str | None = None) -> str:
-    """Of a file that starts with these bytes. A byte-order mark wins over `declared`."""
+    """Detects the encoding of a file from its start. A byte-order mark wins over `declared`."""
     found, confidence = _detect(head)
     if declared and found not in _MARKED:
         return declared
@@ -101,7 +101,7 @@ def display_name(encoding: str) -> str:
 
 
 def repair(text: str) -> tuple[str, int]:
-    """Valid Unicode, and how many characters had to be replaced to make it so."""
+    """Returns valid Unicode, and how many characters had to be replaced to make it so."""
     if not text.isascii():
         try:
             text.encode()
@@ -115,7 +115,7 @@ def is_longer(text: str, max_bytes: int) -> bool:
 
 
 def split_lines(blocks: Iterable[str], max_bytes: int) -> Iterator[str | None]:
-    """Lines without their ends. None stands for one past the limit, which is never held whole."""
+    """Yields lines without their ends, and None for one past the limit, which is never held."""
     pieces: list[str] = []
     length = 0
     for block in blocks:

@@ -38,7 +38,7 @@ def is_json(sample: str, suffix: str) -> bool:
 
 
 def is_json_lines(sample: str, suffix: str) -> bool:
-    """A single object on a single line is a document, which may wrap many records."""
+    """Tells JSON Lines from one document. A lone object on one line may wrap many records."""
     if suffix in LINES_SUFFIXES or (suffix == ".json" and not sample.strip()):
         return not sample.lstrip().startswith(("[\n", "[{", "{\n"))
     lines = [line for line in sample.split("\n", 20)[:20] if line.strip()]
@@ -48,7 +48,7 @@ def is_json_lines(sample: str, suffix: str) -> bool:
 
 
 def line_items(lines: Iterable[str | None], max_bytes: int) -> Iterator[Item]:
-    """None stands for a line past the limit."""
+    """Parses JSON Lines. Among the lines, None stands for one that is past the limit."""
     for number, line in enumerate(lines, 1):
         if line is None:
             yield Item("line", number, None, too_large(max_bytes))
@@ -153,7 +153,7 @@ def document_items(
 
 
 def _is_by_column(value: Any) -> bool:
-    """As pandas writes a table by default: each column an object, keyed by the rows' numbers."""
+    """Recognises pandas' default layout: each column an object, keyed by the rows' numbers."""
     columns = list(value.values()) if isinstance(value, dict) else []
     if not columns or not all(isinstance(column, dict) for column in columns):
         return False
@@ -163,7 +163,7 @@ def _is_by_column(value: Any) -> bool:
 
 
 def _rows_in(value: Any) -> list[dict[str, Any]]:
-    """Of a table that is a list for each column, or that pandas wrote with `orient="split"`."""
+    """Returns the rows of a table that is a list for each column, or has `orient="split"`."""
     match value:
         case {"columns": list(names), "data": list(rows)}:
             if all(isinstance(row, list) and len(row) == len(names) for row in rows):
@@ -244,7 +244,7 @@ class _Parser:
         return again.head
 
     def members(self, node: _Node) -> Iterator[tuple[Any, _Node]]:
-        """With their keys. Each must be read to its end before the next is asked for."""
+        """Yields keys and values. Each value must be read to its end before the next."""
         is_list = isinstance(node.head, list)
         if node.ended:
             pairs = enumerate(node.head) if is_list else node.head.items()

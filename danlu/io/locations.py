@@ -1,4 +1,7 @@
-"""Any URL that fsspec reads. A secret is written `${NAME}`, and filled in only to open it."""
+"""Locations: local paths, and any URL that fsspec reads.
+
+A secret in a URL is written `${NAME}`, and is filled in only to open it.
+"""
 
 import io
 import os
@@ -28,14 +31,19 @@ _BUSY, _LOST = (408, 429, 500, 502, 503, 504), {"TransportError", "ServerDisconn
 _FRESH_SECONDS = 10  # for which a file system's listings, or an archive's index, are believed
 
 
+_outage_limit = ContextVar[float | None]("outage_limit", default=None)
+
+
 class Url(NamedTuple):
+    """A location in three parts, of which only `path` changes from one file of it to another."""
+
     before: str
     path: str  # with its protocol
     after: str  # a query, or the rest of a chain
 
     @classmethod
     def of(cls, location: str) -> "Url":
-        """What is not foreign is all `path`."""
+        """Splits a location. A local path or an `s3://` URL is all `path`."""
         if not (match := is_foreign(location) and _URL.fullmatch(location)):
             return cls("", location, "")
         before, path, after = match.groups("")
@@ -57,18 +65,18 @@ def is_url(location: str) -> bool:
 
 
 def is_foreign(location: str) -> bool:
-    """Whether it is neither local nor on S3, which are also where a workspace can be."""
+    """Tells whether it is neither local nor on S3, the two places where a workspace can be."""
     return is_url(location) and not location.startswith("s3://")
 
 
 def path_of(location: str) -> str:
-    """The part that ends in the file's name."""
+    """Returns the part of a location that ends in the file's name."""
     url = Url.of(location)
     return unquote(url.path) if url.is_http else url.path
 
 
 def absolute(path: str, folder: Path) -> str:
-    """A path or a URL as it is meant from any folder. ValueError says that it holds a secret."""
+    """Makes a path or a URL mean the same from any folder. One with a secret is a ValueError."""
     if path.startswith(("file://", "local://")):
         path = path.partition("://")[2].removeprefix("localhost")
         path = path if (folder / path).exists() else unquote(path)
@@ -82,7 +90,7 @@ def absolute(path: str, folder: Path) -> str:
 
 
 def _require_no_secret(url: str) -> None:
-    """A path is told in manifests, logs and flow parameters. ValueError does not repeat it."""
+    """A location appears in manifests, logs and flow parameters. The error does not quote it."""
     bare = _VARIABLE.sub("", url)
     for protocol, login in _LOGIN.findall(bare):
         user, _, password = login.partition(":")
@@ -100,7 +108,7 @@ def _require_no_secret(url: str) -> None:
 
 
 def resolve(url: str) -> tuple[Any, str]:
-    """Its file system, and its path there. Call it while `explaining`."""
+    """Returns a URL's file system, and its path there. Call it inside `explaining`."""
     parts = Url.of(_filled_in(url))
     if parts.is_http and not parts.before:
         return _web(), quote(parts.at(parts.path), safe=string.punctuation)
@@ -206,8 +214,8 @@ def _filled_in(url: str) -> str:
     return _VARIABLE.sub(value, url)
 
 
-def _may_pass(error: BaseException) -> bool:
-    """A busy server or a lost connection, as aiohttp or the Hub's httpx tells of it."""
+def _is_transient(error: BaseException) -> bool:
+    """Recognises a busy server or a lost connection, in aiohttp's errors or the Hub's httpx's."""
     response = getattr(error, "response", None)
     status = getattr(error, "status", None) or getattr(response, "status_code", None)
     families = {family.__name__ for family in type(error).__mro__}
@@ -216,7 +224,10 @@ def _may_pass(error: BaseException) -> bool:
 
 @contextmanager
 def explaining(location: str, place: str = "") -> Iterator[None]:
-    """Libraries' errors share no base, and quote the URL with its secrets."""
+    """Turns any failure to read a location into one of Danlu's errors.
+
+    Libraries' errors share no base class, and quote the URL with its secrets.
+    """
     try:
         yield
     except DanluError as error:
@@ -229,24 +240,21 @@ def explaining(location: str, place: str = "") -> Iterator[None]:
         for name in _VARIABLE.findall(location):
             told = told.replace(os.environ.get(name) or "\0", f"${{{name}}}")
         told = re.sub(r"(?<=://)[^/\s]*@|\?[^\s'\"]+", "", told).partition("\n")[0]
-        kind = RetryableError if is_url(location) and _may_pass(root or error) else InputError
+        kind = RetryableError if is_url(location) and _is_transient(root or error) else InputError
         fix = "check the address, the network and the permissions"
         raise kind(f"cannot read {location}: {told}", place, fix * is_url(location)) from None
 
 
-# MERGED: How long a process waits for an S3 server that is away.
-_patience = ContextVar[float | None]("patience", default=None)
-
-
 def outage_seconds() -> float:
-    return _patience.get() or float(os.environ.get("DANLU_S3_OUTAGE_SECONDS", 300))
+    """Says how long to keep retrying an S3 server that does not answer."""
+    return _outage_limit.get() or float(os.environ.get("DANLU_S3_OUTAGE_SECONDS", 300))
 
 
 @contextmanager
 def fail_fast(seconds: float = 3) -> Iterator[None]:
-    """A server that has never answered more likely has a wrong address than an outage."""
-    token = _patience.set(seconds)
+    """Gives up on S3 early: a server that has never answered most likely has a wrong address."""
+    token = _outage_limit.set(seconds)
     try:
         yield
     finally:
-        _patience.reset(token)
+        _outage_limit.reset(token)

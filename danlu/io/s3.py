@@ -1,4 +1,4 @@
-"""S3 as a workspace needs it: patient, with whole listings and create-only writes that hold."""
+"""S3 as a workspace needs it: with retries, whole listings and create-only writes that hold."""
 
 import asyncio
 import re
@@ -17,11 +17,11 @@ from danlu.errors import InputError, RetryableError, is_retryable
 from danlu.io.locations import outage_seconds
 
 Result = TypeVar("Result")
-Answer = dict[str, Any]  # as botocore gives it
-Call = Callable[..., Awaitable[Answer]]
+Response = dict[str, Any]  # as botocore gives it
+Call = Callable[..., Awaitable[Response]]
 
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
-_PASSING_CODES = (
+_RETRYABLE_STATUSES = (408, 429, 500, 502, 503, 504)
+_RETRYABLE_CODES = (
     "RequestTimeout",  # 400, as is the next: a body that stalled or broke off on its way there
     "IncompleteBody",
     "OperationAborted",  # 409, as is the next: another write to the key is under way
@@ -35,7 +35,7 @@ _LONG_PAGE = 100  # names; servers' limits are higher, so a shorter last page wa
 class RetryingS3(S3FileSystem):
     """Waits out an outage, which s3fs alone gives up on within seconds."""
 
-    retries = 2  # s3fs's own, which also cover a garbled answer
+    retries = 2  # s3fs's own, which also cover a garbled response
 
     def __init__(self, connections: int) -> None:
         config = {"retries": {"total_max_attempts": 1}, "max_pool_connections": connections}
@@ -44,9 +44,9 @@ class RetryingS3(S3FileSystem):
         self._trusted_buckets: set[str] = set()
 
     def create(self, location: str, data: bytes) -> bool:
-        """Whether this call wrote the object.
+        """Writes an object unless it exists, and tells whether this call wrote it.
 
-        If the answer to a write is lost, the repeat is refused as a rival's would be. A rival may
+        If the response to a write is lost, the repeat is refused as a rival's would be. A rival may
         write the same bytes, so the object is marked with a token of this call's.
         """
         token, (bucket, key, _) = uuid.uuid4().hex, self.split_path(location)
@@ -87,10 +87,10 @@ class RetryingS3(S3FileSystem):
 
     async def _call_s3(self, method: str, *given: Any, **request: Any) -> Any:
         call, place = partial(super()._call_s3, method, *given), f"s3://{request.get('Bucket', '')}"
-        answer = await _patiently(partial(call, **request), place)
+        response = await _retrying(partial(call, **request), place)
         if method == "get_object":
-            answer["Body"] = _ResumingBody(call, request, answer)
-        return answer
+            response["Body"] = _ResumingBody(call, request, response)
+        return response
 
     async def _pipe_file(self, *given: Any, **named: Any) -> Any:
         return await _upload(partial(super()._pipe_file, *given, **named))
@@ -101,8 +101,11 @@ class RetryingS3(S3FileSystem):
     async def _cp_file(self, *given: Any, **named: Any) -> Any:
         return await _upload(partial(super()._cp_file, *given, **named))
 
-    async def _list_pages(self, method: str, **request: Any) -> AsyncIterator[Answer]:
-        """A name that another process has just written or removed is missed only once."""
+    async def _list_pages(self, method: str, **request: Any) -> AsyncIterator[Response]:
+        """Lists a folder, and refuses a listing that is cut short or goes in circles.
+
+        A name that another process has just written or removed is missed only once.
+        """
         missed_before: set[str] = set()
         while True:
             pages, listed, expected = [], set[str](), set[str]()
@@ -123,8 +126,8 @@ class RetryingS3(S3FileSystem):
         for page in pages:
             yield page
 
-    async def _names_after(self, page: Answer, request: dict[str, Any]) -> list[str]:
-        """Asked for by name, since the server's token for the next page may lead elsewhere."""
+    async def _names_after(self, page: Response, request: dict[str, Any]) -> list[str]:
+        """Asks what follows a page by name, since the server's own token may lead elsewhere."""
         last = max(names[-1] for names in _files_and_folders(page) if names)
         try:
             after = request | {"StartAfter": last, "MaxKeys": 10}
@@ -139,17 +142,17 @@ class RetryingS3(S3FileSystem):
 class _ResumingBody:
     """The body of a GET, which goes on from where its connection broke."""
 
-    def __init__(self, get: Call, request: dict[str, Any], answer: Answer) -> None:
-        self._get, self._request, self._stream = get, request, answer["Body"]
+    def __init__(self, get: Call, request: dict[str, Any], response: Response) -> None:
+        self._get, self._request, self._stream = get, request, response["Body"]
         self._place = f"s3://{request['Bucket']}/{request['Key']}"
-        self._etag, self._size = answer.get("ETag"), answer.get("ContentLength", 0)
-        span = re.match(r"bytes (\d+)-(\d+)", answer.get("ContentRange", ""))
+        self._etag, self._size = response.get("ETag"), response.get("ContentLength", 0)
+        span = re.match(r"bytes (\d+)-(\d+)", response.get("ContentRange", ""))
         self._first, self._last = (int(span[1]), span[2]) if span else (0, "")
         self._received, self._is_broken = 0, False
 
     async def read(self, size: int | None = None) -> bytes:
         if size is not None or self._size <= _BLOCK:
-            return await _patiently(partial(self._read, size), self._place)
+            return await _retrying(partial(self._read, size), self._place)
         blocks = []
         while block := await self.read(_BLOCK):
             blocks.append(block)
@@ -169,21 +172,23 @@ class _ResumingBody:
     async def _reopen(self) -> None:
         self.close()
         rest = {"Range": f"bytes={self._first + self._received}-{self._last}"}
-        answer = await self._get(**self._request | (rest if self._received else {}))
-        self._stream = answer["Body"]
-        if self._received and (answer.get("ETag") != self._etag or "ContentRange" not in answer):
+        response = await self._get(**self._request | (rest if self._received else {}))
+        self._stream = response["Body"]
+        if self._received and (
+            response.get("ETag") != self._etag or "ContentRange" not in response
+        ):
             self.close()
             raise RetryableError("a file changed while it was being read", self._place, "run again")
-        self._etag = answer.get("ETag")
+        self._etag = response.get("ETag")
 
 
-async def _patiently(attempt: Callable[[], Awaitable[Result]], place: str) -> Result:
+async def _retrying(attempt: Callable[[], Awaitable[Result]], place: str) -> Result:
     started, pause = time.monotonic(), 0.1
     while True:
         try:
             return await attempt()
         except Exception as error:
-            if not _may_pass(error):
+            if not _is_transient(error):
                 raise
             if (waited := time.monotonic() - started) >= outage_seconds():
                 cause = f"S3 has not answered for {waited:.0f} s: {error}"
@@ -193,7 +198,7 @@ async def _patiently(attempt: Callable[[], Awaitable[Result]], place: str) -> Re
 
 
 async def _upload(send: Callable[[], Awaitable[Result]]) -> Result:
-    """If the answer to a multipart upload's last call is lost, the repeat may find no upload."""
+    """Repeats a multipart upload whose last response was lost, so that its retry found none."""
     try:
         return await send()
     except OSError as error:
@@ -202,25 +207,25 @@ async def _upload(send: Callable[[], Awaitable[Result]]) -> Result:
     return await send()
 
 
-def _may_pass(error: Exception) -> bool:
-    if status := _refusal(error).get("ResponseMetadata", {}).get("HTTPStatusCode"):
-        return status in _PASSING_STATUSES or _code(error) in _PASSING_CODES
+def _is_transient(error: Exception) -> bool:
+    if status := _error_response(error).get("ResponseMetadata", {}).get("HTTPStatusCode"):
+        return status in _RETRYABLE_STATUSES or _code(error) in _RETRYABLE_CODES
     if isinstance(error, RetryableError):  # for the whole read to be tried again, not this call
         return False
     return isinstance(error, IncompleteReadError) or is_retryable(error)
 
 
-def _refusal(error: Exception) -> Answer:
-    """What the server said, which s3fs leaves on the cause of the OSError that it raises."""
-    answer = getattr(error.__cause__, "response", None)
-    return answer if isinstance(answer, dict) else {}
+def _error_response(error: Exception) -> Response:
+    """Returns what the server said, which s3fs leaves on the cause of its OSError."""
+    response = getattr(error.__cause__, "response", None)
+    return response if isinstance(response, dict) else {}
 
 
 def _code(error: Exception) -> str:
-    return str(_refusal(error).get("Error", {}).get("Code"))
+    return str(_error_response(error).get("Error", {}).get("Code"))
 
 
-def _files_and_folders(page: Answer) -> tuple[list[str], list[str]]:
+def _files_and_folders(page: Response) -> tuple[list[str], list[str]]:
     return (
         [each["Key"] for each in page.get("Contents", ())],
         [each["Prefix"] for each in page.get("CommonPrefixes", ())],

@@ -29,27 +29,6 @@ _PARTIAL = ".partial"
 _CONNECTIONS = 32
 
 
-def filesystem(location: str) -> "AbstractFileSystem":
-    if is_foreign(location):
-        cause = f"{location.partition('://')[0]}:// is not supported here"
-        raise InputError(cause, fix="use a local path or s3://")
-    if is_url(location):
-        from danlu.io.s3 import RetryingS3
-
-        return RetryingS3(_CONNECTIONS)
-    import fsspec  # a look-up in a local workspace does without it
-
-    return fsspec.filesystem("file")
-
-
-def open_location(location: str, seekable: bool = True) -> IO[bytes]:
-    """Opens a local path or a URL for reading. To be seekable, a web server's file is copied."""
-    if is_foreign(location):
-        return open_url(location, seekable)
-    stream: IO[bytes] = filesystem(location).open(location, "rb")
-    return stream
-
-
 class Checksum(BaseModel):
     """The size and SHA-256 of a file."""
 
@@ -71,9 +50,30 @@ class Checksum(BaseModel):
         return cls(size=size, sha256=digest.hexdigest())
 
 
+def filesystem(location: str) -> "AbstractFileSystem":
+    if is_foreign(location):
+        cause = f"{location.partition('://')[0]}:// is not supported here"
+        raise InputError(cause, fix="use a local path or s3://")
+    if is_url(location):
+        from danlu.io.s3 import RetryingS3
+
+        return RetryingS3(_CONNECTIONS)
+    import fsspec  # a look-up in a local workspace does without it
+
+    return fsspec.filesystem("file")
+
+
+def open_location(location: str, seekable: bool = True) -> IO[bytes]:
+    """Opens a local path or a URL for reading. To be seekable, a web server's file is copied."""
+    if is_foreign(location):
+        return open_url(location, seekable)
+    stream: IO[bytes] = filesystem(location).open(location, "rb")
+    return stream
+
+
 @dataclass(frozen=True)
 class Store:
-    """Only its URL travels to workers, which find their own credentials."""
+    """A folder. Only its URL travels to workers, which find their own credentials."""
 
     url: str  # an absolute path, or s3://bucket/prefix
 
@@ -95,7 +95,7 @@ class Store:
         return bool(self._fs.exists(self.locate(path)))
 
     def names(self, folder: str = "") -> list[str]:
-        """The files and folders directly inside a folder, which need not exist."""
+        """Lists the files and folders directly inside a folder, which need not exist."""
         try:
             location = self.locate(folder)
             paths = _listed(location) if self.is_local else self._fs.ls(location, detail=False)
@@ -106,17 +106,17 @@ class Store:
         )
 
     def numbers(self, folder: str = "") -> list[int]:
-        """The numbers of a folder's `1.json`, `2.json` and so on, ascending."""
+        """Lists the numbers of a folder's `1.json`, `2.json` and so on, ascending."""
         stems = (name.removesuffix(".json") for name in self.names(folder))
         return sorted(int(stem) for stem in stems if stem.isdecimal())
 
     def walk(self) -> list[str]:
-        """Every file at any depth, by its path from here."""
+        """Lists every file at any depth, by its path from here."""
         paths = _local_files(self.url) if self.is_local else self._remote_files()
         return sorted(path for path in paths if not path.endswith(_PARTIAL))
 
     def sizes(self) -> dict[str, int]:
-        """The size of every file at any depth, with those that a crash left half written."""
+        """Gives the size of every file at any depth, even those that a crash left half written."""
         if not self.is_local:
             return self._remote_files()
         sizes = {}
@@ -142,7 +142,7 @@ class Store:
         return open_location(self.locate(path))
 
     def open_sparsely(self, path: str) -> IO[bytes]:
-        """For reading a few parts of a large file: nothing is fetched ahead."""
+        """Opens a large file of which a few parts will be read, so nothing is fetched ahead."""
         location = self.locate(path)
         if self.is_local:
             return Path(location).open("rb")
@@ -156,7 +156,7 @@ class Store:
         return bytes(self._fs.cat_file(self.locate(path), max_concurrency=1))  # in one request
 
     def read_ranges(self, ranges: Sequence[tuple[str, int, int]]) -> list[bytes]:
-        """Each is a path, a start and a stop. On S3 they are read side by side."""
+        """Reads parts of files, each given as a path, a start and a stop; on S3, side by side."""
         if not ranges:
             return []
         paths, starts, stops = map(list, zip(*ranges, strict=True))
@@ -202,7 +202,7 @@ class Store:
         return {prefix + name: self.upload(source / name, prefix + name) for name in names}
 
     def copy_to(self, other: "Store") -> None:
-        """Every file, within one workspace. S3 does it without sending them here."""
+        """Copies every file within one workspace. S3 does it without sending them here."""
         for path in self.walk():
             if self.is_local:
                 self.download(path, Path(other.locate(path)))

@@ -1,4 +1,7 @@
-"""CSV and TSV as spreadsheets, scripts and people write them, and their columns by name."""
+"""CSV and TSV as spreadsheets, scripts and people write them, and their columns by name.
+
+Lines become rows in such a way that a stray quotation mark spoils only one row.
+"""
 
 import csv
 import re
@@ -49,6 +52,8 @@ class Item(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
+    """A CSV file or a sheet, whose rows are read as they are asked for."""
+
     header: list[str] | None
     width: int
     rows: Iterator[Row]  # padded to the width; no title, header or blank row
@@ -57,7 +62,7 @@ class Table:
 
     @property
     def names(self) -> list[str]:
-        """A column whose name is missing or taken goes by its number."""
+        """The columns' names. A column whose name is missing or taken goes by its number."""
         header = self.header or [""] * self.width
         return [
             name if name and header.index(name) == place else str(place + 1)
@@ -73,12 +78,12 @@ class Table:
 
 
 def plain_name(name: str) -> str:
-    """`Article Body`, `article_body` and `articleBody` are one name."""
+    """Spells a column's name so that `Article Body`, `article_body` and `articleBody` are equal."""
     return _NOT_ALPHANUMERIC.sub("", name).casefold()
 
 
 def find_column(names: Sequence[str], wanted: Iterable[str]) -> int | None:
-    """The place of the first wanted name that is there, whatever its case and spaces."""
+    """Finds the place of the first wanted name that is there, whatever its case and spaces."""
     plain = [plain_name(name) for name in names]
     for name in wanted:
         if name in names:
@@ -133,7 +138,7 @@ def read_table(
 
 
 def table_of(rows: Iterator[Row], usual_names: Iterable[str], sheet: str) -> Table:
-    """The same for a sheet, whose cells are apart already."""
+    """Finds the header of a workbook's sheet, whose cells are apart already."""
     first = list(islice(rows, _SAMPLE_ROWS))
     start, header = _find_header(first, set(map(plain_name, usual_names))) if first else (0, None)
     data = (row for row in chain(first, rows) if row.line >= start)
@@ -141,7 +146,7 @@ def table_of(rows: Iterator[Row], usual_names: Iterable[str], sheet: str) -> Tab
 
 
 def _delimiter_of(head: list[str | None], usual: set[str], default: str) -> str:
-    """Of those that give a header, if any does, the one that CleverCSV finds most regular."""
+    """Of the delimiters that give a header, if any does, picks CleverCSV's most regular."""
 
     def names_in_header(delimiter: str) -> int:
         rows = list(islice(split_rows(head, delimiter, True, 10**6), _MAX_TITLE_ROWS))
@@ -181,7 +186,7 @@ def _is_fence(cells: list[str]) -> bool:
 
 
 def _is_spaced(row: Row) -> bool:
-    """As typed by hand: `id, text`."""
+    """Tells whether a space follows each delimiter, as when `id, text` is typed by hand."""
     return len(row.cells) > 1 and all(cell.startswith(" ") for cell in row.cells[1:])
 
 
@@ -240,7 +245,7 @@ def too_large(limit: int) -> str:
 def split_rows(
     lines: Iterable[str | None], delimiter: str, quoted: bool, max_length: int, width: int = 0
 ) -> Iterator[Row]:
-    """Every row that is not blank. `width` is the table's, once it is known."""
+    """Yields every row that is not blank. `width` is the table's, once it is known."""
     ahead = _Lines(lines)
     for number, line in ahead:
         if line is None:

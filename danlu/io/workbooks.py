@@ -21,14 +21,14 @@ _FREE_MEMORY = 500 * 10**6  # what any workbook may take, however small it is
 
 
 def is_workbook(head: bytes, suffix: str) -> bool:
-    """Many an exported `.xls` is really a TSV file or a web page."""
+    """Goes by content too, since many an exported `.xls` is really a TSV file or a web page."""
     return suffix in SUFFIXES and head.startswith(_MAGICS)
 
 
 def read_sheets(
     file: IO[bytes], place: str, max_expansion: int, usual_names: Iterable[str] = ()
 ) -> Iterator[Table]:
-    """The sheets that are not empty. Each must be read before the next is asked for."""
+    """Yields the sheets that are not empty. Each must be read before the next is asked for."""
     usual = list(usual_names)
     with TemporaryFile() as dump:
         _dump(file, dump, place, max_expansion)

@@ -65,7 +65,7 @@ def _event(
         )
     }
     if state is RunState.FAIL and artifact.judgement:
-        failed = "; ".join(each.check for each in artifact.judgement.failures)
+        failed = "; ".join(each.complaint for each in artifact.judgement.failures)
         facets["errorMessage"] = error_message_run.ErrorMessageRunFacet(
             f"the gate refused {artifact.ref}: {failed}", "python", producer=_PRODUCER
         )

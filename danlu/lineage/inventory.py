@@ -20,19 +20,9 @@ from danlu.formats.corpus import (
     corpus_shards,
     read_columns,
 )
+from danlu.io.arrow import among, digest_keys, equals, integers, mask
 from danlu.io.store import Store
-from danlu.lineage.ledgers import (
-    NO_TEXT,
-    UNREADABLE,
-    among,
-    digest_of_columns,
-    flags_of,
-    in_parallel,
-    keys_of,
-    mask,
-    numbers_of,
-    shard_of,
-)
+from danlu.lineage.ledgers import NO_TEXT, UNREADABLE, digest_of_columns, in_parallel, shard_of
 from danlu.storage import Artifact, Registry
 from danlu.storage.purges import purged_digests
 
@@ -132,14 +122,14 @@ def _new_ledgers(
 
 def _read(corpus: Store, path: str) -> _Ledger:
     table = read_columns(corpus, path, _COLUMNS)
-    keys, fates, reasons = keys_of(table["digest"]), table["fate"], table["reason"]
-    purged, has_text = flags_of(reasons, PURGED), np.ones(len(keys), bool)
+    keys, fates, reasons = digest_keys(table["digest"]), table["fate"], table["reason"]
+    purged, has_text = equals(reasons, PURGED), np.ones(len(keys), bool)
     has_text[among(table["digest"], [NO_TEXT])] = False
-    blank = table.filter(mask(~has_text & ~flags_of(reasons, "empty")))
+    blank = table.filter(mask(~has_text & ~equals(reasons, "empty")))
     places = zip(*(blank[name].to_pylist() for name in ("reason", "source", "file")), strict=True)
     return _Ledger(
-        documents={fate: keys[flags_of(fates, fate)] for fate in SPLITS},
-        dropped=keys[flags_of(fates, "dropped") & has_text],
+        documents={fate: keys[equals(fates, fate)] for fate in SPLITS},
+        dropped=keys[equals(fates, "dropped") & has_text],
         purged=keys[purged & has_text],
         textless=Counter((_WHY_TEXTLESS.get(r, "left_out"), s, f) for r, s, f in places),
     )
@@ -153,7 +143,7 @@ def _in_cache(workspace: Store, wanted: np.ndarray) -> tuple[list[Holding], np.n
             batch = read_columns(workspace, path, ["digest", "bytes"])
         except UNREADABLE:  # the cache may be cleared at any time
             return np.zeros(0, bool), np.zeros(0, int), np.zeros(0, int)
-        keys, sizes = keys_of(batch["digest"]), numbers_of(batch["bytes"])
+        keys, sizes = digest_keys(batch["digest"]), integers(batch["bytes"])
         rows = _are_in(keys, wanted) & (sizes > 0)
         return rows, np.searchsorted(wanted, keys[rows]), sizes[rows]
 

@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from xxhash import xxh3_128, xxh3_128_digest
 
 from danlu.formats.corpus import DOCUMENTS, LEDGER, SPLITS, cached_batches, read_columns
+from danlu.io.arrow import among, digest_keys, equals, strings, where
 from danlu.io.store import Store
 from danlu.storage import Artifact, Registry
 from danlu.storage.purges import purged_digests
@@ -139,7 +140,7 @@ def first_copies(
 
     def choose(_: Artifact, ledger: pa.Table) -> np.ndarray:
         rows = among(ledger["digest"], digests)
-        keys, dropped = keys_of(ledger["digest"])[rows], flags_of(ledger["fate"], "dropped")[rows]
+        keys, dropped = digest_keys(ledger["digest"])[rows], equals(ledger["fate"], "dropped")[rows]
         copies = (rows[dropped & (keys == key)][:most] for key in np.unique(keys))
         return np.concatenate([rows[~dropped], *copies])
 
@@ -151,56 +152,10 @@ def text_keys(corpus: Artifact, fate: str) -> np.ndarray:
 
     def keys(path: str) -> np.ndarray:
         ledger = read_columns(corpus.store, path, ["fate", "digest"])
-        return np.asarray(keys_of(ledger["digest"])[flags_of(ledger["fate"], fate)])
+        return np.asarray(digest_keys(ledger["digest"])[equals(ledger["fate"], fate)])
 
     paths = [path for path in corpus.manifest.files if path.startswith(f"{LEDGER}/")]
     return np.concatenate([np.zeros(0, np.uint64), *in_parallel(keys, paths)])
-
-
-def among(digests: pa.ChunkedArray, wanted: Collection[bytes]) -> np.ndarray:
-    return where(pc.is_in(digests, binaries(list(wanted)).cast(digests.type)))
-
-
-# Arrow's own conversions to and from Python and NumPy import pandas, which takes longer than
-# searching a million records.
-
-
-def binaries(values: Sequence[bytes]) -> pa.Array:
-    offsets = np.cumsum([0, *map(len, values)], dtype=np.int32)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(values))]
-    return pa.Array.from_buffers(pa.binary(), len(values), buffers)
-
-
-def strings(texts: Sequence[str]) -> pa.Array:
-    return binaries([each.encode(errors="replace") for each in texts]).cast(pa.string())
-
-
-def mask(flags: np.ndarray) -> pa.Array:
-    bits = pa.py_buffer(np.packbits(flags, bitorder="little"))
-    return pa.Array.from_buffers(pa.bool_(), len(flags), [None, bits])
-
-
-def flags_of(column: pa.ChunkedArray, value: str) -> np.ndarray:
-    flags = np.zeros(len(column), bool)
-    flags[where(pc.is_in(column, strings([value])))] = True
-    return flags
-
-
-def keys_of(digests: pa.ChunkedArray) -> np.ndarray:
-    """The first half of each."""
-    buffer = digests.combine_chunks().buffers()[1]
-    return np.frombuffer(buffer or b"", np.uint64, 2 * len(digests))[::2]
-
-
-def numbers_of(column: pa.ChunkedArray) -> np.ndarray:
-    buffer = column.cast(pa.int64()).combine_chunks().buffers()[1]
-    return np.frombuffer(buffer or b"", np.int64, len(column))
-
-
-def where(flags: pa.ChunkedArray) -> np.ndarray:
-    if not len(flags) or not len(rows := pc.indices_nonzero(flags)):
-        return np.zeros(0, np.int64)
-    return np.frombuffer(rows.buffers()[1], np.int64, len(rows))
 
 
 # MERGED: Finding records by their URL, however it is spelt.

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from danlu.lineage.ledgers import strings, where
+from danlu.io.arrow import strings, where
 from danlu.text.minhash import SHINGLE_WORDS
 from danlu.text.word_hashes import Hashes, shingle_hashes, word_hashes
 from danlu.text.words import UNSPACED_CLASS, words

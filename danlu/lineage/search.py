@@ -14,21 +14,16 @@ from xxhash import xxh3_128_digest
 
 from danlu import progress
 from danlu.formats.corpus import read_columns, stored_permutations
+from danlu.io.arrow import among, digest_keys, integers, mask, strings, where
 from danlu.lineage.inventory import Gap, Holding, inventory
 from danlu.lineage.ledgers import (
     STORED_OF_LEFT_OUT,
     UNREADABLE,
     LedgerRow,
-    among,
     first_copies,
     in_parallel,
-    keys_of,
-    mask,
-    numbers_of,
     quotable_texts,
     scan,
-    strings,
-    where,
 )
 from danlu.lineage.passages import Passage
 from danlu.storage import Artifact, Registry
@@ -201,7 +196,7 @@ def _cut_short(holding: Holding) -> int:
     if not len(suspects := suspects[holding.rows[suspects]]):
         return 0
     texts = read_columns(holding.store, holding.path, ["text"])["text"]
-    return int(np.sum(numbers_of(pc.utf8_length(texts))[suspects] == STORED_OF_LEFT_OUT))
+    return int(np.sum(integers(pc.utf8_length(texts))[suspects] == STORED_OF_LEFT_OUT))
 
 
 def _search_ledgers(
@@ -260,7 +255,7 @@ class _Probe:
         agreeing[where(bands.is_null())] = 0
         agreeing[among(ledger["digest"], self._digests)] = len(keys) + 1
         rows = np.flatnonzero(agreeing)
-        rows = rows[np.unique(keys_of(ledger["digest"])[rows], return_index=True)[1]]
+        rows = rows[np.unique(digest_keys(ledger["digest"])[rows], return_index=True)[1]]
         return rows[np.argsort(-agreeing[rows], stable=True)[: self._most]]
 
     def compare(self, sighting: LedgerRow) -> NearCopy:

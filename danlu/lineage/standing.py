@@ -9,7 +9,7 @@ from functools import cache, cached_property, partial
 from danlu.errors import InputError
 from danlu.storage import Ref, Registry
 from danlu.storage.catalogue import Catalogue, Entry, Standing, Word, versions_of
-from danlu.storage.champions import Move, every_move
+from danlu.storage.champions import Move, every_move, moves
 
 # A model may have been champion in several lines. The first of these that holds in any is its word.
 _REIGNS: tuple[Word, ...] = ("champion", "rolled back", "former champion")
@@ -56,9 +56,14 @@ class Standings:
         fix = f"to have one all the same, give its number, or write {ref}@latest"
         raise InputError(f"no version of {ref} stands: {_listed(passed_over)}", fix=fix)
 
+    def rolled_back(self, name: str) -> set[str]:
+        """Lists the models that one line went back from, whatever they are in other lines."""
+        reigns = _reigns_in(name, moves(self._workspace, name))
+        return {model for model, reign in reigns.items() if reign.word == "rolled back"}
+
     @cached_property
     def champions(self) -> set[str]:
-        return {moves[-1].model for moves in self._moves.values()}
+        return {own[-1].model for own in self._moves.values()}
 
     def _on_its_own(self, ref: str) -> Standing:
         entry = self._entry(ref)
@@ -159,25 +164,30 @@ class Standings:
     @cached_property
     def _promoted(self) -> set[str]:
         """That a line started from a model is no judgement of it."""
-        moves = (move for own in self._moves.values() for move in own)
-        return {move.model for move in moves if move.how not in ("start", "rollback")}
+        made = (move for own in self._moves.values() for move in own)
+        return {move.model for move in made if move.how not in ("start", "rollback")}
 
     @cached_property
     def _reigns(self) -> dict[str, Standing]:
-        found: list[tuple[str, Standing]] = []
-        for name, moves in self._moves.items():
-            line: dict[str, Standing] = {}
-            for move in moves:
-                back = Standing("rolled back", f"`{name}` went back from it to {move.model}")
-                if move.previous and move.how == "rollback":
-                    line[move.previous] = back
-                elif move.how == "verdict" and move.model in line:  # as after a take-down
-                    line |= dict.fromkeys(list(line)[list(line).index(move.model) :], back)
-                elif move.previous:
-                    line[move.previous] = Standing("former champion", f"{move.model} succeeded it")
-                line[move.model] = Standing("champion", f"it is model/{name}@champion")
-            found += line.items()
+        found = [
+            each for name, own in self._moves.items() for each in _reigns_in(name, own).items()
+        ]
         return dict(sorted(found, key=lambda each: -_REIGNS.index(each[1].word)))
+
+
+def _reigns_in(name: str, made: list[Move]) -> dict[str, Standing]:
+    """Gives the standing, within one line, of each model that has been its champion."""
+    line: dict[str, Standing] = {}
+    for move in made:
+        back = Standing("rolled back", f"`{name}` went back from it to {move.model}")
+        if move.previous and move.how == "rollback":
+            line[move.previous] = back
+        elif move.how == "verdict" and move.model in line:  # as after a take-down
+            line |= dict.fromkeys(list(line)[list(line).index(move.model) :], back)
+        elif move.previous:
+            line[move.previous] = Standing("former champion", f"{move.model} succeeded it")
+        line[move.model] = Standing("champion", f"it is model/{name}@champion")
+    return line
 
 
 def _listed(clauses: list[str]) -> str:

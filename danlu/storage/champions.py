@@ -15,10 +15,10 @@ from danlu.storage.registry import Artifact, Registry
 # `start`: the model that the line started from. `first`: its first own, with none to beat.
 How = Literal["start", "first", "verdict", "promote", "rollback"]
 
-_FOLDER = "champions"
-
 
 class Move(Record):
+    """One change of a name's champion."""
+
     number: int
     model: str  # a ref, of kind `model` or `pretrained`
     previous: str | None
@@ -37,19 +37,19 @@ class Move(Record):
         )
 
 
-def champion_names(workspace: Registry) -> list[str]:
-    return workspace.store.names(_FOLDER)
+def champion_names(registry: Registry) -> list[str]:
+    return registry.store.names(layout.CHAMPIONS)
 
 
-def moves(workspace: Registry, name: str) -> list[Move]:
-    """Oldest first. The last names the champion."""
-    folder = workspace.store / f"{_FOLDER}/{name}"
+def moves(registry: Registry, name: str) -> list[Move]:
+    """Reads a name's moves, oldest first. The last names the champion."""
+    folder = registry.store / f"{layout.CHAMPIONS}/{name}"
     return [Move.model_validate_json(folder.read(f"{n}.json")) for n in folder.numbers()]
 
 
-def every_move(workspace: Registry) -> dict[str, list[Move]]:
-    """By name, and oldest first."""
-    folder, found = workspace.store / _FOLDER, defaultdict(list)
+def every_move(registry: Registry) -> dict[str, list[Move]]:
+    """Reads the moves of every name, oldest first."""
+    folder, found = registry.store / layout.CHAMPIONS, defaultdict(list)
     places = sorted(filter(None, map(layout.numbered, folder.walk())))
     records = folder.each(folder.read, [f"{name}/{number}.json" for name, number in places])
     for (name, _), move in zip(places, records, strict=True):
@@ -57,48 +57,48 @@ def every_move(workspace: Registry) -> dict[str, list[Move]]:
     return dict(found)
 
 
-def champion(workspace: Registry, name: str) -> Artifact | None:
-    made = moves(workspace, name)
-    return workspace.get(made[-1].model) if made else None
+def champion(registry: Registry, name: str) -> Artifact | None:
+    made = moves(registry, name)
+    return registry.get(made[-1].model) if made else None
 
 
-def require_champion(workspace: Registry, name: str) -> Artifact:
-    if found := champion(workspace, name):
+def require_champion(registry: Registry, name: str) -> Artifact:
+    if found := champion(registry, name):
         return found
     fix = f"`danlu run` or `danlu promote model/{name}@NUMBER` gives it one"
-    if not workspace.store.names(f"names/model/{name}"):
-        fix = suggest(name, champion_names(workspace)) or fix
-    raise InputError(f"`{name}` has no champion", workspace.store.url, fix)
+    if not registry.store.names(f"names/model/{name}"):
+        fix = suggest(name, champion_names(registry)) or fix
+    raise InputError(f"`{name}` has no champion", registry.store.url, fix)
 
 
-def record(workspace: Registry, name: str, move: Move) -> bool:
-    """False, and nothing changes, if another move has taken its number."""
-    return workspace.store.create(f"{_FOLDER}/{name}/{move.number}.json", move.encode())
+def record(registry: Registry, name: str, move: Move) -> bool:
+    """Writes a move. It returns False, and nothing changes, if another has taken its number."""
+    return registry.store.create(f"{layout.CHAMPIONS}/{name}/{move.number}.json", move.encode())
 
 
-def promote(workspace: Registry, name: str, model: Artifact, reason: str = "") -> Move | None:
-    """By hand. None if it is the champion already."""
+def promote(registry: Registry, name: str, model: Artifact, reason: str = "") -> Move | None:
+    """Makes a model the champion by hand. It returns None if the model is that already."""
     model.require_files()
     while True:
-        last = next(reversed(moves(workspace, name)), None)
+        last = next(reversed(moves(registry, name)), None)
         if last and last.model == str(model.ref):
             return None
-        if record(workspace, name, move := Move.after(last, str(model.ref), "promote", reason)):
+        if record(registry, name, move := Move.after(last, str(model.ref), "promote", reason)):
             return move
 
 
-def roll_back(workspace: Registry, name: str, reason: str = "") -> Move:
+def roll_back(registry: Registry, name: str, reason: str = "") -> Move:
     """Undoes the latest promotion that is not yet undone."""
-    current, made = require_champion(workspace, name), moves(workspace, name)
+    current, made = require_champion(registry, name), moves(registry, name)
     standing = succession(made)
     if len(standing) < 2:
         cause = f"there is no champion before {current.ref} to go back to"
         raise InputError(cause, f"model/{name}@champion", "choose one with `danlu promote REF`")
-    workspace.get(standing[-2]).require_files()
+    registry.get(standing[-2]).require_files()
     move = Move.after(made[-1], standing[-2], "rollback", reason)
     fix = f"see `danlu champions {name}`, and roll back again if you still mean to"
     try:
-        if record(workspace, name, move):
+        if record(registry, name, move):
             return move
     except RetryableError as error:  # unlike any other command, it is not safe just to run again
         cause = f"the rollback may or may not be recorded, since {error.cause}"
@@ -107,7 +107,7 @@ def roll_back(workspace: Registry, name: str, reason: str = "") -> Move:
 
 
 def succession(made: Sequence[Move]) -> list[str]:
-    """The champions that no rollback has removed, oldest first."""
+    """Lists the champions that no rollback has removed, oldest first."""
     standing: list[str] = []
     for move in made:
         if move.how == "rollback":

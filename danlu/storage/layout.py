@@ -1,9 +1,10 @@
-"""Where an artifact's records lie within a workspace."""
+"""Where each record lies within a workspace."""
 
 from danlu.storage.refs import Ref
 
 NAMES, MANIFESTS, JUDGEMENTS, AMENDMENTS = "names", "manifests", "judgements", "amendments"
-MARKER, PURGES = "danlu-workspace.json", "purges"
+CHAMPIONS, PURGES = "champions", "purges"
+MARKER = "danlu-workspace.json"
 
 
 def manifest(kind: str, fingerprint: str) -> str:
@@ -24,6 +25,6 @@ def amendments(kind: str, fingerprint: str) -> str:
 
 
 def numbered(path: str) -> tuple[str, int] | None:
-    """The folder and the number of a path such as `corpus/news/3.json`."""
+    """Splits a path such as `corpus/news/3.json` into its folder and its number."""
     folder, _, name = path.rpartition("/")
     return (folder, int(name[:-5])) if name.endswith(".json") and name[:-5].isdecimal() else None

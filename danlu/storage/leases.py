@@ -24,6 +24,8 @@ _GREATEST_SKEW = 86_400  # a lease that ran out longer ago than this is not wort
 
 
 class Lease(Record):
+    """A process's claim on some work, which it writes again and again while it lives."""
+
     holder: str
     expires: float  # by the holder's clock; it differs with each renewal
     inputs: list[str]  # fingerprints that must be kept while the work lasts
@@ -32,7 +34,7 @@ class Lease(Record):
 
     @property
     def is_over(self) -> bool:
-        """Whether that is certain without watching it."""
+        """Whether it has certainly lapsed, so that it need not be watched."""
         overdue = time.time() - self.expires
         # A holder that died here had this clock. The rest of its term lets its engines end.
         return not self.seconds or overdue > _GREATEST_SKEW or (overdue > 0 and self._died_here())
@@ -48,7 +50,7 @@ class Lease(Record):
 
 
 class LeaseHeldError(Exception):
-    """Its message is the holder."""
+    """A live process holds the lease. The message names it."""
 
 
 @contextmanager
@@ -117,7 +119,7 @@ def renewed(folder: Store, leases: Mapping[str, Lease]) -> dict[str, Lease]:
 
 
 def _wait_until_free(folder: Store, queue: bool) -> int:
-    """The number of the last lease, once it has lapsed."""
+    """Returns the number of the last lease, once that has lapsed."""
     has_said = False
     while numbers := folder.numbers():
         last = read_leases(folder, [path := f"{numbers[-1]}.json"])
@@ -132,7 +134,7 @@ def _wait_until_free(folder: Store, queue: bool) -> int:
 
 
 def _pid_namespace() -> str | None:
-    """Equal for two processes only if they can see each other. None where that is not known."""
+    """Names the set of processes that can see each other's ids, where that is known."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{socket.gethostname()} {boot} {Path('/proc/self/ns/pid').readlink()}"

@@ -33,7 +33,7 @@ def cache_folder() -> Path:
 
 
 def local_file(store: Store, path: str, checksum: Checksum) -> Path:
-    """A path that can be opened or memory-mapped. Open it promptly: it may be evicted later."""
+    """Returns a local path to a file, fetched if need be. Open it before it can be evicted."""
     if store.is_local:
         return Path(store.locate(path))
     workspace = _workspace_of(store)
@@ -50,7 +50,7 @@ def local_file(store: Store, path: str, checksum: Checksum) -> Path:
 
 @contextmanager
 def local_folder(store: Store, files: Mapping[str, Checksum], folder: str) -> Iterator[Path]:
-    """One folder of an artifact as a local one, for libraries that want a path."""
+    """Presents one folder of an artifact as a local one, for libraries that want a path."""
     if store.is_local:
         yield Path(store.locate(folder))
         return
@@ -140,7 +140,7 @@ def _evict(room: float) -> int:
 
 @contextmanager
 def _download_folder(name: str) -> Iterator[Path]:
-    """For one process at a time. What a killed one left in it goes when the next is done."""
+    """Holds a folder for one process at a time, and clears what a killed one left in it."""
     with _locked(name):
         folder = _folder(f"downloads/{name}")
         try:
@@ -151,7 +151,7 @@ def _download_folder(name: str) -> Iterator[Path]:
 
 @contextmanager
 def _locked(name: str) -> Iterator[Path]:
-    """A small file, which no other process or thread holds meanwhile. A crash unlocks it."""
+    """Locks a small file against other processes and threads. A crash unlocks it."""
     path = cache_folder() / "locks" / name
     with writing_in(path.parent), path.open("a") as stream:
         fcntl.flock(stream, fcntl.LOCK_EX)

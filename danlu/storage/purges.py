@@ -8,17 +8,17 @@ from danlu.storage import layout
 from danlu.storage.records import Record, now
 from danlu.storage.registry import Registry
 
-FOLDER = layout.PURGES
-
 
 class Trace(Record):
-    """Of a text that was asked for by name."""
+    """The hashes of a text that a take-down named."""
 
     digest: str  # in hexadecimal, as are the others here
     shingles: str  # its sorted 64-bit hashes of word 5-grams, little-endian, in base 64
 
 
 class Purge(Record):
+    """One take-down, with every text, id and URL that it covers."""
+
     query: str
     threshold: float  # the share of its 5-grams that makes another text a copy
     traces: list[Trace]
@@ -28,11 +28,11 @@ class Purge(Record):
     created: datetime = Field(default_factory=now)
 
 
-def purges(workspace: Registry) -> list[Purge]:
-    folder = workspace.store / FOLDER
+def purges(registry: Registry) -> list[Purge]:
+    folder = registry.store / layout.PURGES
     records = folder.each(lambda number: folder.read(f"{number}.json"), folder.numbers())
     return [Purge.model_validate_json(record) for record in records]
 
 
-def purged_digests(workspace: Registry) -> set[bytes]:
-    return {bytes.fromhex(digest) for purge in purges(workspace) for digest in purge.digests}
+def purged_digests(registry: Registry) -> set[bytes]:
+    return {bytes.fromhex(digest) for purge in purges(registry) for digest in purge.digests}

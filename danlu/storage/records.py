@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
@@ -14,7 +14,7 @@ FORMAT_VERSION = 1
 
 
 def digest_of(*values: Any) -> str:
-    """A 128-bit name for JSON values, whatever the order of their keys."""
+    """Names JSON values with 128 bits, whatever the order of their keys."""
     canonical = json.dumps(values, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(canonical.encode()).hexdigest()[:32]
 
@@ -24,6 +24,8 @@ def now() -> datetime:
 
 
 class Record(BaseModel):
+    """A frozen model that is stored as JSON."""
+
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     def encode(self) -> bytes:
@@ -32,6 +34,13 @@ class Record(BaseModel):
 
 def _as_unicode(location: str) -> str:
     return location.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+class SourceFileJson(TypedDict):
+    size: int
+    sha256: str
+    name: str
+    location: str
 
 
 @dataclass(frozen=True, slots=True)  # a third of a Record's memory, and there may be millions
@@ -44,7 +53,7 @@ class SourceFile:
     location: Annotated[str, PlainSerializer(_as_unicode)]
     stamp: Annotated[str | None, Field(exclude=True)] = None  # its times or ETag when checksummed
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> SourceFileJson:
         location = _as_unicode(self.location)
         return {"size": self.size, "sha256": self.sha256, "name": self.name, "location": location}
 
@@ -58,7 +67,7 @@ class Input(Record):
 
 
 class Manifest(Record):
-    """Written after an artifact's data, and only once: the artifact exists when this does."""
+    """All that is known of an artifact, which exists once this is written, after its data."""
 
     format_version: int = FORMAT_VERSION
     kind: str
@@ -86,7 +95,7 @@ Alteration = Literal["collected", "purged", "redacted"]
 
 
 class Amendment(Record):
-    """The one way in which an artifact's files ever change. Its manifest keeps the old list."""
+    """A change to an artifact's files, which never change otherwise. The manifest stays."""
 
     how: Alteration
     files: dict[str, Checksum | None]  # None for a file that is removed
@@ -94,7 +103,7 @@ class Amendment(Record):
 
 
 class Claim(Record):
-    """Gives a fingerprint its number under a name."""
+    """The record that gives a fingerprint its number under a name."""
 
     fingerprint: str
 
@@ -117,9 +126,17 @@ class Finding(Record):
     setting: str | None = None  # the recipe key that moves the threshold
     advice: str = ""
     examples: list[Example] = []
+    problem: str = ""  # what is wrong, if it failed. Own suites and release 0.1.0 store none
+
+    @property
+    def complaint(self) -> str:
+        """What is wrong. The name of a check says what should be true, so it cannot stand alone."""
+        return self.problem or f"it fails the check “{self.check}”"
 
 
 class Judgement(Record):
+    """A gate's findings about an artifact."""
+
     key: str  # a digest of the suite and its thresholds
     findings: list[Finding]
     created: datetime = Field(default_factory=now)

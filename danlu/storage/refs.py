@@ -1,9 +1,12 @@
+"""The names of artifacts."""
+
 import re
 from dataclasses import dataclass
 from typing import Self
 
 from danlu.errors import InputError, suggest
 
+# In the order of the line. Each has a module of its name in danlu/kinds.
 KINDS = ("corpus", "drift", "novelty", "pretrained", "tokenizer", "tokens", "mix", "model",
          "embeddings", "evaluation", "verdict", "ablation")  # fmt: skip
 NAME_PATTERN = r"\w[\w.-]{0,79}"
@@ -23,6 +26,10 @@ class Ref:
     number: int | None = None
     champion: bool = False  # `model/news@champion`, which may stand for a published model
     latest: bool = False  # `model/news@latest`: the highest number, whatever became of it
+
+    @classmethod
+    def of(cls, ref: "Ref | str") -> "Ref":
+        return cls.parse(ref) if isinstance(ref, str) else ref
 
     @classmethod
     def parse(cls, text: str) -> Self:

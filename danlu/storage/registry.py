@@ -1,11 +1,14 @@
-"""Finding, committing and naming artifacts. Each change is one create-only write."""
+"""Artifacts, and the registry that finds, commits and numbers them.
+
+Each change is one create-only write.
+"""
 
 import json
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from pydantic import ValidationError
 
@@ -27,6 +30,18 @@ from danlu.storage.refs import KINDS, Ref
 Status = Literal["accepted", "refused", "unjudged"]
 
 Altered = Literal["collected", "purged"]
+
+
+class Summary(TypedDict):
+    """What every listing says of an artifact."""
+
+    ref: str
+    kind: str
+    status: Status
+    altered: Altered | None
+    created: str
+    size: int
+    metrics: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -55,7 +70,7 @@ class Artifact:
 
     @property
     def altered(self) -> Altered | None:
-        """Whether `gc` has made it other than it was built. A run then builds another."""
+        """How `gc` or a purge has changed it since it was built. A run then builds another."""
         return altered_by(each.how for each in self.amendments)
 
     def amended(self, amendment: Amendment) -> "Artifact":
@@ -69,8 +84,7 @@ class Artifact:
             fix = "choose another version from `danlu ls`, or run its recipe to build it again"
             raise InputError(f"`danlu gc` has removed the files of {self.ref}", fix=fix)
 
-    def summary(self) -> dict[str, Any]:
-        """As JSON values."""
+    def summary(self) -> Summary:
         return {
             "ref": str(self.ref),
             "kind": self.ref.kind,
@@ -92,7 +106,10 @@ def altered_by(alterations: Iterable[str]) -> Altered | None:
 
 
 class Registry:
-    """A local folder or an `s3://` prefix. Nothing is written to it before `initialise`."""
+    """The artifacts in a local folder or under an `s3://` prefix.
+
+    Nothing is written there before `initialise`.
+    """
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         url = os.fspath(location)
@@ -138,7 +155,7 @@ class Registry:
 
     def get(self, ref: Ref | str) -> Artifact:
         """Loads the artifact that a ref with a number, or with `@latest`, names."""
-        ref = Ref.parse(ref) if isinstance(ref, str) else ref
+        ref = Ref.of(ref)
         numbers = self._require_numbers(ref)
         assert ref.number or ref.latest, f"only a Workspace can tell what {ref} means"
         return self._load(Ref(ref.kind, ref.name, ref.number or numbers[-1]))
@@ -156,11 +173,11 @@ class Registry:
         return numbers
 
     def artifacts(self, kind: str | None = None) -> list[Artifact]:
-        """Every artifact, in the order of the line, then by name and number."""
+        """Loads every artifact, in the order of the line, then by name and number."""
         return self.load_all(ref for ref in self.refs() if kind in (None, ref.kind))
 
     def refs(self) -> list[Ref]:
-        """Of every artifact, in the same order."""
+        """Lists the ref of every artifact, in the order of the line, then by name and number."""
         places = {kind: place for place, kind in enumerate(KINDS)}
         numbered = (layout.numbered(path) for path in (self.store / layout.NAMES).walk())
         claims = ((folder.partition("/"), number) for folder, number in filter(None, numbered))
@@ -169,17 +186,17 @@ class Registry:
         ]
         return [Ref(KINDS[place], name, number) for place, name, number in sorted(known)]
 
-    def load_all(self, refs: Iterable[Ref]) -> list[Artifact]:
-        """Artifacts that are known to exist, by refs with numbers."""
-        return self.store.each(self._load, refs)
+    def load_all(self, refs: Iterable[Ref | str]) -> list[Artifact]:
+        """Loads artifacts that are known to exist, by refs with numbers."""
+        return self.store.each(lambda ref: self._load(Ref.of(ref)), refs)
 
     def history(self, kind: str, name: str) -> Iterator[Artifact]:
-        """The versions of a name, newest first."""
+        """Yields the versions of a name, newest first."""
         for number in reversed(self.store.numbers(layout.claims(kind, name))):
             yield self._load(Ref(kind, name, number))
 
     def find(self, kind: str, name: str, fingerprint: str) -> Artifact | None:
-        """What was made with this fingerprint. Its ref has no number until it is claimed."""
+        """Finds what was made with a fingerprint. Its ref has no number until it is claimed."""
         if not self.store.exists(layout.manifest(kind, fingerprint)):
             return None
         numbers = self.store.numbers(layout.claims(kind, name))

@@ -46,6 +46,8 @@ Info = dict[str, Any]  # as fsspec describes a file
 
 @dataclass(frozen=True, slots=True)
 class FoundFile:
+    """A file that a source's path names, before it is checksummed."""
+
     name: str
     location: str
     size: int
@@ -53,7 +55,7 @@ class FoundFile:
 
 
 def find_files(path: str, place: str) -> list[FoundFile]:
-    """The files that an absolute file, folder or glob names. `place` is its key in the recipe."""
+    """Lists the files that an absolute file, folder or glob names. `place` is its recipe key."""
     forget_listings()
     with explaining(path, place):
         if not (files := _search(Url.of(path))):
@@ -158,7 +160,7 @@ def _found(name: str, location: str, info: Info | None = None) -> FoundFile:
 
 
 def _remote_stamp(location: str, info: Info) -> str | None:
-    """None where nothing that the store says would surely change with the content."""
+    """Returns None where nothing that the store says would surely change with the content."""
     if not is_foreign(location):
         return info.get("ETag")
     if lfs := info.get("lfs"):  # the Hub's large files, which then need no download to be known
@@ -176,7 +178,7 @@ def _remote_stamp(location: str, info: Info) -> str | None:
 
 
 def _readable(name: str) -> str:
-    """A zip made on Chinese Windows unpacks to names that are not UTF-8."""
+    """Decodes a file's name. A zip made on Chinese Windows unpacks to names that are not UTF-8."""
     try:
         return os.fsencode(name).decode()
     except UnicodeDecodeError:
@@ -199,7 +201,7 @@ def _nothing_found(url: Url, place: str) -> InputError:
 
 
 def require_unchanged(file: SourceFile) -> None:
-    """Call it after reading, before anything is stored under the file's checksum."""
+    """Refuses a file that has changed. Call it after reading, and before storing the results."""
     with explaining(file.location):
         is_same = file.stamp and _found(file.name, file.location).stamp == file.stamp
     if not is_same and _checksum(file.location).sha256 != file.sha256:
@@ -215,8 +217,8 @@ def _checksum(location: str, place: str = "") -> Checksum:
 class ChecksumMemo:
     """Checksums of source files, remembered so that an unchanged file is not read again."""
 
-    def __init__(self, workspace: Registry, name: str) -> None:
-        self._store, self._path = workspace.store, f"cache/checksums/{name}.json"
+    def __init__(self, registry: Registry, name: str) -> None:
+        self._store, self._path = registry.store, f"cache/checksums/{name}.json"
         try:
             self._known: dict[str, list[str]] = self._store.read_json(self._path)
         except (FileNotFoundError, ValueError):
@@ -226,7 +228,7 @@ class ChecksumMemo:
     def source_files(
         self, path: str, place: str, choose: Callable[[list[str]], list[str]] = list
     ) -> list[SourceFile]:
-        """`choose` is given the names found, and returns those that matter."""
+        """Finds and checksums a source's files. Of the names found, `choose` picks those wanted."""
         found = {file.name: file for file in find_files(path, place)}
         chosen = [found[name] for name in choose([*found])]
         files: list[SourceFile] = []

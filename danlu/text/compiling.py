@@ -1,3 +1,5 @@
+"""The decorator that compiles a kernel with Numba."""
+
 from collections.abc import Callable
 from typing import TypeVar, cast
 

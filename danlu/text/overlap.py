@@ -1,7 +1,13 @@
-"""Finds evaluation texts inside documents.
+"""Finding one text inside others, by the runs of 8 words that they share.
 
-A document contains a text when it has half of the text's runs of 8 words, or 50 of them. A text
-of fewer words is too common a phrase to search for, and matches only a document of those words.
+`OverlapIndex` finds evaluation texts inside documents. A document contains a text when it has half
+of the text's runs, or 50 of them. A text of fewer words is too common a phrase to search for, and
+matches only a document of those words.
+
+`HeldOutText` finds the held-out texts that have leaked: half of their own words lie in passages of
+training text. It takes no account of where documents begin and end, so it finds the text that is
+spread over several training documents, or is a small part of one. The words of a footer or a
+template, which many training documents have, are nobody's own.
 """
 
 import io
@@ -21,9 +27,30 @@ _BOILERPLATE = 100  # a run that more texts share says nothing about any of them
 _SIEVE_BITS = 24
 
 
+_PASSAGE_WORDS = 13  # fewer recur by chance in formulaic text
+_TEMPLATE_SHARERS = 20  # a run that more training documents have belongs to a template
+# A long text with next to no unseen word has leaked, however common each of its parts is.
+_LONG_WORDS, _NEXT_TO_NONE = 200, 0.02
+_LOOK_AHEAD = 1024  # runs
+
+
+def word_runs(texts: Texts) -> Hashes:
+    """Hashes each text's runs. A text too short to have one gets one hash of all its words."""
+    hashed = word_hashes(texts)
+    runs, counts = shingle_hashes(hashed, RUN_WORDS), hashed.counts
+    short = np.flatnonzero((counts > 0) & (counts < RUN_WORDS))
+    wholes = np.zeros(len(short), np.uint64)
+    for place in range(RUN_WORDS - 1):
+        going = counts[short] > place
+        word = hashed.values[hashed.starts[short[going]] + place]
+        wholes[going] = (wholes[going] + (word ^ word >> 32)) * np.uint64(0xC4CEB9FE1A85EC53)
+    added_before = np.searchsorted(short, np.arange(len(runs) + 1))
+    return Hashes(np.insert(runs.values, runs.starts[short], wholes), runs.starts + added_before)
+
+
 @dataclass(frozen=True)
 class OverlapIndex:
-    """Texts are known by their number in the order given. It holds hashes only."""
+    """The hashed runs of some texts, which are known by their number in the order given."""
 
     runs: np.ndarray  # sorted
     owners: np.ndarray  # the text of each run
@@ -43,7 +70,7 @@ class OverlapIndex:
         return len(self.needed)
 
     def find(self, documents: Texts) -> tuple[np.ndarray, np.ndarray]:
-        """Pairs of a document's number and that of a text in it, as two arrays, by document."""
+        """Pairs each document's number with that of each text in it: two arrays, by document."""
         runs, shift = word_runs(documents), np.uint64(64 - _SIEVE_BITS)
         sieve = np.zeros(1 << _SIEVE_BITS, bool)
         sieve[self.runs >> shift] = True
@@ -69,33 +96,6 @@ class OverlapIndex:
     def decode(cls, data: bytes) -> Self:
         stream = io.BytesIO(data)
         return cls(*(np.load(stream) for _ in fields(cls)))
-
-
-def word_runs(texts: Texts) -> Hashes:
-    """Each text's runs; for a text too short to have one, a single hash of all its words."""
-    hashed = word_hashes(texts)
-    runs, counts = shingle_hashes(hashed, RUN_WORDS), hashed.counts
-    short = np.flatnonzero((counts > 0) & (counts < RUN_WORDS))
-    wholes = np.zeros(len(short), np.uint64)
-    for place in range(RUN_WORDS - 1):
-        going = counts[short] > place
-        word = hashed.values[hashed.starts[short[going]] + place]
-        wholes[going] = (wholes[going] + (word ^ word >> 32)) * np.uint64(0xC4CEB9FE1A85EC53)
-    added_before = np.searchsorted(short, np.arange(len(runs) + 1))
-    return Hashes(np.insert(runs.values, runs.starts[short], wholes), runs.starts + added_before)
-
-
-# MERGED:
-# Which held-out texts have leaked: half of their own words lie in passages of training text.
-#
-# It takes no account of where documents begin and end, so it finds the text that is spread over
-# several training documents, or is a small part of one. The words of a footer or a template, which
-# many training documents have, are nobody's own.
-_PASSAGE_WORDS = 13  # fewer recur by chance in formulaic text
-_TEMPLATE_SHARERS = 20  # a run that more training documents have belongs to a template
-# A long text with next to no unseen word has leaked, however common each of its parts is.
-_LONG_WORDS, _NEXT_TO_NONE = 200, 0.02
-_LOOK_AHEAD = 1024  # runs
 
 
 @dataclass(frozen=True)
@@ -130,13 +130,13 @@ class Sharers:
         return Sharers(self.counts + other.counts, self.documents + other.documents)
 
     def __or__(self, other: "Sharers") -> "Sharers":
-        """For corpora that may have the same documents, which must not count twice."""
+        """Joins the counts of corpora that may have the same documents, none counting twice."""
         return Sharers(np.maximum(self.counts, other.counts), max(self.documents, other.documents))
 
 
 @dataclass(frozen=True)
 class HeldOutText:
-    """Texts are known by their number in the order given. It holds hashes only."""
+    """The hashed runs of held-out texts, which are known by their number in the order given."""
 
     index: RunIndex
     places: np.ndarray  # in the index, of each text's runs, end to end
@@ -144,14 +144,14 @@ class HeldOutText:
 
     @classmethod
     def of(cls, parts: list[Hashes]) -> Self:
-        """Each part is the `word_runs` of some texts."""
+        """Joins parts that are each the `word_runs` of some texts."""
         runs = np.concatenate([np.zeros(0, np.uint64), *(part.values for part in parts)])
         lengths = np.concatenate([np.zeros(0, np.int64), *(part.counts for part in parts)])
         distinct, places = np.unique(runs, return_inverse=True)
         return cls(RunIndex(distinct), places.astype(np.int32), lengths)
 
     def leaked(self, sharers: Sharers) -> np.ndarray:
-        """A flag for each text."""
+        """Flags each text that has leaked into the training documents counted in `sharers`."""
         template, copied = self._classify(sharers)
         seen = _covered(self._at_first_words(sharers.counts > 0), RUN_WORDS)
         words = self.lengths + RUN_WORDS - 1
@@ -160,13 +160,13 @@ class HeldOutText:
         return np.asarray((copies > 0) & (2 * copies >= own) | is_all_seen)
 
     def copied_runs(self, sharers: Sharers, chosen: np.ndarray) -> RunIndex:
-        """Of the chosen texts, the runs of the passages that training has too."""
+        """Indexes the runs of the chosen texts' passages that training has too."""
         copied = _unbroken(self._classify(sharers)[1], RUN_WORDS)[self._first_words]
         places = self.places[copied & np.repeat(chosen, self.lengths)]
         return RunIndex(self.index.runs[np.unique(places)])
 
     def as_training(self, chosen: np.ndarray) -> Sharers:
-        """What the chosen texts would add to training."""
+        """Counts what the chosen texts would add, were they moved to training."""
         texts = np.repeat(np.flatnonzero(chosen), self.lengths[chosen])
         pairs = np.sort(texts << 32 | self.places[np.repeat(chosen, self.lengths)])
         pairs = pairs[np.diff(pairs, prepend=-1) > 0]

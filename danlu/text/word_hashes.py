@@ -69,7 +69,7 @@ class Hashes:
 
 
 def word_hashes(texts: Texts) -> Hashes:
-    """One hash for each of `words(text)`."""
+    """Hashes each of `words(text)`, for every text."""
     array = _as_array(texts)
     hashes, traits = _hash_array(array)
     if (awkward := (traits & _NEEDS_CONTEXT) != 0).any():
@@ -81,7 +81,7 @@ def word_hashes(texts: Texts) -> Hashes:
 
 
 def shingle_hashes(hashed_words: Hashes, width: int) -> Hashes:
-    """One hash for each run of `width` words. A shorter text has none."""
+    """Hashes each run of `width` words. A shorter text has no such run."""
     starts = np.concatenate([[0], np.cumsum(np.maximum(hashed_words.counts - width + 1, 0))])
     values = np.empty(starts[-1], np.uint64)
     leaving_factor = np.uint64(pow(int(_WORD_FACTOR), width, 2**64))
@@ -98,7 +98,7 @@ def _as_array(texts: Texts) -> pa.Array:
 
 
 def _hash_array(texts: pa.Array) -> tuple[Hashes, np.ndarray]:
-    """Also returns the traits that each text's characters have between them."""
+    """Returns the words' hashes, and the traits that each text's characters have between them."""
     _, offset_buffer, byte_buffer = texts.buffers()
     offsets = np.frombuffer(offset_buffer, np.uint64, len(texts) + 1, 8 * texts.offset).copy()
     data = np.frombuffer(byte_buffer or b"", np.uint8)

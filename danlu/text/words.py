@@ -1,4 +1,4 @@
-"""What a word is, wherever texts are compared.
+"""What a word is, wherever texts are compared, and where sentences start.
 
 A word is a run of letters, digits and underscores after NFKC and lower-casing. In scripts
 written without spaces, each character is a word.
@@ -48,7 +48,7 @@ def fold(text: str) -> str:
 
 
 def words(text: str) -> list[str]:
-    """The definition, in plain Python. `word_hashes` is its compiled equal."""
+    """Splits a text into words. This is the definition, which `word_hashes` follows, compiled."""
     return _WORD.findall(fold(text))
 
 

@@ -19,7 +19,7 @@ _RECORDS: dict[str, type[Record]] = {
     layout.JUDGEMENTS: Judgement,
     layout.AMENDMENTS: Amendment,
     "champions": Move,
-    purges.FOLDER: purges.Purge,
+    layout.PURGES: purges.Purge,
 }
 _READERS = 8
 

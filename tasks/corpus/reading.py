@@ -18,8 +18,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from danlu.formats.corpus import ACCOUNT, BATCHES, PERMUTATIONS, Account, read_table, write_table
+from danlu.io.arrow import where
 from danlu.io.store import Store
-from danlu.lineage.ledgers import STORED_OF_LEFT_OUT, where
+from danlu.lineage.ledgers import STORED_OF_LEFT_OUT
 from danlu.recipe.corpus import Corpus
 from danlu.recipe.filters import FilterChoice
 from danlu.storage import digest_of

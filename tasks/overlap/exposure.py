@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from danlu.formats.corpus import DOCUMENTS, LEDGER, CorpusShard, ledger_paths, read_table
+from danlu.io.arrow import digest_keys
 from danlu.io.store import Store
-from danlu.lineage.ledgers import keys_of
 from danlu.storage import Artifact
 from tasks.engines.mapreduce import Shuffle
 from tasks.overlap.matching import Matching, marks_of
@@ -52,7 +52,7 @@ class LedgerPart:
         """Reads these columns, together with `row`, `key` and `first`."""
         # Ledgers that release 0.1 wrote have no `edit_of`.
         ledger = read_table(self.corpus, self.path, ["digest", "edit_of", *columns])
-        first = keys = pa.array(keys_of(ledger["digest"]))
+        first = keys = pa.array(digest_keys(ledger["digest"]))
         if "edit_of" in ledger.column_names:
             first = pc.coalesce(ledger["edit_of"], keys)
         own = {"row": np.arange(len(ledger)), "key": keys, "first": first}

@@ -12,7 +12,7 @@ from danlu.lineage.exposure import models_that_saw
 from danlu.lineage.graph import Graph
 from danlu.lineage.ledgers import stored_texts
 from danlu.lineage.why import histories_of, present, source_file
-from danlu.storage import Registry, purges
+from danlu.storage import Registry, layout, purges
 from danlu.storage.node_cache import cache_folder, drop_if_purged
 from danlu.storage.records import Amendment
 from danlu.upkeep.activity import Activity, Leftover, leftovers, manifest_of
@@ -76,7 +76,7 @@ def _unfinished(workspace: Registry, data: dict[str, int]) -> list[Leftover]:
 def _record(workspace: Registry, record: purges.Purge) -> None:
     """First, so that no build takes the text in again, even if the erasing is cut short."""
     if not any(record.digests == each.digests for each in purges.purges(workspace)):
-        workspace.append(purges.FOLDER, record)
+        workspace.append(layout.PURGES, record)
 
 
 def _erase(workspace: Registry, edits: list[Edit], unfinished: list[Leftover]) -> None:
@@ -104,7 +104,7 @@ def _erase(workspace: Registry, edits: list[Edit], unfinished: list[Leftover]) -
 def _tell_node_caches(workspace: Registry) -> None:
     """The record is not enough: a node that has seen it may have fetched a shard not yet erased."""
     if not workspace.store.is_local:
-        workspace.store.write(f"{purges.FOLDER}/{uuid.uuid4().hex[:8]}.done", b"done")
+        workspace.store.write(f"{layout.PURGES}/{uuid.uuid4().hex[:8]}.done", b"done")
         if cache_folder().is_dir():
             drop_if_purged(workspace.store)
 

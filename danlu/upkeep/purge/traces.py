@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from danlu.lineage.ledgers import among
+from danlu.io.arrow import among
 from danlu.storage.purges import Purge, Trace
 from danlu.text import minhash
 from danlu.text.word_hashes import Hashes, Texts

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from danlu.lineage.ledgers import strings
+from danlu.io.arrow import strings
 from danlu.lineage.passages import Passage
 from danlu.text.words import words
 from tests.tasks.corpus.growing import page
