@@ -9,9 +9,9 @@ from benchmarks.timing import Usage, measured
 from danlu.recipe import parse_recipe
 from danlu.storage.sources import ChecksumMemo
 from danlu.workspace import Workspace
+from tasks.core.runner import Runner
 from tasks.corpus.stage import CorpusStage
 from tasks.engines import Engines
-from tasks.runner import Runner
 
 _WARM_UP_MB = 40  # enough tasks for every worker to do its imports
 

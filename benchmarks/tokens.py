@@ -23,7 +23,7 @@ from danlu.recipe import parse_recipe
 from danlu.recipe.recipe import Compute
 from danlu.storage import Artifact
 from tasks.engines import Engines
-from tasks.line import Line
+from tasks.workflows.line import Line
 
 _PEER_BATCH = 1000
 

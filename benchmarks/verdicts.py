@@ -22,11 +22,10 @@ from danlu.formats.verdict import read_verdict
 from danlu.privacy import switch_off_telemetry
 from danlu.recipe import parse_recipe
 from danlu.recipe.recipe import Compute
+from tasks.core.runner import GateRefusedError, Outcome, Runner
 from tasks.engines import Engines
-from tasks.outcomes import GateRefusedError, Outcome
-from tasks.retraining.entry import retrain_once
-from tasks.retraining.report import Report
-from tasks.runner import Runner
+from tasks.retrain.report import Report
+from tasks.workflows.retrain import Retraining
 
 _MONTH = 900  # stories
 _SMALL = {"size": "tiny", "steps": 600, "batch_size": 16, "sequence_length": 64}
@@ -102,15 +101,13 @@ def embedder_cases(data: Path) -> Iterator[Case]:
 
 def retrain(folder: Path, month: Sequence[str], keys: Keys, engines: Engines) -> Report:
     def run(runner: Runner) -> Outcome:
-        outcome = runner.materialise(runner.inputs_among({}), engines)
-        if outcome.artifact.status == "refused":
-            raise GateRefusedError([outcome])
-        return outcome
+        return runner.materialise(runner.inputs, engines).unless_refused()
 
     # Numbered afresh each month, so ids collide, as an export's often do.
     write_files(month, folder / f"inbox/{len(list(folder.glob('inbox/*'))) + 1}")
     corpus = {"sources": [{"name": "inbox", "path": "inbox"}], "holdout": {"share": 0.08}}
-    return retrain_once(parse_recipe({"name": "line", "corpus": corpus} | keys, folder), run)
+    recipe = parse_recipe({"name": "line", "corpus": corpus} | keys, folder)
+    return Retraining(recipe).run(run, engines)
 
 
 def try_case(case: Case, scratch: Path, engines: Engines) -> tuple[str, str]:

@@ -1,4 +1,4 @@
-"""Danlu's public Python API: recipes, and the workspace that holds what they made."""
+"""Danlu's Python API: functions that run recipes, and the workspace that holds what they made."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -7,6 +7,7 @@ from danlu.errors import DanluError, InputError
 from danlu.version import __version__
 
 if TYPE_CHECKING:
+    from danlu.api import embed, evaluate, export, plan, retrain, run
     from danlu.recipe import Recipe, load_recipe
     from danlu.storage import Artifact
     from danlu.workspace import Workspace
@@ -18,14 +19,19 @@ __all__ = [
     "Recipe",
     "Workspace",
     "__version__",
+    "embed",
+    "evaluate",
+    "export",
     "load_recipe",
+    "plan",
+    "retrain",
+    "run",
 ]
 
 _HOMES = {
-    "Artifact": "danlu.workspace",
-    "Workspace": "danlu.workspace",
-    "Recipe": "danlu.recipe",
-    "load_recipe": "danlu.recipe",
+    **dict.fromkeys(["embed", "evaluate", "export", "plan", "retrain", "run"], "danlu.api"),
+    **dict.fromkeys(["Recipe", "load_recipe"], "danlu.recipe"),
+    **dict.fromkeys(["Artifact", "Workspace"], "danlu.workspace"),
 }
 
 
@@ -34,3 +40,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'danlu' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

@@ -55,6 +55,10 @@ def say(message: str) -> None:
         listener.said(message)
 
 
+def is_heard() -> bool:
+    return bool(_listeners.get())
+
+
 @contextmanager
 def listening(listener: Listener) -> Iterator[None]:
     token = _listeners.set((*_listeners.get(), listener))

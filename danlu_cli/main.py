@@ -4,16 +4,20 @@ import gc
 import json
 import os
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
-from danlu.errors import DanluError
+from danlu.errors import DanluError, InputError
 from danlu.privacy import switch_off_telemetry
-from danlu_cli.parser import build_parser
+from danlu.version import __version__
+from danlu_cli.command import Command
 
 INTERRUPTED = 130
+
+# The modules that declare commands, in the order of `--help`.
+_GROUPS = ("line", "serve", "champions", "models", "lookups", "upkeep")
 
 # At Python's 700, looking for cycles takes a fifth of a large workspace's listing.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
@@ -28,10 +32,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return _call(build_parser().parse_args(words))
     except DanluError as error:
-        from danlu_cli.views.errors import describe_error, show_error
+        from danlu_cli.views.errors import show_error
 
         show_error(error)
-        return _finish(as_json, describe_error(error), error.exit_status)
+        return _finish(as_json, _describe_error(error), error.exit_status)
     except KeyboardInterrupt:
         print("\nInterrupted. The same command goes on from what was finished.", file=sys.stderr)
         return _finish(as_json, _failure("interrupted", "interrupted"), INTERRUPTED)
@@ -43,11 +47,49 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _finish(as_json, _failure("failed", str(error)), 1)
 
 
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(message, self.prog, f"see `{self.prog} --help`")
+
+
+def build_parser() -> ArgumentParser:
+    parser = _Parser(
+        prog="danlu",
+        description="Raw text in, a gated and evaluated language model out.",
+        epilog="Exit status: 0 done, 1 a failure while running, 2 bad usage or input, "
+        "3 a gate refused.",
+    )
+    parser.add_argument("--version", action="version", version=f"danlu {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def add(name: str, summary: str) -> ArgumentParser:
+        if name in commands.choices:
+            return ArgumentParser()
+        own = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        own.add_argument("--json", action="store_true", help="print one JSON value")
+        own.set_defaults(call=lambda given: import_module(f"danlu_cli.commands.{name}").call(given))
+        return own
+
+    for group in _GROUPS:
+        try:
+            module = import_module(f"danlu_cli.{group}")
+        except ModuleNotFoundError:
+            import_module(f"danlu_cli.parser.{group.replace('serve', 'serving')}").add_commands(add)
+            continue
+        for command in vars(module).values():
+            if isinstance(command, Command):
+                own = add(command.name, command.summary)
+                for argument in command.arguments:
+                    argument(own)
+                own.set_defaults(call=command.call)
+    return parser
+
+
 def _call(arguments: Namespace) -> int:
     from danlu_cli.terminal import console, working
 
     with working():
-        result = import_module(f"danlu_cli.commands.{arguments.command}").call(arguments)
+        result = arguments.call(arguments)
     if not arguments.json:
         console().print(result.view(), crop=False)
     return _finish(arguments.json, result.value, result.exit_status)
@@ -61,6 +103,17 @@ def _finish(as_json: bool, value: Any, status: int) -> int:
         except BrokenPipeError:  # as in `danlu ls --json | head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return status
+
+
+def _describe_error(error: DanluError) -> dict[str, Any]:
+    from tasks.core.runner import GateRefusedError, describe_outcomes
+
+    told = {"error": {"cause": error.cause, "place": error.place, "fix": error.fix}}
+    if isinstance(error, GateRefusedError):
+        failures = [finding.model_dump() for finding in error.failures]
+        artifacts = describe_outcomes(error.outcomes)
+        return {"status": "refused", "artifacts": artifacts, "failures": failures} | told
+    return {"status": "invalid" if isinstance(error, InputError) else "failed"} | told
 
 
 def _failure(status: str, cause: str) -> dict[str, Any]:

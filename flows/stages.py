@@ -16,9 +16,8 @@ from danlu.lineage.openlineage import announce
 from flows.listener import PrefectListener
 from flows.pages.publishing import publish_stage
 from flows.server import has_own_server
+from tasks.core.runner import GateRefusedError, Outcome, Runner
 from tasks.engines import Engines
-from tasks.outcomes import GateRefusedError, Outcome
-from tasks.runner import Runner
 
 _SECONDS_BEFORE_RETRIES = [5.0, 30.0, 120.0]
 

@@ -14,7 +14,7 @@ from danlu.recipe.embeddings import Embeddings
 from danlu.storage import Artifact
 from danlu.storage.sources import ChecksumMemo
 from ray_train.embeddings.handover import Texts
-from tasks.stage import Sources
+from tasks.core.stage import Sources
 
 _FEWEST_SENTENCES = 50
 _MOST_HELD_OUT = 1_000

@@ -38,7 +38,7 @@ def make_recipe(folder, **sections):
 
 def runner_for(stage_class, recipe):
     from danlu.storage.sources import ChecksumMemo
-    from tasks.runner import Runner
+    from tasks.core.runner import Runner
 
     workspace = Workspace(recipe.workspace)
     return Runner(stage_class(recipe, workspace), ChecksumMemo(workspace, recipe.name))

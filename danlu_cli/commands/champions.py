@@ -4,7 +4,7 @@ from danlu.errors import InputError
 from danlu.lineage.marks import marks_of_each
 from danlu.storage import Ref, champions
 from danlu.workspace import Workspace
-from danlu_cli.commands import Result, existing_workspace
+from danlu_cli.command import Result, existing_workspace
 from danlu_cli.views.champions import moves_view
 
 _TODAY = ("standing", "saw_purged_text")

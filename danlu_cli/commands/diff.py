@@ -1,6 +1,6 @@
 from argparse import Namespace
 
-from danlu_cli.commands import Result, existing_workspace
+from danlu_cli.command import Result, existing_workspace
 from danlu_cli.views.difference import difference_view
 
 

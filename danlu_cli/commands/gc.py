@@ -1,7 +1,7 @@
 from argparse import Namespace
 
 from danlu.errors import InputError
-from danlu_cli.commands import Result, existing_workspace
+from danlu_cli.command import Result, existing_workspace
 from danlu_cli.views.upkeep import collection_view, purge_view
 from flows.server import has_own_server
 

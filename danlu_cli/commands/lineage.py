@@ -2,7 +2,7 @@ from argparse import Namespace
 
 from danlu.errors import InputError
 from danlu.lineage.graph import Direction
-from danlu_cli.commands import Result, existing_workspace
+from danlu_cli.command import Result, existing_workspace
 from danlu_cli.views.lineage import lineage_view
 from danlu_cli.views.text import counted, plain_lines, unbroken
 

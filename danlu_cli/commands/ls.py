@@ -6,7 +6,7 @@ from rich.console import RenderableType
 
 from danlu.lineage.lookups import figures_of, headline, metric_of
 from danlu.lineage.marks import words
-from danlu_cli.commands import Result, existing_workspace
+from danlu_cli.command import Result, existing_workspace
 from danlu_cli.views.text import Piece, long_table, marked_together, number, size
 
 _FILTERS = ("name", "status", "since", "until", "metrics")

@@ -2,9 +2,9 @@ from argparse import Namespace
 
 from danlu.errors import InputError
 from danlu.storage import champions
-from danlu_cli.commands import Result, existing_workspace
+from danlu_cli.command import Result, existing_workspace
 from danlu_cli.commands.champions import chosen_name, history
-from tasks.named_model import accepted_model
+from tasks.core.models import accepted_model
 
 
 def call(arguments: Namespace) -> Result:

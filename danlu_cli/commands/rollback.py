@@ -1,7 +1,7 @@
 from argparse import Namespace
 
 from danlu.storage import champions
-from danlu_cli.commands import Result, existing_workspace
+from danlu_cli.command import Result, existing_workspace
 from danlu_cli.commands.champions import chosen_name, history
 
 

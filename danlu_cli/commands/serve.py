@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from danlu.errors import InputError
 from danlu.upkeep.servers import DEFAULT_STATE
-from danlu_cli.commands import Result
+from danlu_cli.command import Result
 from danlu_cli.views.text import printable
 from flows.server import has_own_server
 from flows.serving.hosting import DEFAULT_HOST, DEFAULT_PORT, Hosting, Server

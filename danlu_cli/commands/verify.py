@@ -3,7 +3,7 @@ from typing import Any
 
 from rich.console import RenderableType
 
-from danlu_cli.commands import Result, existing_workspace
+from danlu_cli.command import Result, existing_workspace
 from danlu_cli.views.text import Piece, counted, plain_lines, size
 
 

@@ -1,7 +1,7 @@
 import sys
 from argparse import Namespace
 
-from danlu_cli.commands import Result, existing_workspace
+from danlu_cli.command import Result, existing_workspace
 from danlu_cli.views.why import why_view
 
 

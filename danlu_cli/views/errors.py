@@ -9,7 +9,7 @@ from danlu.storage.records import Finding
 from danlu_cli.terminal import console
 from danlu_cli.views.run import describe_outcomes
 from danlu_cli.views.text import printable
-from tasks.outcomes import GateRefusedError
+from tasks.core.runner import GateRefusedError
 
 
 def describe_error(error: DanluError) -> dict[str, Any]:

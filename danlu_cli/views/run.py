@@ -27,8 +27,8 @@ from danlu_cli.views.text import (
     table,
     unbroken,
 )
-from tasks.outcomes import Outcome
-from tasks.retraining.report import Report
+from tasks.core.runner import Outcome
+from tasks.retrain.report import Report
 
 
 def describe_outcomes(outcomes: Sequence[Outcome]) -> dict[str, Any]:

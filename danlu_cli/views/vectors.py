@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 
 from danlu_cli.views.run import highlights, stages_view
 from danlu_cli.views.text import counted, heading, table, unbroken
-from tasks.embedding import Embedded
+from tasks.workflows.embed import Embedded
 
 
 def vectors_view(embedded: Embedded) -> RenderableType:

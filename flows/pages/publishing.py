@@ -18,7 +18,7 @@ from danlu.storage import digest_of
 from danlu.workspace import Workspace
 from flows.pages.markdown import text
 from flows.pages.stages import artifact_page, headline, summary_page
-from tasks.outcomes import Outcome
+from tasks.core.runner import Outcome
 
 _lock = threading.Lock()  # the variants of a study end side by side
 

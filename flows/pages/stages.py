@@ -19,7 +19,7 @@ from flows.pages.markdown import (
     text,
     values_table,
 )
-from tasks.outcomes import Outcome
+from tasks.core.runner import Outcome
 
 _SUMMARY_DEPTH = 2  # reaches this run's corpus, and spares a retrain all the months before
 

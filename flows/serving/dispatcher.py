@@ -25,7 +25,7 @@ from prefect.states import AwaitingRetry, Cancelled, Crashed, Pending, Scheduled
 from danlu import progress
 from danlu.processes import Child
 from danlu.storage.node_cache import cache_folder
-from flows.retrain import CALLED_OFF
+from flows.flow import CALLED_OFF
 from flows.serving.deployments import Job
 from flows.serving.entrypoints import CANCELLED
 from flows.serving.retrains import WatchedRetrain

@@ -18,7 +18,7 @@ from flows.serving import forms
 from flows.serving.forms import Form
 from flows.serving.lookup import LookupForm
 from flows.serving.served import standing_overrides
-from tasks.outcomes import GateRefusedError
+from tasks.core.runner import GateRefusedError
 
 FORMS: dict[str, type[Form]] = {}
 CANCELLED = "Retry goes on from what was finished."

@@ -11,8 +11,8 @@ from danlu.recipe.studies import BUILT_IN, Scale
 from flows.serving.fields import changes
 from flows.serving.keys import MODEL_REF, require_permitted
 from flows.serving.served import standing_overrides
-from tasks.line import Until
-from tasks.outcomes import Outcome
+from tasks.core.runner import Outcome
+from tasks.workflows.line import Until
 
 _CORPUS = ("corpus.filters", "corpus.dedup.threshold", "corpus.holdout.share")
 _TOKENIZER = ("tokenizer.vocab_size", "tokenizer.sample_bytes")

@@ -8,7 +8,7 @@ from contextvars import copy_context
 from danlu import progress
 from danlu.errors import DanluError
 from flows.serving.served import Served
-from tasks.retraining.attempts import ID_VARIABLE, Attempt
+from tasks.retrain.attempts import ID_VARIABLE, Attempt
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 15, 3600
 

@@ -11,7 +11,7 @@ from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.evaluation import ablation_checks
-from tasks.stage import Built, Inputs, Job, Settings, Stage
+from tasks.core.stage import Built, Inputs, Job, Settings, Stage
 
 _PROBE = "common probe, loss on masked held-out tokens"
 

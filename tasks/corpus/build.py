@@ -13,6 +13,7 @@ from danlu.storage import Artifact, SourceFile
 from danlu.storage.purges import Purge
 from danlu.text.minhash import Banding
 from danlu.upkeep.purge.traces import Traces
+from tasks.core.stage import Built, Job
 from tasks.corpus import caps, holdout
 from tasks.corpus.chunks import Chunk
 from tasks.corpus.dedup import find_duplicates
@@ -31,7 +32,6 @@ from tasks.corpus.screening import (
 from tasks.corpus.sources import parts_of, read_as
 from tasks.corpus.writing import Funnel, Written, write_chunk
 from tasks.engines.mapreduce import Executor, Shuffle
-from tasks.stage import Built, Job
 
 _DESCRIBED_FILES = 20
 

@@ -22,6 +22,7 @@ from danlu.formats.corpus import DEPARTED, ledger_paths, read_table, write_table
 from danlu.io.store import Store
 from danlu.storage import Artifact
 from danlu.text.minhash import Banding, has_shingles
+from tasks.core.stage import Job
 from tasks.corpus.chunks import Chunk
 from tasks.corpus.columns import (
     DIGEST,
@@ -43,7 +44,6 @@ from tasks.corpus.ranks import Tier, chunk_of, row_of, tier_of, with_tier
 from tasks.engines.mapreduce import Executor, Shuffle
 from tasks.overlap.exposure import LedgerPart
 from tasks.overlap.matching import MARKS, Matching, RecordPart, marks_of
-from tasks.stage import Job
 
 _IDENTITY = {"id": pa.string(), "digest": DIGEST, "source": pa.string(), "file": pa.string()}
 _PAST = {"since": pa.int64(), "held": pa.bool_(), "renamed": pa.bool_()}

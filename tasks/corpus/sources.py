@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from danlu.recipe.sources import Source
 from danlu.storage import Artifact, SourceFile
 from danlu.storage.sources import ChecksumMemo
+from tasks.core.stage import Job, Settings, Sources
 from tasks.corpus import reddit
 from tasks.corpus.readers import files, surveys
 from tasks.corpus.records import Part
-from tasks.stage import Job, Settings, Sources
 
 
 def source_files(source: Source, memo: ChecksumMemo, place: str) -> Sources:

@@ -13,11 +13,11 @@ from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.corpus import corpus_checks
+from tasks.core.decision import latest_accepted
+from tasks.core.stage import Built, Inputs, Job, Settings, Sources, Stage
 from tasks.corpus.filters import filter_settings
 from tasks.corpus.readers.surveys import with_guesses
 from tasks.corpus.sources import guess_keys, reading_settings, source_files
-from tasks.decision import latest_accepted
-from tasks.stage import Built, Inputs, Job, Settings, Sources, Stage
 
 
 class CorpusStage(Stage):

@@ -16,10 +16,10 @@ from data_quality.measurements import Measurements
 from data_quality.suites.evaluation import embeddings_checks
 from ray_train.embeddings.handover import BuildOrder, ModelFolder
 from ray_train.launcher import Json
+from tasks.core.models import accepted_model, is_ref
+from tasks.core.stage import Built, Inputs, Job, Settings, Sources, Stage
 from tasks.embeddings.card import model_card
 from tasks.encoder_material import Material, fitting_sources
-from tasks.named_model import accepted_model, is_ref
-from tasks.stage import Built, Inputs, Job, Settings, Sources, Stage
 
 _FULL_BAR = 100
 

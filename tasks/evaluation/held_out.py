@@ -7,8 +7,8 @@ from typing import NamedTuple
 from danlu.storage import Artifact, digest_of
 from danlu.workspace import Workspace
 from ray_train.launcher import Json
+from tasks.core.stage import Job
 from tasks.evaluation.jobs import JobData, JobRunner, RayJob
-from tasks.stage import Job
 
 _FUNCTION = "ray_train.downstream.held_out:held_out_loss"
 _LARGEST_LOSS = 700  # of which the perplexity is still a float

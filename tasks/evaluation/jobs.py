@@ -9,8 +9,8 @@ from danlu import progress
 from danlu.io.store import Checksum
 from danlu.storage import Artifact, digest_of
 from ray_train.launcher import Json
+from tasks.core.stage import Job
 from tasks.evaluation.kinds.kind import Plan
-from tasks.stage import Job
 
 _RUN_JOB = "ray_train.downstream.assignment:run_job"
 _FULL_BAR = 100

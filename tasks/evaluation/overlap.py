@@ -8,7 +8,7 @@ from danlu.formats.corpus import corpus_shards, read_table
 from danlu.io.store import Store
 from danlu.storage import Artifact, digest_of
 from ray_train.launcher import Json
-from tasks.stage import Job
+from tasks.core.stage import Job
 
 _VERSION = 1
 _MAX_SHOWN = 5

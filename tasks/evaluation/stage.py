@@ -11,6 +11,8 @@ from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.evaluation import held_out_checks, task_checks
 from ray_train.launcher import Json
+from tasks.core.models import accepted_model, is_ref
+from tasks.core.stage import Built, Inputs, Job, Settings, Sources, Stage
 from tasks.encoder_material import Material, fitting_sources
 from tasks.evaluation.held_out import measure_held_out
 from tasks.evaluation.jobs import JobData, JobRunner, RayJob
@@ -19,8 +21,6 @@ from tasks.evaluation.model_facts import ModelFacts
 from tasks.evaluation.overlap import measure_overlap
 from tasks.evaluation.reading import place_of, read_task
 from tasks.evaluation.results import task_result
-from tasks.named_model import accepted_model, is_ref
-from tasks.stage import Built, Inputs, Job, Settings, Sources, Stage
 
 
 class TasksStage(Stage):

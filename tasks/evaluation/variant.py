@@ -4,9 +4,9 @@ from danlu.recipe import Recipe
 from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.suites.evaluation import held_out_checks
+from tasks.core.stage import Built, Inputs, Job, Settings
 from tasks.evaluation.held_out import Probe, measure_held_out
 from tasks.evaluation.stage import EvaluationStage, TasksStage
-from tasks.stage import Built, Inputs, Job, Settings
 
 
 class VariantEvaluation(EvaluationStage):

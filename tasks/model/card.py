@@ -8,8 +8,8 @@ from danlu.formats.model import ARCHITECTURES, CARD, FOLDER, HEADS, HEADS_FILE
 from danlu.formats.pipeline import Pipeline, read_pipeline
 from danlu.storage import Artifact
 from danlu.workspace import Workspace
+from tasks.core.stage import Job
 from tasks.model.settings import PAPERS, ModelSettings
-from tasks.stage import Job
 
 _CARD = """\
 ---

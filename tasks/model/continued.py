@@ -7,10 +7,10 @@ from danlu.formats.mix import Part, part_source
 from danlu.recipe import Recipe
 from danlu.recipe.corpus import source_shares
 from danlu.workspace import Workspace
+from tasks.core.stage import Inputs, Settings
 from tasks.model.cost import describe_run
 from tasks.model.settings import ModelSettings, count_steps, resolve_settings
 from tasks.model.stage import ModelStage
-from tasks.stage import Inputs, Settings
 
 _MOST_EPOCHS = 3
 _MIN_STEPS = 20

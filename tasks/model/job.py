@@ -26,9 +26,9 @@ from ray_train.pretrain.job import (
     TrainingJob,
     TrainingText,
 )
+from tasks.core.stage import Job
 from tasks.model.settings import ModelSettings, count_steps, paper_for
 from tasks.overlap.unseen import unseen_holdout
-from tasks.stage import Job
 
 _WARMUP_SHARE = 0.06
 _SHARDS_A_TASK = 64

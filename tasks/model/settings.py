@@ -26,8 +26,8 @@ from ray_train.architectures.base import CLASSES, read_shape, usable_positions
 from ray_train.architectures.shape import SIZES, Shape
 from ray_train.launcher import Json
 from ray_train.pretrain.job import Precision
-from tasks.named_model import is_folder, is_ref, name_of
-from tasks.stage import Inputs
+from tasks.core.models import is_folder, is_ref, name_of
+from tasks.core.stage import Inputs
 
 # The most that a run spends when the recipe gives it no budget: a few minutes of two cores, or
 # a few days of one V100.

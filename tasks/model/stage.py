@@ -10,6 +10,7 @@ from data_quality.checks import Check
 from data_quality.measurements import MAX_EXAMPLES, Measurements, Row, example
 from data_quality.suites import model as suite
 from ray_train.architectures.shape import SIZES
+from tasks.core.stage import Built, Inputs, Job, Settings, Sources, Stage
 from tasks.model.card import write_card
 from tasks.model.cost import Relay, describe_run
 from tasks.model.settings import (
@@ -19,7 +20,6 @@ from tasks.model.settings import (
     require_suitable,
     resolve_settings,
 )
-from tasks.stage import Built, Inputs, Job, Settings, Sources, Stage
 
 
 class ModelStage(Stage):

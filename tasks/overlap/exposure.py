@@ -19,9 +19,9 @@ from danlu.formats.corpus import DOCUMENTS, LEDGER, CorpusShard, ledger_paths, r
 from danlu.io.arrow import digest_keys
 from danlu.io.store import Store
 from danlu.storage import Artifact
+from tasks.core.stage import Job
 from tasks.engines.mapreduce import Shuffle
 from tasks.overlap.matching import Matching, marks_of
-from tasks.stage import Job
 
 COPIES = ("exact_duplicate", "near_duplicate")
 

@@ -17,10 +17,10 @@ from danlu.formats.tokens import INDEX, TokenArrays, token_shards
 from danlu.storage import Artifact, digest_of
 from danlu.upkeep.purge.shards import without_documents
 from danlu.workspace import Workspace
-from tasks.champion import corpora_behind
+from tasks.core.models import corpora_behind
+from tasks.core.stage import Job
 from tasks.overlap.exposure import Exposure, Past, ledger_number, rows_behind
 from tasks.overlap.leaks import LeakSearch, shard_part
-from tasks.stage import Job
 
 SeenRows = dict[str, list[int]]  # rows, by the path of their held-out shard
 

@@ -6,10 +6,10 @@ from danlu.recipe import Recipe
 from ray_train.cards import data_sheet
 from tasks.engines.devices import choose_devices
 from tasks.evaluation.kinds.kind import Plan
-from tasks.experiment import Experiment
 from tasks.model.cost import START_SECONDS, card_of, training_cost, worker_speed
 from tasks.model.settings import ModelSettings
 from tasks.planning.forecast import Forecast, forecast
+from tasks.workflows.ablate import Experiment
 
 _PACKED = 0.37  # text in Parquet with zstd
 _SIGNATURE_BYTES, _LEDGER_BYTES, _SHUFFLE_BYTES = 560, 160, 1000  # a document

@@ -16,16 +16,16 @@ from danlu.io.store import Store
 from danlu.recipe import Recipe
 from danlu.recipe.tokenizer import SUPPLIED
 from danlu.storage import Artifact
+from tasks.core.models import is_ref
 from tasks.corpus.sampling import first_documents
-from tasks.line import Line
 from tasks.model.stage import ModelStage
-from tasks.named_model import is_ref
 from tasks.planning.forecast import forecast
 from tasks.tokenizer.trained import train_bpe
 from tasks.tokens.encoder import Encoder
 from tasks.tokens.merges import BYTE_LETTERS
 from tasks.tokens.shards import tokenize
 from tasks.tokens.spans import spacy_spans, supplied_spans
+from tasks.workflows.line import Line
 
 _MOST_EXAMPLES = 100
 _SAMPLE_BYTES, _PARSED_CHARACTERS = 1_000_000, 30_000

@@ -31,8 +31,8 @@ from danlu.storage.node_cache import local_file
 from data_quality.measurements import Row
 from ray_train.architectures.base import CLASSES
 from ray_train.embeddings.modules import Modules
+from tasks.core.stage import Built, Job
 from tasks.pretrained.origins import SENTENCEPIECE, Origin, matching, weights_among
-from tasks.stage import Built, Job
 
 _ENCODERS = {
     *modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES,

@@ -11,7 +11,7 @@ from danlu.errors import InputError, RetryableError
 from danlu.formats.model import FOLDER
 from danlu.formats.pipeline import INDEX, MODULE_CONFIG, SETTINGS, module_folders, read_pipeline
 from danlu.io.store import Store, open_location
-from tasks.stage import Job
+from tasks.core.stage import Job
 
 SENTENCEPIECE = ("sentencepiece*.model", "spiece.model", "spm.model")
 

@@ -14,9 +14,9 @@ from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.model import pretrained_checks
 from ray_train.architectures import has_mask_head
-from tasks.named_model import accepted_model, is_folder, is_ref, name_of
+from tasks.core.models import accepted_model, is_folder, is_ref, name_of
+from tasks.core.stage import Built, Inputs, Job, Settings, Sources, Stage
 from tasks.pretrained.origins import Origin
-from tasks.stage import Built, Inputs, Job, Settings, Sources, Stage
 
 
 class ImportStage(Stage):

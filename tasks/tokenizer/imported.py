@@ -9,7 +9,7 @@ from danlu.errors import InputError
 from danlu.formats import tokenizer as tokenizer_format
 from danlu.formats.tokenizer import Vocabulary
 from danlu.text.words import is_unspaced
-from tasks.stage import Job
+from tasks.core.stage import Job
 
 Added = list[tuple[int, list[int]]]  # as in Vocabulary
 

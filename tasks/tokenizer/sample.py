@@ -16,7 +16,7 @@ from danlu.recipe.corpus import source_shares
 from danlu.storage.records import Example
 from data_quality.measurements import MAX_EXAMPLES, Measurements, Row, example
 from data_quality.suites import tokenizer as suite
-from tasks.stage import Job
+from tasks.core.stage import Job
 
 # Long documents are sampled by the passage, or one book could fill a source's whole share.
 _PASSAGE_LENGTH = 4096

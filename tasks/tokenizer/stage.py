@@ -7,7 +7,7 @@ from danlu.storage.sources import ChecksumMemo
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.tokenizer import tokenizer_checks
-from tasks.stage import Built, Inputs, Job, Settings, Sources, Stage
+from tasks.core.stage import Built, Inputs, Job, Settings, Sources, Stage
 
 ROBERTA_VOCAB_SIZE = 50_265
 _SMALLEST_DEFAULT_SIZE = 512

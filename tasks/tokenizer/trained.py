@@ -24,7 +24,7 @@ from danlu.formats import tokenizer as tokenizer_format
 from danlu.formats.corpus import corpus_shards
 from danlu.formats.tokenizer import Vocabulary
 from danlu.io.store import Store
-from tasks.stage import Job
+from tasks.core.stage import Job
 from tasks.tokenizer.sample import Draw, plan_draws, take
 
 START, PAD, END, UNKNOWN, MASK = "<s>", "<pad>", "</s>", "<unk>", "<mask>"

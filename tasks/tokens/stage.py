@@ -10,7 +10,7 @@ from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.measurements import MAX_EXAMPLES, Measurements
 from data_quality.suites.tokenizer import SAME_IDS, tokens_checks
-from tasks.stage import Built, Inputs, Job, Settings, Sources, Stage
+from tasks.core.stage import Built, Inputs, Job, Settings, Sources, Stage
 from tasks.tokens.spans import pipeline_identity
 
 

@@ -8,7 +8,7 @@ import pytest
 from danlu import load_recipe
 from danlu_cli.main import main
 from danlu_cli.views.text import printable
-from tasks.demo import PACKAGES, write_demo
+from tasks.drafting.demo import PACKAGES, write_demo
 from tests.command import write_project
 from tests.released.json_keys import require_released_keys
 from tests.support import prose, write_jsonl
@@ -38,7 +38,7 @@ def command(tmp_path, monkeypatch, capsys):
         ("run recipe.yaml --set gates.model.suite=absent.json", "cannot read the suite"),
         ("run recipe.yaml --set tokenizer.add_words=[ship]", "pretrain.init_from"),
         ("run recipe.yaml --set workspace=recipe.yaml", "workspace"),
-        ("run recipe.yaml --until done", "invalid choice"),
+        ("run recipe.yaml --until done", "is not a stage"),
         ("fly", "invalid choice"),
         ("ls", "no workspace"),
         ("init absent", "does not exist"),

@@ -19,12 +19,11 @@ from danlu.storage import digest_of
 from danlu.storage.champions import roll_back
 from danlu.storage.sources import ChecksumMemo
 from tasks.ablation.stage import AblationStage, Trial
-from tasks.line import Line
-from tasks.outcomes import Outcome
-from tasks.retraining.passes import Pass
-from tasks.runner import Runner
+from tasks.core.runner import Outcome, Runner
+from tasks.core.workflow import Pass
+from tasks.workflows.line import Line
 from tests.support import prose, write_jsonl
-from tests.tasks.retraining.support import Project, run_here, stories
+from tests.tasks.retrain.support import Project, run_here, stories
 
 RELEASED = Path(__file__).with_name("fingerprints.json")
 

@@ -3,8 +3,8 @@ import numpy as np
 from danlu.io.store import Store
 from danlu.recipe.recipe import Compute
 from danlu.workspace import Workspace
-from tasks.embedding import Embedding, Request
 from tasks.engines import Engines
+from tasks.workflows.embed import Embedding, Request
 from tests.small_encoders import WIDTH, encoder_artifact, sentences
 
 

@@ -12,7 +12,7 @@ from danlu.formats.verdict import read_verdict
 from danlu.io.store import Store
 from tests.command import DANLU, RECIPE, danlu
 from tests.support import write_jsonl
-from tests.tasks.retraining.support import Project, made_by, stories
+from tests.tasks.retrain.support import Project, made_by, stories
 from tests.webhooks import running_webhook
 
 

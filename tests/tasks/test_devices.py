@@ -4,10 +4,10 @@ from danlu.errors import InputError
 from ray_train.cards import Cards
 from tasks.engines import Engines, devices
 from tasks.engines.devices import choose_devices
-from tasks.line import Line
 from tasks.model.stage import ModelStage
+from tasks.workflows.line import Line
 from tests.support import make_recipe
-from tests.tasks.retraining.support import HERE, Project, stories
+from tests.tasks.retrain.support import HERE, Project, stories
 
 V100S = Cards("V100", 4)
 

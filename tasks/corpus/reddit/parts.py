@@ -14,6 +14,7 @@ from danlu.formats.corpus import FETCHED
 from danlu.io.store import Store
 from danlu.recipe.sources import Source
 from danlu.storage import SourceFile, digest_of
+from tasks.core.stage import Job
 from tasks.corpus.readers.reader import oversized_note
 from tasks.corpus.records import Part, Reason, Record
 from tasks.corpus.reddit import VERSION, pages_name, selection_settings
@@ -22,7 +23,6 @@ from tasks.corpus.reddit.pages import Archive, Crawl, index_archive
 from tasks.corpus.reddit.posts import Post
 from tasks.corpus.reddit.selection import LinkReason
 from tasks.corpus.reddit.sorted_rows import read_rows, slot_ranges
-from tasks.stage import Job
 
 _LINKS_PER_JOIN, _LINKS_PER_CRAWL, _MAX_JOINS = 200_000, 5_000, 4096
 _BYTES_PER_DROP = 200

@@ -6,7 +6,7 @@ from danlu.formats.corpus import CorpusShard, corpus_shards, read_table
 from danlu.formats.novelty import Age, read_ages
 from danlu.io.store import Store
 from danlu.text.passages import Passage, draw_passages
-from tasks.stage import Job
+from tasks.core.stage import Job
 
 _LONGEST_PASSAGE = 2000  # bytes
 

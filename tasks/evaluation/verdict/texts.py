@@ -11,12 +11,11 @@ from danlu.io.store import Checksum
 from danlu.recipe.retrain import Trial
 from danlu.storage import Artifact
 from danlu.text.passages import Passage
+from tasks.core.stage import Job
 from tasks.evaluation.jobs import JobData, JobRunner, RayJob
 from tasks.evaluation.model_facts import ModelFacts
 from tasks.evaluation.verdict.blanks import Blanks, Reader, make_blanks
-from tasks.evaluation.verdict.paired import Drawn, paired_interval
-from tasks.evaluation.verdict.ruling import Evidence
-from tasks.stage import Job
+from tasks.retrain.ruling import Drawn, Evidence, paired_interval
 
 _FUNCTION = "ray_train.downstream.blanks:fill_blanks"
 _LEAST_COVERAGE = 0.25

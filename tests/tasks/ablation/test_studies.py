@@ -2,10 +2,10 @@ import pytest
 
 from danlu import InputError
 from danlu.recipe.studies import BUILT_IN
-from danlu_cli.parser import build_parser
-from tasks.experiment import Experiment
+from danlu_cli.main import build_parser
 from tasks.planning.estimates import estimate_study
 from tasks.planning.forecast import forecast
+from tasks.workflows.ablate import Experiment
 from tests.command import write_project
 
 

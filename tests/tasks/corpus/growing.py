@@ -9,11 +9,11 @@ from danlu.storage import Artifact, Manifest, Ref
 from danlu.storage.sources import ChecksumMemo
 from danlu.text.words import words
 from danlu.workspace import Workspace
+from tasks.core.stage import Built, Job
 from tasks.corpus.build import build_corpus
 from tasks.corpus.measuring import measure_corpus
 from tasks.corpus.stage import CorpusStage
 from tasks.engines.mapreduce import Executor
-from tasks.stage import Built, Job
 from tests.support import make_recipe, write_jsonl
 
 

@@ -17,12 +17,12 @@ from danlu.workspace import Workspace
 from data_quality.suites.evaluation import EXPORT, FINITE, INVERTIBLE, ISOTROPIC
 from ray_train.embeddings.encoder import Encoder
 from ray_train.embeddings.inspection import inspect_folder
-from tasks.embedding import Embedding, Request
+from tasks.core.workflow import reused_outcomes
 from tasks.embeddings import vectors as vectors_module
 from tasks.embeddings.stage import EmbeddingsStage
 from tasks.evaluation.stage import EvaluationStage
-from tasks.line import Line
-from tasks.reuse import reused_outcomes
+from tasks.workflows.embed import Embedding, Request
+from tasks.workflows.line import Line
 from tests.small_encoders import (
     CHINESE,
     WIDTH,

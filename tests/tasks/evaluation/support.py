@@ -13,12 +13,12 @@ from danlu.storage.sources import ChecksumMemo
 from danlu.workspace import Workspace
 from ray_train.downstream.assignment import Assignment, carry_out
 from ray_train.hardware import select_hardware
+from tasks.core.runner import Runner
 from tasks.evaluation import reading
 from tasks.evaluation.kinds.kind import Setup
 from tasks.evaluation.model_facts import ModelFacts
 from tasks.evaluation.results import task_result
 from tasks.pretrained.stage import ImportStage
-from tasks.runner import Runner
 from tests.support import TOPICS, make_recipe, prose, write_jsonl
 
 NAMES = ["Ada", "Boris", "Carla", "Dmitri", "Elif"]

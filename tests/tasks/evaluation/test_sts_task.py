@@ -11,7 +11,7 @@ from ray_train.embeddings.encoder import Encoder
 from tasks.evaluation.kinds.kind import Setup
 from tasks.evaluation.model_facts import ModelFacts
 from tasks.evaluation.stage import EvaluationStage
-from tasks.scoring import Request, Scoring
+from tasks.workflows.evaluate import Request, Scoring
 from tests.small_encoders import encoder_artifact, scored_pairs, sentences, write_pairs
 from tests.support import corpus_of, make_recipe, runner_for
 

@@ -1,8 +1,8 @@
 from danlu.workspace import Workspace
+from tasks.core.stage import Job
 from tasks.model.stage import ModelStage
-from tasks.stage import Job
 from tests.ray_train.support import inputs_of
-from tests.tasks.retraining.support import HERE
+from tests.tasks.retrain.support import HERE
 
 
 def build_model(recipe, **inputs):

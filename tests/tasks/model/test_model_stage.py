@@ -12,9 +12,9 @@ from danlu import progress
 from danlu.workspace import Workspace
 from data_quality.suites import model as suite
 from ray_train.pretrain.worker import pretrain
+from tasks.core.stage import Built
 from tasks.model.job import describe_training
 from tasks.model.stage import ModelStage
-from tasks.stage import Built
 from tests.ray_train.support import (
     documents,
     inputs_of,

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from danlu.formats.corpus import DEPARTED, corpus_shards, ledger_paths, read_table, write_table
-from tasks.novelty.ages import mark_shard
 from tasks.overlap.exposure import Exposure, Past
+from tasks.retrain.new_and_old import mark_shard
 from tests.tasks.corpus.growing import Grower, page
 
 HALF = {"share": 0.5}

@@ -18,9 +18,9 @@ from sentence_transformers.sentence_transformer import modules as stock
 from danlu.errors import InputError
 from danlu.export import export
 from ray_train.embeddings.encoder import Encoder
-from tasks.embedding import Embedding, Request
 from tasks.evaluation.model_facts import ModelFacts
 from tasks.pretrained.stage import PretrainedStage
+from tasks.workflows.embed import Embedding, Request
 from tests.published_models import EMBEDDERS
 from tests.ray_train.support import inputs_of
 from tests.small_encoders import (

@@ -16,7 +16,7 @@ from tasks.evaluation.model_facts import ModelFacts
 from tasks.pretrained.stage import PretrainedStage
 from tests.support import accepted_artifact, failed_checks, make_recipe, runner_for
 from tests.tasks.evaluation.support import imported, save_model
-from tests.tasks.retraining.support import Project, stories
+from tests.tasks.retrain.support import Project, stories
 
 REVISION = "a" * 40
 

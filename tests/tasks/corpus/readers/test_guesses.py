@@ -9,7 +9,7 @@ from tasks.corpus.readers.reader import Guess
 from tasks.corpus.readers.surveys import Ballot, decide
 from tasks.corpus.stage import CorpusStage
 from tests.support import make_recipe, prose, runner_for
-from tests.tasks.retraining.support import HERE
+from tests.tasks.retrain.support import HERE
 
 STORIES = [prose(seed, sentences=3) for seed in range(700)]
 WRAPPED = textwrap.fill(" ".join(STORIES[:60]), 120)

@@ -13,9 +13,9 @@ from warcio import StatusAndHeaders, WARCWriter
 
 from danlu.storage.sources import ChecksumMemo
 from danlu.workspace import Workspace
+from tasks.core.stage import Job
 from tasks.corpus import reddit
 from tasks.corpus.reddit.parts import build_parts
-from tasks.stage import Job
 from tests.support import make_recipe, prose
 
 JANUARY_2020 = 1_577_836_800

@@ -1,0 +1,1 @@
+"""What every stage and workflow stands on. Read `stage`, `decision`, `runner`, then `workflow`."""

@@ -1,1 +1,0 @@
-"""How the text that has arrived differs from the last accepted corpus."""

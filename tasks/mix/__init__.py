@@ -1,1 +1,0 @@
-"""Tokens divided into new and old text, so that a continued model can mix the two."""

@@ -1,1 +1,0 @@
-"""Which documents of a corpus the champion has not seen."""

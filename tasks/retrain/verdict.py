@@ -1,0 +1,233 @@
+"""The verdict stage: a challenger beside the champion, on held-out text and on the tasks."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from danlu.errors import InputError
+from danlu.formats.verdict import FOLDER, Role, Subject, Verdict
+from danlu.recipe import Recipe
+from danlu.storage import Artifact
+from danlu.storage.champions import Move
+from danlu.workspace import Workspace
+from data_quality.checks import Check
+from data_quality.measurements import Measurements
+from data_quality.suites.retrain import verdict_checks
+from tasks.core.stage import Built, Inputs, Job, Settings
+from tasks.evaluation.jobs import JobRunner
+from tasks.evaluation.kinds.kind import Kind, Plan, Run, Setup
+from tasks.evaluation.model_facts import ModelFacts
+from tasks.evaluation.stage import TasksStage, jobs_of
+from tasks.retrain.ruling import Drawn, Evidence, Rules, paired_interval
+
+_CPU_BYTES, _GPU_BYTES = 100_000, 2_000_000
+_ADD_A_TASK = "add a task under evaluate.tasks"
+_STS = "{name: pairs, kind: sts, path: pairs.csv}"
+_CLASSIFY = "{name: labels, kind: classify, path: labels.csv}"
+_ROLES: dict[Role, str] = {"challenger": "model", "champion": "champion", "published": "published"}
+
+
+class VerdictStage(TasksStage):
+    """`reign` is left out of the fingerprint: a champion that comes back revives no verdict."""
+
+    kind = "verdict"
+    version = 2
+    engines = ("dask", "ray")
+    payload = (f"{FOLDER}/",)
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        workspace: Workspace,
+        reign: Move,
+        published: Artifact | None,
+        take_down: bool,
+    ) -> None:
+        super().__init__(_with_seeds(recipe), workspace)
+        self.reign, self.published, self.trial = reign, published, recipe.retrain.verdict
+        self.rules = Rules(self.trial, take_down)
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return ("corpus", "novelty", "model", "champion")
+
+    def named_inputs(self) -> dict[str, Artifact]:
+        return {"published": self.published} if self.published else {}
+
+    def settings(self, inputs: Inputs) -> Settings:
+        usual = _GPU_BYTES if self.recipe.compute.accelerator else _CPU_BYTES
+        own = {
+            "name": self.name,
+            "seed": self.recipe.seed,
+            "max_bytes": self.trial.max_bytes or usual,
+            "take_down": self.rules.take_down,
+            "makes_encoder": self.recipe.embeddings is not None,
+        }
+        return self.trial.model_dump() | own | super().settings(inputs)
+
+    def build(self, job: Job) -> Built:
+        models = {role: job.inputs[key] for role, key in _ROLES.items() if key in job.inputs}
+        # With the evaluations' cache, a model is fine-tuned on a task once, whoever asks.
+        shared = replace(job, cache=self.workspace.store / f"cache/{TasksStage.kind}")
+        evidence, notes = self._weigh(models, shared)
+        for each in evidence:
+            rows = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in each.rows)
+            job.output.write(_examples_path(each.name), rows.encode())
+        comparisons = [*map(self.rules.compare, evidence)]
+        answer, reasons = self.rules.answer(comparisons)
+        notes += [note for each in evidence for note in each.notes]
+        notes += _learning_notes(models["challenger"])
+        verdict = Verdict(
+            answer=answer,
+            reasons=reasons,
+            models={role: str(model.ref) for role, model in models.items()},
+            champion_move=self.reign.number,
+            comparisons=comparisons,
+            notes=list(dict.fromkeys(notes)),
+        )
+        return Built(verdict.model_dump(mode="json"))
+
+    def _weigh(self, models: dict[Role, Artifact], job: Job) -> tuple[list[Evidence], list[str]]:
+        """Whatever can speak for the thing that ships, and notes on what cannot."""
+        from tasks.evaluation.verdict.texts import UntrainedHeadError
+
+        tasks, champion = list(self._weigh_tasks(models, job)), models["champion"].ref
+        is_embedder = any(ModelFacts.of(models[r]).pipeline for r in ("champion", "challenger"))
+        scores_vectors = any(task.kind == "sts" for task in self.recipe.evaluate.tasks)
+        if (is_embedder or self.recipe.embeddings) and not scores_vectors:
+            doubt = f"no task scores them, so {_ADD_A_TASK}, such as {_STS}"
+            tasks.append(Evidence("sentence vectors", "task", "spearman", 0, doubt=doubt))
+        if is_embedder:
+            return tasks, ["loss on text is no measure of an embedder, so tasks alone decide"]
+        try:
+            texts = list(self._weigh_texts(models, job))
+        except UntrainedHeadError:
+            cause = f"{champion} has no trained masked-LM head, so to beat its loss proves nothing"
+            doubt = f"{cause}: {_ADD_A_TASK}, such as {_CLASSIFY} or {_STS}"
+            unsettled = Evidence("new text", "new text", "loss", 0, doubt=doubt)
+            return (tasks, [f"{cause}, and tasks alone decide"]) if tasks else ([unsettled], [])
+        return texts + tasks, list(_holdout_notes(job.inputs["novelty"].metrics))
+
+    def _weigh_texts(self, models: dict[Role, Artifact], job: Job) -> Iterator[Evidence]:
+        from danlu.formats.novelty import Age
+        from tasks.evaluation.verdict.passages import sample_passages
+        from tasks.evaluation.verdict.texts import weigh_text
+
+        seed, has_old = self.recipe.seed, job.inputs["novelty"].metrics["old_held_out_bytes"]
+        subjects: dict[Subject, Age] = {"new text": Age.NEW, "old text": Age.OLD}
+        for subject, age in subjects.items():
+            passages = sample_passages(job, age, job.settings["max_bytes"], seed)
+            # A published champion has no old text to forget, and a take-down needs no new.
+            if passages or (age == Age.NEW and not (self.rules.take_down and has_old)):
+                seeds = range(seed, seed + self.trial.seeds)
+                yield weigh_text(subject, passages, models, seeds, self.trial, job)
+
+    def _weigh_tasks(self, models: dict[Role, Artifact], job: Job) -> Iterator[Evidence]:
+        setups = {
+            role: replace(self.setup(model, job.inputs["corpus"]), main_only=True)
+            for role, model in models.items()
+        }
+        for kind in self.kinds.values():
+            yield _weigh_task(kind, models, setups, job)
+
+    def measure(self, job: Job, built: Built) -> Measurements:
+        rows = [
+            {"task": each["name"], "examples": each["examples"]}
+            | {"stored": job.output.read(_examples_path(each["name"])).count(b"\n")}
+            for each in built.metrics["comparisons"]
+        ]
+        return Measurements(tables={"comparisons": rows})
+
+    def checks(self) -> list[Check]:
+        return verdict_checks()
+
+    def outlook(self, inputs: Inputs) -> str:
+        return f"{inputs['model'].ref} against {inputs['champion'].ref}"
+
+
+def _weigh_task(
+    kind: Kind[Any], models: Mapping[Role, Artifact], setups: Mapping[Role, Setup], job: Job
+) -> Evidence:
+    """The models' scores on one task of the recipe, and the challenger's gain."""
+    name, examples = kind.task.name, kind.plan(setups["challenger"]).scored
+    runs: dict[Role, list[Run]] = {}
+    notes = []
+    for role, model in models.items():
+        try:
+            plan = kind.plan(setups[role])
+        except InputError as refusal:
+            notes.append(f"{model.ref} cannot be scored on {name}: {refusal.cause}")
+            continue
+        if plan.scored == examples:
+            runs[role] = _runs(kind, plan, JobRunner(model, job))
+        else:
+            notes.append(f"{model.ref} would be scored on other examples of {name}")
+    metric = next(iter(kind.score(examples, runs["challenger"][0].predictions)))
+    scorers = {
+        role: [kind.scorer(examples, run.predictions) for run in runs[role]] for role in runs
+    }
+
+    def score(role: Role, chosen: Drawn, seeds: Drawn) -> float:
+        own = scorers[role]
+        return float(np.mean([own[seed % len(own)](chosen)[metric] for seed in seeds]))
+
+    def gain(chosen: Drawn, seeds: Drawn) -> float:
+        return score("challenger", chosen, seeds) - score("champion", chosen, seeds)
+
+    every, seeds = np.arange(len(examples)), np.arange(len(runs["challenger"]))
+    evidence = Evidence(name, "task", metric, len(seeds), notes=notes)
+    evidence.scores = {role: score(role, every, seeds) for role in runs}
+    evidence.rows = [
+        {"id": each.id, "target": each.target}
+        | {role: [run.predictions[n] for run in runs[role]] for role in runs}
+        for n, each in enumerate(examples)
+    ]
+    if "champion" not in runs:
+        evidence.doubt = "the champion has no score"
+        return evidence
+    evidence.gain = gain(every, seeds)
+    if len(examples) < 2:
+        evidence.doubt = "one example gives no interval"
+    else:
+        evidence.interval = paired_interval(gain, len(examples), len(seeds))
+    return evidence
+
+
+def _runs(kind: Kind[Any], plan: Plan, runner: JobRunner) -> list[Run]:
+    jobs = jobs_of(kind, plan)
+    runner.finish(jobs)
+    return kind.runs(plan, [*map(runner.result, jobs)])
+
+
+def _learning_notes(challenger: Artifact) -> Iterator[str]:
+    loss, baseline = (challenger.metrics[key] for key in ("validation_loss", "unigram_loss"))
+    if loss > baseline:
+        yield (
+            f"{challenger.ref} fills blanks worse than guessing by token frequency: its loss is "
+            f"{loss:.2f}, and the unigram baseline's {baseline:.2f}"
+        )
+
+
+def _holdout_notes(novelty: dict[str, int]) -> Iterator[str]:
+    if spoilt := novelty["spoilt_held_out_documents"]:
+        yield f"held-out documents left out, since the champion trained on them: {spoilt:,}"
+    if novelty["old_documents"] and not novelty["old_held_out_documents"]:
+        yield "no old text is held out, so forgetting is not measured"
+
+
+def _examples_path(name: str) -> str:
+    return f"{FOLDER}/{name}.jsonl"
+
+
+def _with_seeds(recipe: Recipe) -> Recipe:
+    """With one run of a task, the luck of fine-tuning would pass for a difference."""
+    seeds = recipe.retrain.verdict.seeds
+    tasks = [
+        task.model_copy(update={"seeds": task.seeds or seeds}) for task in recipe.evaluate.tasks
+    ]
+    return recipe.model_copy(
+        update={"evaluate": recipe.evaluate.model_copy(update={"tasks": tasks})}
+    )

@@ -1,0 +1,1 @@
+"""The workflows: each says which stages run, in what order, and what ends it."""

@@ -1,0 +1,190 @@
+"""Embedding a file: an import and a calibration, where they are needed, then the vectors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from danlu.datasets.sentences import read_sentences
+from danlu.errors import InputError
+from danlu.formats.embeddings import DESCRIPTION, Description
+from danlu.formats.pipeline import read_pipeline
+from danlu.io.compression import uncompressed_name
+from danlu.io.locations import is_url
+from danlu.io.store import Store
+from danlu.recipe.embeddings import Pooling
+from danlu.recipe.shorthand import recipe_without_corpus
+from danlu.storage import Artifact
+from danlu.storage.sources import find_files
+from danlu.workspace import Workspace
+from ray_train.embeddings.handover import ModelFolder
+from tasks.core.models import accepted_model, is_folder, is_ref, locate_model, name_of
+from tasks.core.runner import Outcome
+from tasks.core.stage import Engine, Stage
+from tasks.core.workflow import Pass, Workflow
+from tasks.embeddings.stage import NamedModelEmbeddings
+from tasks.embeddings.vectors import Vectors, check_output, write_vectors
+from tasks.engines import Engines
+from tasks.pretrained.stage import ImportStage
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to embed, and how. The fields are the options of `danlu embed`."""
+
+    model: str
+    file: str
+    workspace: str
+    folder: str  # where relative paths start
+    output: str | None = None
+    text_field: str | None = None
+    pooling: Pooling | None = None
+    max_length: int | None = None
+    calibration: str | None = None
+    fit_on: str | None = None
+    prompt: str | None = None
+    prompt_name: str | None = None
+    overrides: Sequence[str] = ()
+
+    def locate(self, path: str) -> str:
+        return _locate(path, self.folder)
+
+
+@dataclass(frozen=True)
+class Embedded:
+    outcomes: list[Outcome]
+    encoder: str  # its ref, or the folder of an export
+    description: Description
+    vectors: Vectors
+    modules: str  # in words, where the pooling is the model's own
+    prompt: str
+
+
+class Embedding(Workflow[Embedded]):
+    """Writes a vector for each sentence of a file, first importing or calibrating the model."""
+
+    job = "embed"
+
+    def __init__(self, request: Request) -> None:
+        self._request, self._model = request, locate_model(request.model, Path(request.folder))
+        if request.max_length is not None and request.max_length < 8:
+            raise InputError("a sentence needs room for at least 8 tokens", "--max-length")
+        file = _one_file(request.locate(request.file))
+        self._output = _output_path(request, file)
+        self._sentences = read_sentences(file, request.text_field)
+        given = {"name": name_of(self._model.partition("@")[0]), "workspace": request.workspace}
+        given |= _calibration_keys(request, file)
+        super().__init__(recipe_without_corpus(given, request.overrides, Path(request.folder)))
+        self._ready = self._ready_encoder()
+        self.runners = [self.runner(stage) for stage in self._stages()]
+
+    def _ready_encoder(self) -> tuple[str, ModelFolder] | None:
+        """What can embed with no stage run first."""
+        request, model = self._request, self._model
+        if model.startswith("embeddings/"):
+            artifact = _accepted(self.workspace, model, "MODEL")
+            ready = str(artifact.ref), ModelFolder.of(artifact)
+        elif is_folder(model) and Store(model).exists(DESCRIPTION):
+            if is_url(model):
+                fix = "copy it to this machine, or give its ref"
+                raise InputError("an exported encoder is read only from a local folder", model, fix)
+            ready = model, ModelFolder(url=model)
+        elif is_ref(model) and not self.recipe.embeddings:
+            artifact = accepted_model(self.workspace, model, "MODEL")
+            return str(artifact.ref), ModelFolder.of(artifact)
+        else:
+            return None
+        if self.recipe.embeddings or request.pooling or request.max_length:
+            cause = f"{request.model} has its pooling, length and calibration already"
+            raise InputError(cause, "MODEL", "leave those options out, or name its model instead")
+        return ready
+
+    def _stages(self) -> list[Stage]:
+        if self._ready:
+            return []
+        recipe, workspace, model = self.recipe, self.workspace, self._model
+        stages: list[Stage] = [] if is_ref(model) else [ImportStage(recipe, workspace, model)]
+        if recipe.embeddings:
+            corpus = None
+            if recipe.embeddings.fit_on == "corpus":
+                corpus = _accepted(workspace, self._request.fit_on or "corpus", "--fit-on")
+            stages.append(NamedModelEmbeddings(recipe, workspace, model, corpus))
+        return stages
+
+    def engines_needed(self) -> set[Engine]:
+        return super().engines_needed() | {"ray"}
+
+    def finish(self, made: Pass, engines: Engines) -> Embedded:
+        return self.embed(made.outcomes, engines)
+
+    def embed(self, outcomes: list[Outcome], engines: Engines) -> Embedded:
+        """Embeds with the last of the stages' artifacts, if there were stages."""
+        name, model = self._ready or (
+            str(outcomes[-1].artifact.ref),
+            ModelFolder.of(outcomes[-1].artifact),
+        )
+        folder, request = Store(model.url) / model.folder, self._request
+        pipeline = read_pipeline(folder)
+        description = (
+            Description.model_validate_json(folder.read(DESCRIPTION))
+            if folder.exists(DESCRIPTION)
+            else Description.of_bare(pipeline, request.pooling, request.max_length)
+        )
+        prompt = pipeline.prompt(request.prompt_name) if request.prompt is None else request.prompt
+        vectors = write_vectors(
+            model, description, prompt, self._sentences, self._output, self.workspace.store, engines
+        )
+        modules = str(pipeline) if description.pooling == "own" else ""
+        return Embedded(outcomes, name, description, vectors, modules, prompt)
+
+
+def _one_file(path: str) -> str:
+    first, *others = find_files(path, "FILE")
+    if others:
+        raise InputError(f"{path} is several files", "FILE", f"give one, such as {first.location}")
+    return first.location
+
+
+def default_output(file: str) -> str:
+    """The name of the vectors' file, for whoever gives none."""
+    found = _one_file(_locate(file, str(Path.cwd())))
+    return f"{PurePosixPath(uncompressed_name(found)).stem}.vectors.npy"
+
+
+def _locate(path: str, folder: str) -> str:
+    return path if is_url(path) else str((folder / Path(path).expanduser()).resolve())
+
+
+def _output_path(request: Request, file: str) -> Path:
+    path = request.locate(request.output or default_output(file))
+    if is_url(path) or path == file:
+        fix = "choose a local file other than the input"
+        raise InputError("vectors cannot be written there", path, fix)
+    check_output(Path(path))
+    return Path(path)
+
+
+def _is_corpus(request: Request) -> bool:
+    fit_on = request.fit_on or ""
+    return fit_on.partition("/")[0] == "corpus" and not Path(request.locate(fit_on)).exists()
+
+
+def _calibration_keys(request: Request, file: str) -> dict[str, Any]:
+    """The recipe's section, if any option asks for a calibrated encoder."""
+    is_set = any(override.startswith("embeddings.") for override in request.overrides)
+    if not (request.calibration or request.fit_on or is_set):
+        return {}
+    keys = {key: getattr(request, key) for key in ("pooling", "calibration", "max_length")}
+    if request.fit_on is None:
+        keys |= {"fit_on": file, "text_field": request.text_field}
+    else:
+        keys["fit_on"] = "corpus" if _is_corpus(request) else request.locate(request.fit_on)
+    return {"embeddings": keys}
+
+
+def _accepted(workspace: Workspace, ref: str, place: str) -> Artifact:
+    artifact = workspace.get(ref)
+    if artifact.status != "accepted":
+        fix = f"`danlu show {artifact.ref}` says why"
+        raise InputError(f"{artifact.ref} has not passed its gate", place, fix)
+    return artifact

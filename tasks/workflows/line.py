@@ -1,0 +1,103 @@
+"""The line: a recipe's stages, from its sources to a scored model."""
+
+from collections.abc import Callable
+from typing import Literal, get_args
+
+from danlu import progress
+from danlu.errors import InputError, suggest
+from danlu.recipe import Recipe
+from danlu.storage import champions
+from tasks.core.models import first_move, starting_from, starts_from_champion
+from tasks.core.runner import Outcome, Runner
+from tasks.core.stage import Stage
+from tasks.core.workflow import Pass, Plan, Workflow
+from tasks.corpus.stage import CorpusStage
+from tasks.embeddings.stage import EmbeddingsStage
+from tasks.engines import Engines
+from tasks.engines.devices import choose_devices
+from tasks.evaluation.stage import EvaluationStage
+from tasks.model.stage import ModelStage
+from tasks.pretrained.stage import PretrainedStage
+from tasks.tokenizer.stage import TokenizerStage
+from tasks.tokens.stage import TokensStage
+
+# The stages in order, each with whether a recipe asks for it. A new stage is one more entry.
+STAGES: dict[type[Stage], Callable[[Recipe], bool]] = {
+    # First, so that a wrong name costs no cluster.
+    PretrainedStage: lambda recipe: bool(recipe.pretrain.init_from),
+    CorpusStage: lambda recipe: True,
+    TokenizerStage: lambda recipe: True,
+    TokensStage: lambda recipe: True,
+    ModelStage: lambda recipe: True,
+    EmbeddingsStage: lambda recipe: recipe.embeddings is not None,
+    EvaluationStage: lambda recipe: True,
+}
+Until = Literal["corpus", "tokenizer", "tokens", "model", "embeddings", "evaluation"]
+
+
+class Line(Workflow[list[Outcome]]):
+    """Runs a recipe's stages up to `until`, reusing what exists and resuming what was begun."""
+
+    job = "line"
+
+    def __init__(self, recipe: Recipe, until: Until = "evaluation") -> None:
+        if until not in get_args(Until):
+            raise InputError(
+                f"`{until}` is not a stage", "--until", suggest(until, get_args(Until))
+            )
+        super().__init__(recipe)
+        self.until = until
+        if starts_from_champion(recipe) and until != "corpus":
+            self.recipe = self._pin_champion()
+        self.runners = [self._runner(stage, self.recipe) for stage in _stages(self.recipe, until)]
+
+    @property
+    def title(self) -> str:
+        return f"{self.recipe.name} to {self.until}"
+
+    def preflight(self, engines: Engines) -> None:
+        if self.needs_gpus():  # a pool that cannot train should not first cost a day of Dask
+            engines.ray.check(self.workspace.store)
+
+    def needs_gpus(self) -> bool:
+        return choose_devices(self.recipe).compute.accelerator is not None and any(
+            step.kind == "model" and step.action == "build" for step in self.plan()
+        )
+
+    def finish(self, made: Pass, engines: Engines) -> list[Outcome]:
+        """A line that has run to its end gets a champion if it has none. It never gets another."""
+        if "evaluation" in made.artifacts:
+            move = first_move(made.artifacts.get("pretrained") or made.artifacts["model"])
+            champions.record(self.workspace, self.recipe.name, move)
+        return made.outcomes
+
+    def _runner(self, stage: type[Stage], recipe: Recipe) -> Runner:
+        return self.runner(stage(recipe, self.workspace))
+
+    def _pin_champion(self) -> Recipe:
+        """An earlier champion stands if it has given a model of this corpus and these settings."""
+        recipe = self.recipe
+        reigns = [move.model for move in champions.moves(self.workspace, recipe.name)]
+        if not reigns:
+            fix = "run once without it (--set pretrain.init_from=null), or `danlu promote` a model"
+            raise InputError(f"`{recipe.name}` has no champion yet", "pretrain.init_from", fix)
+        choices = [starting_from(recipe, model) for model in dict.fromkeys(reversed(reigns))]
+        corpus = self._runner(CorpusStage, recipe)
+        for choice in choices if corpus.decide({}).artifact else ():
+            runners = (
+                corpus if stage is CorpusStage else self._runner(stage, choice)
+                for stage in _stages(choice, "model")
+            )
+            if model := Plan.of(runners)[-1].artifact:
+                if choice is not choices[0]:
+                    start = choice.pretrain.init_from
+                    progress.say(f"`champion` stays {start}, from which this run made {model.ref}")
+                return choice
+        return choices[0]
+
+
+def _stages(recipe: Recipe, until: Until) -> list[type[Stage]]:
+    if until == "corpus":  # which needs no starting model
+        return [CorpusStage]
+    count = [stage.kind for stage in STAGES].index(until) + 1
+    return [stage for stage, is_wanted in list(STAGES.items())[:count] if is_wanted(recipe)]

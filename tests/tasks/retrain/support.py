@@ -1,0 +1,106 @@
+"""A line whose text arrives by the month, and engines that do its work in this process."""
+
+import pkgutil
+import random
+import shutil
+from functools import partial
+from types import SimpleNamespace
+
+from danlu.recipe import parse_recipe
+from danlu.recipe.recipe import Compute
+from danlu.storage import champions
+from danlu.workspace import Workspace
+from tasks.core.workflow import reuse_only
+from tasks.workflows.line import Line
+from tasks.workflows.retrain import Retraining
+from tests.support import prose, write_jsonl
+from tests.tasks.corpus.growing import in_process
+
+KEYS = {
+    "name": "test",
+    "corpus": {
+        "sources": [{"name": "wire", "path": "wire"}],
+        "filters": "none",
+        "holdout": {"share": 0.2},
+    },
+    "tokenizer": {"vocab_size": 400},
+    "pretrain": {"steps": 30, "batch_size": 8, "sequence_length": 32, "learning_rate": 2e-3},
+    "retrain": {"min_new_bytes": 5000, "old_share": 0.5, "verdict": {"seeds": 1}},
+}
+
+
+class RayHere:
+    def check(self, store):
+        pass
+
+    def map(self, requests, *given, on_event=None, work=None):
+        if isinstance(requests, str):  # SHIM
+            call, tell = pkgutil.resolve_name(requests), given[1] if given[1:] else lambda *_: None
+            return [call(payload, partial(tell, n)) for n, payload in enumerate(given[0])]
+        tell = (given and given[0]) or on_event or (lambda *_: None)
+        return [request.run(partial(tell, n)) for n, request in enumerate(requests)]
+
+    def train(self, request, *given, work=None):
+        if isinstance(request, str):  # SHIM
+            return pkgutil.resolve_name(request)(*given[:2])
+        return request.run(given[0])
+
+
+HERE = SimpleNamespace(
+    compute=Compute(), map=in_process, ray=RayHere(), start_ahead=lambda kinds: None
+)
+
+
+def run_here(runner):
+    return runner.materialise(runner.inputs, HERE).unless_refused()
+
+
+def stories(start, count, topics=("sea", "farm")):
+    return [prose(n, topics[n % len(topics)], 6) for n in range(start, start + count)]
+
+
+def garbage(count):
+    dice = random.Random(0)
+    return [dice.randbytes(150).hex(" ", 3) for _ in range(count)]
+
+
+class Project:
+    def __init__(self, folder, **sections):
+        self.folder, self.keys = folder, KEYS | sections
+
+    def copy(self, folder):
+        return Project(shutil.copytree(self.folder, folder / "project"), **self.keys)
+
+    @property
+    def workspace(self):
+        return Workspace(self.folder / "workspace")
+
+    @property
+    def history(self):
+        return [(move.model, move.how) for move in champions.moves(self.workspace, "test")]
+
+    def add(self, month, texts):
+        rows = [{"id": f"{month}-{n}", "text": text} for n, text in enumerate(texts)]
+        return write_jsonl(self.folder / f"wire/{month}.jsonl", rows)
+
+    def recipe(self, **changes):
+        changed = {key: self.keys.get(key, {}) | value for key, value in changes.items()}
+        return parse_recipe(self.keys | changed, self.folder)
+
+    def run(self, **changes):
+        outcomes = Line(self.recipe(**changes)).run(run_here, HERE)
+        return {each.artifact.ref.kind: each for each in outcomes}
+
+    def retrain(self, run=run_here, **changes):
+        return Retraining(self.recipe(**changes)).run(run, HERE)
+
+    def retrain_at_once(self, **changes):
+        """Fails if it would need an engine."""
+        return self.retrain(reuse_only, **changes)
+
+    def plan_retrain(self, **changes):
+        return Retraining(self.recipe(**changes)).rehearse()
+
+
+def made_by(report):
+    return {each.artifact.ref.kind: each.artifact for each in report.outcomes}
