@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from danlu import machine, progress
 from danlu.errors import DanluError
@@ -33,6 +33,8 @@ class Diagnosis:
 
 @dataclass
 class Doctor:
+    """Each check yields what it finds, and raises a `DanluError` where it cannot go on."""
+
     recipe: Recipe
     _probe: str | None = None  # a file in the workspace, which every node must see
     _sources: list[str] = field(default_factory=list)  # the first file of each
@@ -51,7 +53,7 @@ class Doctor:
         try:
             for subject, check in checks.items():
                 with progress.track(f"Checking {subject}"):
-                    found += _until_failure(subject, check)
+                    found += _until_failure(subject, check())
         finally:
             if self._probe:
                 Store(self._probe).remove()
@@ -76,18 +78,15 @@ class Doctor:
 
     def _source_files(self) -> Iterator[Diagnosis]:
         for source in self.recipe.corpus.sources:
+            check = self._source(source.name, source.path)
+            yield from _until_failure(f"source {source.name}", check)
 
-            def find(name: str = source.name, path: str = source.path) -> Iterator[Diagnosis]:
-                with fail_fast():
-                    files = find_files(path, name)
-                self._sources += [file.location for file in files if file.size][:1]
-                yield Diagnosis(
-                    f"source {name}",
-                    "passed",
-                    f"{len(files):,} files, {size(sum(f.size for f in files))}",
-                )
-
-            yield from _until_failure(f"source {source.name}", find)
+    def _source(self, name: str, path: str) -> Iterator[Diagnosis]:
+        with fail_fast():
+            files = find_files(path, name)
+        self._sources += [file.location for file in files if file.size][:1]
+        detail = f"{len(files):,} files, {size(sum(file.size for file in files))}"
+        yield Diagnosis(f"source {name}", "passed", detail)
 
     def _this_machine(self) -> Iterator[Diagnosis]:
         yield from _judge("this machine", [machine.describe((), None)], ())
@@ -118,11 +117,8 @@ class Doctor:
         if _release(version) < _release(prefect.__version__):
             cause = f"the server is {version}, older than this client's {prefect.__version__}"
             raise DanluError(cause, fix="upgrade the server")
-        yield Diagnosis(
-            "Prefect",
-            "passed",
-            f"version {version} at {httpx.URL(os.environ['PREFECT_API_URL']).host}",
-        )
+        host = httpx.URL(os.environ["PREFECT_API_URL"]).host
+        yield Diagnosis("Prefect", "passed", f"version {version} at {host}")
 
     def _dask(self) -> Iterator[Diagnosis]:
         if self.recipe.compute.dask == "local":
@@ -140,27 +136,26 @@ class Doctor:
         if compute.ray == "local" and not compute.accelerator:
             yield Diagnosis("Ray", "passed", devices.remark or "local, on the CPU")
             return
-        payload = {"probe": self._probe, "gpu": compute.accelerator is not None}
         with Engines(compute) as engines:
-            survey = engines.ray.survey("ray_train.preflight:describe_node", payload)
-        yield from _judge("Ray", survey["nodes"], machine.RAY_LIBRARIES)
-        if lack := survey["shortfall"]:
-            yield Diagnosis("Ray pool", "failed", lack["cause"], lack["fix"])
+            pool = engines.ray.describe_pool(self._probe)
+        yield from _judge("Ray", pool.nodes, machine.RAY_LIBRARIES)
+        if lack := pool.shortfall:
+            yield Diagnosis("Ray pool", "failed", lack.cause, lack.fix)
         else:
-            yield Diagnosis("Ray pool", "passed", survey["supply"])
+            yield Diagnosis("Ray pool", "passed", pool.supply)
 
 
-def _until_failure(subject: str, check: Callable[[], Iterator[Diagnosis]]) -> Iterator[Diagnosis]:
+def _until_failure(subject: str, check: Iterator[Diagnosis]) -> Iterator[Diagnosis]:
     try:
-        yield from check()
+        yield from check
     except DanluError as error:
         yield Diagnosis(subject, "failed", error.cause, error.fix)
 
 
 def _judge(
-    engine: str, nodes: Sequence[dict[str, Any]], libraries: Sequence[str]
+    engine: str, nodes: Sequence[machine.Machine], libraries: Sequence[str]
 ) -> Iterator[Diagnosis]:
-    """One line for each failure, with the hosts that have it, or else one for all."""
+    """Yields one line for each failure, with the hosts that have it, or else one for all."""
     failures: dict[tuple[str, str], dict[str, None]] = {}
     for node in nodes:
         for failure in _failures(node, machine.versions(libraries)):
@@ -169,13 +164,13 @@ def _judge(
         yield Diagnosis(f"{engine}: {', '.join(hosts)}", "failed", cause, fix)
     if not failures:
         free = f"{size(min(node['free_bytes'] for node in nodes))} of disk free"
-        cards = sorted({node["gpu"] for node in nodes if node.get("gpu")})
+        cards = sorted({card for node in nodes if (card := node.get("gpu"))})
         hosts_up = len({node["host"] for node in nodes})
         agree = f"{counted(hosts_up, 'host')} with the same versions, the workspace and {free}"
         yield Diagnosis(engine, "passed", "; ".join([agree if libraries else free, *cards]))
 
 
-def _failures(node: dict[str, Any], ours: dict[str, str]) -> Iterator[tuple[str, str]]:
+def _failures(node: machine.Machine, ours: dict[str, str]) -> Iterator[tuple[str, str]]:
     if unlike := machine.differences(ours, node["versions"]):
         yield f"it has {unlike}", machine.INSTALL_THE_SAME
     if node["workspace_problem"]:

@@ -1,25 +1,39 @@
-"""The one Prefect task that serves every stage."""
+"""The one Prefect task that serves every stage, and its progress on the run's page."""
 
+import signal
+import time
 from collections.abc import Sequence
-from contextlib import nullcontext
-from typing import Any
+from contextlib import nullcontext, suppress
+from contextvars import copy_context
+from dataclasses import dataclass
+from typing import cast
+from uuid import UUID
 
 from prefect import get_run_logger, task
+from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.cache_policies import NO_CACHE
-from prefect.context import FlowRunContext
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.objects import StateType
+from prefect.context import FlowRunContext, TaskRunContext
+from prefect.exceptions import TerminationSignal
 from prefect.runtime import flow_run
-from prefect.states import State
+from prefect.states import Cancelled, State
 
 from danlu import progress
 from danlu.errors import is_retryable
 from danlu.lineage.openlineage import announce
-from flows.listener import PrefectListener
-from flows.pages.publishing import publish_stage
+from flows.pages.markdown import text
+from flows.pages.publishing import key_for, publish_stage
 from flows.server import has_own_server
 from tasks.core.runner import GateRefusedError, Outcome, Runner
 from tasks.engines import Engines
 
+CALLED_OFF = [StateType.CANCELLING, StateType.CANCELLED, StateType.PAUSED]
+RETRY_GOES_ON = "Retry goes on from what was finished."
+
 _SECONDS_BEFORE_RETRIES = [5.0, 30.0, 120.0]
+_SECONDS_BETWEEN_UPDATES = 5
+_LONGEST_SILENCE = 300  # seconds; the log of a long run thins out to this
 
 
 def run_stages(
@@ -31,15 +45,45 @@ def run_stages(
     """
     outcomes = list(earlier)
     for runner in runners:
-        kind, engines.workspace = runner.stage.kind, runner.workspace.store
-        stage = _run_stage.with_options(
-            name=kind,
-            task_run_name=f"{kind}/{runner.stage.name}",
-            # Whoever typed a command is there to see a fault, and to run it again.
-            retries=len(_SECONDS_BEFORE_RETRIES) if _is_of_deployment() else 0,
-        )
-        outcomes.append(stage(runner, list(outcomes), engines))
+        outcomes.append(run_stage(runner, list(outcomes), engines))
     return outcomes[len(earlier) :]
+
+
+def run_stage(runner: Runner, earlier: Sequence[Outcome], engines: Engines) -> Outcome:
+    """Runs a stage as a task of the current flow. A refusal is raised."""
+    kind, engines.workspace = runner.stage.kind, runner.workspace.store
+    stage_task = _stage_task.with_options(
+        name=kind,
+        task_run_name=f"{kind}/{runner.stage.name}",
+        # Whoever typed a command is there to see a fault, and to run it again.
+        retries=len(_SECONDS_BEFORE_RETRIES) if _is_of_deployment() else 0,
+    )
+    result = stage_task(runner, earlier, engines)
+    if isinstance(result, State):  # the task caught the signal, which is the flow's too
+        raise TerminationSignal(signal.SIGTERM)
+    return result
+
+
+def stop_request() -> State[object] | None:
+    """Returns the current flow run's state, if someone has cancelled or paused it."""
+    with suppress(Exception), get_client(sync_client=True) as client:  # the server may be gone too
+        run = client.read_flow_run(flow_run.id)
+        return run.state if run.state_type in CALLED_OFF else None
+    return None
+
+
+def is_called_off() -> bool:
+    return stop_request() is not None
+
+
+def stopped_state(is_paused: bool) -> State[None]:
+    """Returns the state of a stage that was stopped on request.
+
+    It is final even for a pause, since the flow run resumes with task runs of its own.
+    """
+    if is_paused:
+        return Cancelled(name="Paused", message="The run goes on from here when it resumes.")
+    return Cancelled(message=RETRY_GOES_ON)
 
 
 def _is_of_deployment() -> bool:
@@ -47,7 +91,7 @@ def _is_of_deployment() -> bool:
     return bool(context and context.flow_run and context.flow_run.deployment_id)
 
 
-def _fault_may_pass(_task: Any, _run: Any, state: State[Any]) -> bool:
+def _is_worth_a_retry(_task: object, _run: object, state: State[object]) -> bool:
     return isinstance(state.data, BaseException) and is_retryable(state.data)
 
 
@@ -56,9 +100,20 @@ def _fault_may_pass(_task: Any, _run: Any, state: State[Any]) -> bool:
     cache_policy=NO_CACHE,
     persist_result=False,
     retry_delay_seconds=_SECONDS_BEFORE_RETRIES,
-    retry_condition_fn=_fault_may_pass,
+    retry_condition_fn=_is_worth_a_retry,
 )
-def _run_stage(runner: Runner, earlier: Sequence[Outcome], engines: Engines) -> Outcome:
+def _stage_task(
+    runner: Runner, earlier: Sequence[Outcome], engines: Engines
+) -> Outcome | State[None]:
+    try:
+        return _materialise(runner, earlier, engines)
+    except TerminationSignal:  # which Prefect would take for a crash
+        if (request := stop_request()) is None:
+            raise
+        return stopped_state(request.is_paused())
+
+
+def _materialise(runner: Runner, earlier: Sequence[Outcome], engines: Engines) -> Outcome:
     artifacts = {each.artifact.ref.kind: each.artifact for each in earlier}
     is_shown = has_own_server()  # nobody ever looks at an embedded one
     with progress.listening(PrefectListener()) if is_shown else nullcontext():
@@ -72,3 +127,64 @@ def _run_stage(runner: Runner, earlier: Sequence[Outcome], engines: Engines) -> 
     if outcome.artifact.status == "refused":
         raise GateRefusedError([*earlier, outcome])
     return outcome
+
+
+@dataclass
+class _Card:
+    """A bar's progress artifact, once it has one. The times are `time.monotonic`'s."""
+
+    started: float
+    updated: float
+    logged: float
+    artifact: UUID | None = None
+
+
+class PrefectListener:
+    """Shows messages in the run's log, and bars both there and as progress artifacts.
+
+    It listens for the task or the flow that makes it. A flow's leaves its tasks to their own.
+    """
+
+    def __init__(self) -> None:
+        self._logger, self._context = get_run_logger(), copy_context()
+        self._is_of_task = TaskRunContext.get() is not None
+        self._cards: dict[progress.Bar, _Card] = {}
+
+    @property
+    def _is_addressed(self) -> bool:
+        return self._is_of_task or TaskRunContext.get() is None
+
+    def said(self, message: str) -> None:
+        if self._is_addressed:
+            self._logger.info("%s", message)
+
+    def changed(self, bar: progress.Bar) -> None:
+        if not (bar.total and self._is_addressed):
+            return
+        now = time.monotonic()
+        card = self._cards.setdefault(bar, _Card(now, now, now))
+        is_due = now - card.updated >= _SECONDS_BETWEEN_UPDATES and bar.completed < bar.total
+        # Work that ends before its first update is due is shown only if it has figures to tell.
+        if not (is_due or (bar.finished and (card.artifact or bar.detail))):
+            return
+        card.updated, percent = now, round(100 * bar.completed / bar.total, 1)
+        line = f"{bar.title}: {bar.completed:,.0f} of {bar.total:,.0f} ({percent:g}%)"
+        line = " · ".join(filter(None, [line, bar.detail]))
+        if bar.finished or now - card.logged >= min((now - card.started) / 20, _LONGEST_SILENCE):
+            card.logged = now
+            self._logger.info("%s", line)
+        with suppress(Exception):  # the work must outlast a server that is briefly away
+            self._context.copy().run(_show, bar, card, percent, text(line))
+
+
+def _show(bar: progress.Bar, card: _Card, percent: float, description: str) -> None:
+    # Work that was cut short would seem to go on, and a bare 100% would only hide the pages.
+    if bar.finished and (percent < 100 or not bar.detail):
+        if card.artifact:
+            with get_client(sync_client=True) as client:
+                client.delete_artifact(card.artifact)
+    elif card.artifact:
+        update_progress_artifact(card.artifact, percent, description)
+    else:
+        created = create_progress_artifact(percent, key_for(bar.title), description)
+        card.artifact = cast(UUID, created)  # a coroutine only in async code

@@ -1,3 +1,5 @@
+"""`danlu serve`: keeps recipes running, or deploys them to a work pool."""
+
 import json
 import shlex
 import signal
@@ -5,56 +7,58 @@ import sys
 from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from danlu.errors import InputError
 from danlu.upkeep.servers import DEFAULT_STATE
 from danlu_cli.command import Result
 from danlu_cli.views.text import printable
 from flows.server import has_own_server
-from flows.serving.hosting import DEFAULT_HOST, DEFAULT_PORT, Hosting, Server
-from flows.serving.served import Served
-from flows.serving.service import hand_to_pool, read_recipes, serve
-from flows.serving.state import PASSWORD_FILE
+from flows.serving.hosting import DEFAULT_HOST, DEFAULT_PORT, Server, ServerOptions
+from flows.serving.served import ServedRecipe, read_recipes
+from flows.serving.service import deploy_to_work_pool, serve
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def call(arguments: Namespace) -> Result:
     paths = [Path(each) for each in arguments.recipes]
-    hosting, recipes = _hosting(arguments, paths[0]), read_recipes(paths, arguments.overrides)
+    options, recipes = _options(arguments, paths[0]), read_recipes(paths, arguments.overrides)
     if (pool := arguments.work_pool) is None:
-        _serve_until_stopped(recipes, hosting, arguments.json)
-    value = _describe(hand_to_pool(recipes, pool), recipes) | {"work_pool": pool}
+        _serve_until_stopped(recipes, options, arguments.json)
+    server = deploy_to_work_pool(recipes, pool)
     start = f"To run them: prefect worker start --pool {shlex.quote(pool)}"
-    return Result(value, lambda: _view("Registered", value, start))
+    value = _as_json(server, recipes, work_pool=pool)
+    return Result(value, lambda: _as_text(f"Registered at {server.ui}", recipes, start))
 
 
-def _serve_until_stopped(recipes: list[Served], hosting: Hosting, as_json: bool) -> NoReturn:
+def _options(arguments: Namespace, recipe: Path) -> ServerOptions:
+    given = [name for name in ("host", "port", "state") if getattr(arguments, name) is not None]
+    if given and has_own_server():
+        cause = f"--{given[0]} is for a server that Danlu starts, and PREFECT_API_URL names another"
+        raise InputError(cause, f"--{given[0]}", "leave out one of them")
+    state = Path(arguments.state or recipe.parent / DEFAULT_STATE).expanduser().absolute()
+    port = DEFAULT_PORT if arguments.port is None else arguments.port
+    return ServerOptions(arguments.host or DEFAULT_HOST, port, state)
+
+
+def _serve_until_stopped(
+    recipes: list[ServedRecipe], options: ServerOptions, as_json: bool
+) -> NoReturn:
     """The result is printed once the server is ready, since being stopped is how it ends."""
 
     def print_result(server: Server) -> None:
-        file = str(hosting.folder / PASSWORD_FILE) if server.password else None
-        value = _describe(server, recipes) | {"password": server.password, "password_file": file}
-        last = [*_access(value), "Ctrl-C stops it."]
-        text = json.dumps(value) if as_json else _view("Serving", value, *last)
+        file = str(options.password_file) if server.password else None
+        value = _as_json(server, recipes, password=server.password, password_file=file)
+        last = [*(_access(server, file) if file else []), "Ctrl-C stops it."]
+        text = json.dumps(value) if as_json else _as_text(f"Serving at {server.ui}", recipes, *last)
         print(text, file=sys.__stdout__, flush=True)
 
     for each in _STOP_SIGNALS:
         signal.signal(each, _stop)
     with suppress(KeyboardInterrupt):
-        serve(recipes, hosting, print_result)
+        serve(recipes, options, print_result)
     sys.exit(0)
-
-
-def _hosting(arguments: Namespace, recipe: Path) -> Hosting:
-    given = [name for name in ("host", "port", "state") if getattr(arguments, name) is not None]
-    if given and has_own_server():
-        cause = f"--{given[0]} is for a server that Danlu starts, and PREFECT_API_URL names another"
-        raise InputError(cause, f"--{given[0]}", "leave out one of them")
-    folder = Path(arguments.state or recipe.parent / DEFAULT_STATE).expanduser().absolute()
-    port = DEFAULT_PORT if arguments.port is None else arguments.port
-    return Hosting(arguments.host or DEFAULT_HOST, port, folder)
 
 
 def _stop(*_: object) -> None:
@@ -63,28 +67,27 @@ def _stop(*_: object) -> None:
     raise KeyboardInterrupt
 
 
-def _describe(server: Server, recipes: list[Served]) -> dict[str, Any]:
+def _as_json(server: Server, recipes: list[ServedRecipe], **more: object) -> dict[str, object]:
     served = {
         each.recipe.name: {"path": each.path, **each.recipe.model_dump(include={"schedule"})}
         for each in recipes
     }
-    return {"status": "ok", "ui": server.ui, "api": server.api, "recipes": served}
+    return {"status": "ok", "ui": server.ui, "api": server.api, "recipes": served, **more}
 
 
-def _access(value: dict[str, Any]) -> list[str]:
-    if not value["password"]:
-        return []
-    password = f'"$(cat {shlex.quote(value["password_file"])})"'
-    return [
-        f"Log in with {value['password']}",
-        "To use it from a script, or to show the runs of `danlu run` there:",
-        f"  export PREFECT_API_URL={shlex.quote(value['api'])} PREFECT_API_AUTH_STRING={password}",
-    ]
-
-
-def _view(verb: str, value: dict[str, Any], *last: str) -> str:
-    lines = [f"{verb} at {value['ui']}"]
-    for name, recipe in value["recipes"].items():
-        when = " ".join(filter(None, (recipe["schedule"] or {}).values()))
-        lines.append(f"  {name}: {f'retrains on {when}' if when else 'no schedule'}")
+def _as_text(first: str, recipes: list[ServedRecipe], *last: str) -> str:
+    lines = [first]
+    for recipe in (each.recipe for each in recipes):
+        schedule = recipe.schedule
+        when = schedule and " ".join(filter(None, [schedule.cron, schedule.timezone]))
+        lines.append(f"  {recipe.name}: {f'retrains on {when}' if when else 'no schedule'}")
     return printable("\n".join([*lines, *last]))
+
+
+def _access(server: Server, password_file: str) -> list[str]:
+    password = f'"$(cat {shlex.quote(password_file)})"'
+    return [
+        f"Log in with {server.password}",
+        "To use it from a script, or to show the runs of `danlu run` there:",
+        f"  export PREFECT_API_URL={shlex.quote(server.api)} PREFECT_API_AUTH_STRING={password}",
+    ]

@@ -1,4 +1,4 @@
-"""`danlu serve`: a Prefect server, a form for each job of each recipe, and their runs.
+"""`danlu serve`: a Prefect server, a deployment for each job of each recipe, and their runs.
 
-Start at `service.py`. A run passes from `dispatcher.py` through `execute.py` to `entrypoints.py`.
+Start at `service.py`. A run passes from `dispatcher.py` through `entrypoints.py` to `forms.py`.
 """

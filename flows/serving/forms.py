@@ -1,16 +1,18 @@
 """The jobs that can be started from the UI. Each is a form, and what is done with it."""
 
+import json
+import os
 import re
-from collections.abc import Iterable
-from typing import Any, ClassVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
+from danlu.errors import InputError
 from danlu.recipe import load_recipe
 from danlu.recipe.studies import BUILT_IN, Scale
-from flows.serving.fields import changes
-from flows.serving.keys import MODEL_REF, require_permitted
-from flows.serving.served import standing_overrides
+from flows.serving.fields import MODEL_REF, require_permitted
+from flows.serving.served import base_overrides
 from tasks.core.runner import Outcome
 from tasks.workflows.line import Until
 
@@ -19,10 +21,11 @@ _TOKENIZER = ("tokenizer.vocab_size", "tokenizer.sample_bytes")
 _MODEL = ("pretrain.method", "pretrain.size", "pretrain.steps")
 _TRAINING = ("pretrain.batch_size", "pretrain.sequence_length", "pretrain.learning_rate")
 _EMBEDDINGS = ("embeddings.pooling", "embeddings.calibration", "embeddings.max_sentences")
+_BUDGET = ("pretrain.steps", "pretrain.epochs", "pretrain.tokens")
 
 
 def one_of(choices: Iterable[str], default: str | None = None) -> Any:
-    """A drop-down of choices that are not known to the type checker."""
+    """Declares a drop-down of choices that are not known to the type checker."""
     listed: list[JsonValue] = [*choices]
     pattern = f"^({'|'.join(re.escape(str(each)) for each in listed)})$"
     return Field(default, pattern=pattern, json_schema_extra={"enum": listed})
@@ -39,6 +42,22 @@ class Form(BaseModel):
 
     recipe: str
 
+    @classmethod
+    def submitted(
+        cls, parameters: Mapping[str, object], environment: Mapping[str, str] = os.environ
+    ) -> Self:
+        """Reads a flow run's parameters. A bad value is refused in the name of its field."""
+        try:
+            form = cls.model_validate(parameters)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise _in_field(str(problem["loc"][0]), InputError(problem["msg"])) from None
+        form._check(base_overrides(form.recipe, environment))
+        return form
+
+    def _check(self, base: Sequence[str]) -> None:
+        """Refuses what the types of the fields let through."""
+
     def title(self) -> str:
         """What the run is called, after the recipe's name."""
         return self.job
@@ -48,35 +67,70 @@ class Form(BaseModel):
         raise NotImplementedError
 
 
+class _Change(NamedTuple):
+    field: str  # of the form, where it was typed
+    override: str
+
+
 class RecipeForm(Form):
-    shown: dict[str, Any] = {}  # what the settings were filled with
-    settings: dict[str, Any] = {}
+    """The form of a job whose recipe may be changed for one run."""
+
+    shown: dict[str, JsonValue] = {}  # what the settings were filled with
+    settings: dict[str, JsonValue] = {}
     """Filled from the recipe. What you change holds for this run; the rest is read from the file
     when the run starts."""
     overrides: list[str] = []
-    """Other keys, each as key=value, such as pretrain.dropout=0. Paths and addresses can be
-    changed only in the recipe."""
+    """Other keys, each as key=value or --set key=value, such as pretrain.dropout=0. Paths and
+    addresses can be changed only in the recipe."""
 
     def title(self) -> str:
-        changed = [each for each in self.requested() if not each.endswith("=null")]
+        changed = [each for _, each in self._changes() if not each.endswith("=null")]
         return ", ".join([self.work(), *(each.removeprefix("pretrain.") for each in changed)])
 
     def work(self) -> str:
+        """The start of the title, before what was changed."""
         return self.job
 
-    def requested(self) -> list[str]:
-        return [*self.overrides, *changes(self.settings, self.shown)]
-
     def all_overrides(self) -> list[str]:
-        standing = standing_overrides(self.recipe)
-        for override in self.requested():
-            require_permitted(override)
-        return [*standing, *self.requested()]
+        return [*base_overrides(self.recipe), *(each.override for each in self._changes())]
 
     def run_line(self, until: Until, *first: str) -> str:
         from flows.line import run_line
 
         return _told(run_line.fn(self.recipe, [*first, *self.all_overrides()], until))
+
+    def _changes(self) -> list[_Change]:
+        # A value that the form merely showed must not undo a later edit of the file.
+        changed = {k: v for k, v in self.settings.items() if v not in (None, self.shown.get(k))}
+        if changed.keys() & _BUDGET:  # a recipe takes one budget, so this replaces the file's
+            changed = {key: None for key in _BUDGET if key not in changed} | changed
+        typed = [each for entry in self.overrides for each in _overrides_in(entry)]
+        return [_Change("overrides", each) for each in typed] + [
+            _Change(key, f"{key}={value if isinstance(value, str) else json.dumps(value)}")
+            for key, value in changed.items()
+        ]
+
+    def _check(self, base: Sequence[str]) -> None:
+        changes = self._changes()
+        for field, override in changes:
+            try:
+                require_permitted(override)
+            except InputError as error:
+                raise _in_field(field, error) from None
+
+        def error_with(count: int) -> InputError | None:
+            try:
+                load_recipe(self.recipe, [*base, *(each.override for each in changes[:count])])
+            except InputError as error:
+                return error
+            return None
+
+        # A file that is bad by itself is left to the run, since a retrain tells its webhook.
+        if not (last := error_with(len(changes))) or error_with(0):
+            return
+        # Changes may be valid only together, so the one to blame is the one that brings this error.
+        count = next(n for n in range(1, len(changes) + 1) if str(error_with(n)) == str(last))
+        raise _in_field(changes[count - 1].field, last)
 
 
 class LineForm(RecipeForm):
@@ -181,6 +235,20 @@ class RetrainForm(RecipeForm):
         from flows.retrain import retrain
 
         return retrain.fn(self.recipe, self.all_overrides()).message
+
+
+def _overrides_in(entry: str) -> list[str]:
+    """An entry may be pasted from advice or from a command: `--set a=1 --set 'b=[x, y]'`."""
+    parts = re.split(r"(?:^|\s)--set[\s=]", _unquoted(entry))
+    return [*filter(None, map(_unquoted, parts))]
+
+
+def _unquoted(text: str) -> str:
+    return re.sub(r"""^(['"`])(.*)\1$""", r"\2", text.strip())
+
+
+def _in_field(field: str, error: InputError) -> InputError:
+    return InputError(error.cause, f"the form's field `{field}`", error.fix)
 
 
 def _told(outcomes: list[Outcome]) -> str:

@@ -17,7 +17,7 @@ from flows.pages.markdown import heading, page, text
 from flows.pages.publishing import publish
 from flows.pages.stages import artifact_page, lineage_graph
 from flows.serving.forms import Form, one_of
-from flows.serving.served import standing_overrides
+from flows.serving.served import base_overrides
 
 
 class _Notes:
@@ -61,7 +61,7 @@ class LookupForm(Form):
         return " ".join([self.question, *self.subject.split(), *self.other.split()])
 
     def run(self) -> str:
-        recipe = load_recipe(self.recipe, standing_overrides(self.recipe))
+        recipe = load_recipe(self.recipe, base_overrides(self.recipe))
         workspace = Workspace(recipe.workspace)
         if not workspace.exists:
             raise InputError("there is no workspace yet", recipe.workspace, "run the line first")

@@ -14,7 +14,7 @@ from danlu.storage import purges
 from danlu.storage.records import now
 from danlu.upkeep import servers
 from danlu.workspace import Workspace
-from flows.serving.served import Served
+from flows.serving.served import ServedRecipe
 
 if TYPE_CHECKING:
     from danlu.upkeep.purge.pages import Censor
@@ -24,7 +24,9 @@ _OVERLAP = timedelta(minutes=2)  # a row is dated before it is committed
 
 
 class Sweeper:
-    def __init__(self, recipes: list[Served], folder: Path | None) -> None:
+    """Follows the purges of the served workspaces, and blanks what they name."""
+
+    def __init__(self, recipes: list[ServedRecipe], folder: Path | None) -> None:
         """`folder` holds the server's database. Without one, only its API is used."""
         self._recipes, self._folder = recipes, folder
         self._purges: dict[str, list[purges.Purge]] = {e.recipe.workspace: [] for e in recipes}
@@ -33,7 +35,7 @@ class Sweeper:
         self._problems: set[str] = set()
 
     def before_start(self) -> None:
-        """So that what was purged while the server was down is never shown."""
+        """Blanks what was purged while the server was down, so that it is never shown."""
         if self._folder:
             self.sweep()
 
@@ -55,8 +57,7 @@ class Sweeper:
     def sweep(self) -> None:
         for served in self._recipes:
             with suppress(DanluError):
-                edited = Served.read(served.path, served.overrides)
-                self._purges.setdefault(edited.recipe.workspace, [])
+                self._purges.setdefault(served.read_again().recipe.workspace, [])
         for location in self._purges:
             with self._tolerating(f"read the purges of {location}"):
                 self._follow(location)

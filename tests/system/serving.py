@@ -17,6 +17,7 @@ import pytest
 from tests.command import DANLU
 
 PATIENCE = 600
+UNDER_WAY = ("SCHEDULED", "PENDING", "RUNNING", "CANCELLING")
 
 _QUIET_BROWSER = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 
@@ -96,17 +97,25 @@ class Serving:
         of = {"id": {"any_": [self.deployment(job, name)["id"]]}}
         return self.post("/flow_runs/filter", deployments=of, sort="EXPECTED_START_TIME_ASC")
 
+    def unfinished(self):
+        states = {"type": {"any_": [*UNDER_WAY, "PAUSED"]}}
+        return self.post("/flow_runs/filter", flow_runs={"state": states})
+
     def run(self, run_id):
         return self.api.get(f"/flow_runs/{run_id}").json()
 
     def ended(self, run_id):
-        under_way = ("SCHEDULED", "PENDING", "RUNNING", "CANCELLING")
-        wait_for(lambda: self.run(run_id)["state_type"] not in under_way)
+        wait_for(lambda: self.run(run_id)["state_type"] not in UNDER_WAY)
         return self.run(run_id)["state"]
 
     def of_run(self, things, run_id):
         """Its logs, artifacts or task runs."""
         return self.post(f"/{things}/filter", **{things: {"flow_run_id": {"any_": [run_id]}}})
+
+    def stages(self, run_id):
+        """The name and the state of each task run, in order."""
+        tasks = sorted(self.of_run("task_runs", run_id), key=lambda each: each["created"])
+        return [(each["name"], each["state_name"]) for each in tasks]
 
     def logged(self, run_id):
         return "\n".join(each["message"] for each in self.of_run("logs", run_id))
@@ -142,3 +151,62 @@ def browser_page():
         page.set_default_timeout(120_000)
         yield page
         browser.close()
+
+
+class Browser:
+    """A tab on a server's UI. It logs in when it must, as after a restart on another port."""
+
+    def __init__(self, page, serving):
+        self.page, self._serving, self._admitted_to = page, serving, None
+        self.requested = []
+        page.on("request", lambda request: self.requested.append(request.url))
+
+    def open(self, path):
+        page, serving = self.page, self._serving
+        if self._admitted_to != serving.ui:
+            self.leave()
+            self.requested.clear()
+            page.goto(serving.ui)
+            page.locator("input[type=password]").fill(serving.password)
+            page.get_by_role("button", name="Login").click()
+            page.get_by_role("link", name="Deployments").first.wait_for()
+            self._admitted_to = serving.ui
+        page.goto(f"{serving.ui}/v2/{path}")
+        return page
+
+    def leave(self):
+        """A run's timeline keeps a core busy."""
+        self.page.goto("about:blank")
+
+    def open_form(self, job, name="tiny"):
+        return self.open(f"deployments/deployment/{self._serving.deployment(job, name)['id']}/run")
+
+    def submit(self):
+        """Returns the id of the run that the open form starts."""
+        with self.page.expect_response("**/create_flow_run") as response:
+            self.page.get_by_role("button", name="Submit").click()
+        run_id = response.value.json()["id"]
+        self.leave()
+        return run_id
+
+    def open_run(self, run_id):
+        return self.open(f"runs/flow-run/{run_id}")
+
+    def open_dialog(self, run_id, action):
+        page = self.open_run(run_id)
+        page.get_by_role("button", name="Open menu").click()
+        page.get_by_role("menuitem", name=action).click()
+        return page.get_by_role("alertdialog").or_(page.get_by_role("dialog"))
+
+    def confirm(self, dialog, button):
+        with self.page.expect_response("**/set_state"):
+            dialog.get_by_role("button", name=button).click()
+        self.leave()
+
+    def open_summary(self, run_id):
+        page = self.open_run(run_id)
+        page.get_by_role("tab", name="Artifacts").click()
+        page.get_by_role("heading", name="summary").click()
+        summary = page.get_by_test_id("markdown-display")
+        summary.locator("svg.flowchart").wait_for()
+        return summary

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from flows.serving import state
+from flows.serving.hosting import ServerOptions, locked_state, stored_password
 from tests.command import RECIPE, danlu
 
 
@@ -40,8 +40,9 @@ def test_a_malformed_password_is_refused_and_not_shown(serve, tmp_path):
 
 def test_each_folder_keeps_a_password_of_its_own_from_other_accounts(tmp_path):
     def password_of(folder):
-        with state.locked(folder):
-            return state.kept_password(folder)
+        options = ServerOptions("127.0.0.1", 0, folder)
+        with locked_state(options):
+            return stored_password(options.password_file)
 
     (shared := tmp_path / "shared").mkdir()
     for name in ("prefect.db", "prefect.db-wal", "notes.txt"):

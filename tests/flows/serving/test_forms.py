@@ -1,12 +1,20 @@
-"""What a form shows, and what it may change."""
+"""What a form shows, what it may change, and how it is refused."""
+
+import inspect
+import json
+import re
+from pathlib import Path
 
 import pytest
+from prefect.flows import load_flow_from_entrypoint
+from prefect.utilities.schema_tools import validate
 
+import danlu
 from danlu import InputError, load_recipe
-from flows.serving.deployments import Job, describe_deployment
+from flows.serving.deployments import Job
 from flows.serving.entrypoints import FORMS
-from flows.serving.keys import require_permitted
-from flows.serving.served import VARIABLE, Served
+from flows.serving.fields import require_permitted
+from flows.serving.served import VARIABLE, ServedRecipe
 from tests.command import RECIPE
 
 
@@ -17,9 +25,9 @@ def recipe(tmp_path):
 
 
 def deployment_of(job, recipe, monkeypatch, *overrides):
-    served = Served.read(str(recipe), overrides)
+    served = ServedRecipe.read(str(recipe), overrides)
     monkeypatch.setenv(VARIABLE, served.environment()[VARIABLE])
-    return describe_deployment(Job(FORMS[job], served))
+    return Job(FORMS[job], served).deployment()
 
 
 def fields_of(deployment):
@@ -30,7 +38,7 @@ def recipe_of_run(job, deployment, **typed):
     """As the UI submits it: every field, whether it was touched or not."""
     filled = {key: f["default"] for key, f in fields_of(deployment).items() if "default" in f}
     settings = filled | {key.replace("__", "."): value for key, value in typed.items()}
-    form = FORMS[job](**deployment["parameters"], settings=settings)
+    form = FORMS[job].submitted(deployment["parameters"] | {"settings": settings})
     return load_recipe(form.recipe, form.all_overrides())
 
 
@@ -153,4 +161,101 @@ def test_settings_are_checked_as_overrides_are(recipe, monkeypatch):
 def test_a_recipe_that_is_not_served_is_refused(recipe, monkeypatch):
     deployment_of("line", recipe, monkeypatch)
     with pytest.raises(InputError, match="does not serve that recipe"):
-        FORMS["line"](recipe=str(recipe.with_name("other.yaml"))).run()
+        FORMS["line"].submitted({"recipe": str(recipe.with_name("other.yaml"))})
+
+
+@pytest.fixture
+def submit(recipe, monkeypatch):
+    parameters = deployment_of("pretrain", recipe, monkeypatch)["parameters"]
+    return lambda job="pretrain", **typed: FORMS[job].submitted(parameters | typed)
+
+
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        "seed=7",
+        "--set seed=7",
+        " `--set seed=7` ",
+        "--set=seed=7",
+        "--set 'seed=7'",
+        "--set seed=6 --set seed=7",
+    ],
+)
+def test_an_override_may_be_pasted_from_advice_or_a_command(submit, recipe, pasted):
+    form = submit(overrides=[pasted, ""])
+    assert load_recipe(recipe, form.all_overrides()).seed == 7
+    assert form.title().endswith(", seed=7")
+
+
+def test_all_advice_to_set_a_key_works_in_the_form(submit):
+    source = Path(danlu.__file__).parents[1]
+    files = [file for each in ("data_quality", "tasks") for file in (source / each).rglob("*.py")]
+    pattern = re.compile(r"--set [a-z_]+\.[a-z_.]+=\w+")
+    advice = {each for file in files for each in pattern.findall(file.read_text())}
+    assert "--set gates.drift.enabled=false" in advice
+    for each in advice:
+        assert submit("retrain", overrides=[each]).all_overrides() == [each.removeprefix("--set ")]
+
+
+@pytest.mark.parametrize(
+    ("typed", "field", "cause"),
+    [
+        ({"settings": {"seed": 3, "pretrain.steps": 0}}, "pretrain.steps", "`0` will not do"),
+        ({"settings": {"pretrain.epochs": -1}}, "pretrain.epochs", "`-1` will not do"),
+        ({"settings": {"pretrain.steps": 5, "pretrain.epochs": 2}}, "pretrain.epochs", "steps"),
+        ({"overrides": ["pretrain.dropout=7"], "settings": {"seed": 3}}, "overrides", "dropout"),
+        ({"overrides": ["pretrain.stepz=3"]}, "overrides", "unknown key `stepz`"),
+        ({"overrides": ["pretrain.steps"]}, "overrides", "is not an override"),
+        ({"overrides": ["seed=["]}, "overrides", "not valid YAML"),
+        ({"overrides": ["corpus.sources.other.weight=2"]}, "overrides", "no item `other`"),
+        ({"job": "evaluate", "model": "../elsewhere"}, "model", "should match"),
+    ],
+)
+def test_a_bad_value_is_blamed_on_its_field(submit, typed, field, cause):
+    with pytest.raises(InputError, match=cause) as refusal:
+        submit(**typed)
+    assert refusal.value.place == f"the form's field `{field}`"
+    assert "recipe.yaml" not in str(refusal.value)
+
+
+def test_a_broken_file_is_not_blamed_on_the_form(submit, recipe):
+    recipe.write_text(RECIPE.replace("steps: 30", "steps: many"))
+    form = submit(settings={"seed": 3})
+    with pytest.raises(InputError, match=r"recipe\.yaml: pretrain\.steps"):
+        form.run()
+
+
+CHANGES = {"overrides": ["seed=7"], "shown": {"seed": 0}, "settings": {"seed": 1}}
+RELEASED_PARAMETERS = {
+    "line": CHANGES | {"until": "tokens"},
+    "corpus": CHANGES,
+    "tokenizer": CHANGES,
+    "pretrain": CHANGES,
+    "evaluate": CHANGES | {"model": "model/tiny@champion"},
+    "embeddings": CHANGES,
+    "ablate": CHANGES | {"study": "masking", "scale": "recipe", "seeds": 2},
+    "retrain": CHANGES,
+    "lookup": {
+        "question": "diff",
+        "subject": "model/tiny@2",
+        "other": "model/tiny@1",
+        "direction": "down",
+        "kind": "model",
+        "status": "refused",
+    },
+}
+
+
+@pytest.mark.parametrize("job", RELEASED_PARAMETERS)
+def test_a_deployment_of_release_0_1_0_still_runs(job, recipe, monkeypatch):
+    """A worker loads its entry point, and calls that with the parameters that it stored."""
+    monkeypatch.setenv("DANLU_SERVED", json.dumps({str(recipe): ["compute.workers=1"]}))
+    parameters = RELEASED_PARAMETERS[job] | {"recipe": str(recipe)}
+    flow = load_flow_from_entrypoint(f"flows.serving.entrypoints.{job}")
+    assert flow.name == f"danlu-{job}"
+    assert inspect.signature(flow.fn).bind(**parameters)
+    assert FORMS[job].submitted(parameters).model_dump(include={*parameters}) == parameters
+
+    today = deployment_of(job, recipe, monkeypatch)
+    assert today["entrypoint"] == f"flows.serving.entrypoints.{job}"
+    validate(parameters, today["parameter_openapi_schema"], raise_on_error=True)

@@ -3,7 +3,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.testclient import TestClient
 
-from flows.serving.middleware import patient
+from flows.serving.ui_server import retry_when_busy
 
 
 def test_a_click_outlasts_a_busy_database():
@@ -19,5 +19,5 @@ def test_a_click_outlasts_a_busy_database():
         routes=[Route("/create_flow_run", create, methods=["POST"])],
         exception_handlers={Exception: lambda *_: Response("busy", 503)},
     )
-    answer = TestClient(patient(app)).post("/create_flow_run", content=b"form")
+    answer = TestClient(retry_when_busy(app)).post("/create_flow_run", content=b"form")
     assert (answer.status_code, answer.text, bodies) == (201, "made", [b"form"] * 3)
