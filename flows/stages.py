@@ -2,7 +2,6 @@
 
 import signal
 import time
-from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from contextvars import copy_context
 from dataclasses import dataclass
@@ -25,7 +24,7 @@ from danlu.lineage.openlineage import announce
 from flows.pages.markdown import text
 from flows.pages.publishing import key_for, publish_stage
 from flows.server import has_own_server
-from tasks.core.runner import GateRefusedError, Outcome, Runner
+from tasks.core.runner import Outcome, Runner
 from tasks.engines import Engines
 
 CALLED_OFF = [StateType.CANCELLING, StateType.CANCELLED, StateType.PAUSED]
@@ -36,20 +35,11 @@ _SECONDS_BETWEEN_UPDATES = 5
 _LONGEST_SILENCE = 300  # seconds; the log of a long run thins out to this
 
 
-def run_stages(
-    runners: Sequence[Runner], engines: Engines, earlier: Sequence[Outcome] = ()
-) -> list[Outcome]:
-    """Runs each stage as a task of the current flow, and stops at the first refusal.
-
-    The stages may build on `earlier` outcomes, which are not returned again.
-    """
-    outcomes = list(earlier)
-    for runner in runners:
-        outcomes.append(run_stage(runner, list(outcomes), engines))
-    return outcomes[len(earlier) :]
+def run_stages(runners: list[Runner], engines: Engines) -> list[Outcome]:
+    return [run_stage(runner, engines) for runner in runners]
 
 
-def run_stage(runner: Runner, earlier: Sequence[Outcome], engines: Engines) -> Outcome:
+def run_stage(runner: Runner, engines: Engines) -> Outcome:
     """Runs a stage as a task of the current flow. A refusal is raised."""
     kind, engines.workspace = runner.stage.kind, runner.workspace.store
     stage_task = _stage_task.with_options(
@@ -58,7 +48,7 @@ def run_stage(runner: Runner, earlier: Sequence[Outcome], engines: Engines) -> O
         # Whoever typed a command is there to see a fault, and to run it again.
         retries=len(_SECONDS_BEFORE_RETRIES) if _is_of_deployment() else 0,
     )
-    result = stage_task(runner, earlier, engines)
+    result = stage_task(runner, engines)
     if isinstance(result, State):  # the task caught the signal, which is the flow's too
         raise TerminationSignal(signal.SIGTERM)
     return result
@@ -102,31 +92,26 @@ def _is_worth_a_retry(_task: object, _run: object, state: State[object]) -> bool
     retry_delay_seconds=_SECONDS_BEFORE_RETRIES,
     retry_condition_fn=_is_worth_a_retry,
 )
-def _stage_task(
-    runner: Runner, earlier: Sequence[Outcome], engines: Engines
-) -> Outcome | State[None]:
+def _stage_task(runner: Runner, engines: Engines) -> Outcome | State[None]:
     try:
-        return _materialise(runner, earlier, engines)
+        return _materialise(runner, engines)
     except TerminationSignal:  # which Prefect would take for a crash
         if (request := stop_request()) is None:
             raise
         return stopped_state(request.is_paused())
 
 
-def _materialise(runner: Runner, earlier: Sequence[Outcome], engines: Engines) -> Outcome:
-    artifacts = {each.artifact.ref.kind: each.artifact for each in earlier}
+def _materialise(runner: Runner, engines: Engines) -> Outcome:
     is_shown = has_own_server()  # nobody ever looks at an embedded one
     with progress.listening(PrefectListener()) if is_shown else nullcontext():
-        outcome = runner.materialise(runner.inputs_among(artifacts), engines, flow_run.id)
+        outcome = runner.materialise(runner.inputs, engines, flow_run.id)
     verb = "Reused" if outcome.reused else "Built"
     get_run_logger().info("%s %s: %s", verb, outcome.artifact.ref, outcome.reason)
     if not outcome.reused and (destination := runner.stage.recipe.openlineage):
         announce(runner.workspace, outcome.artifact, destination)
     if is_shown:
         publish_stage(outcome, runner.workspace)
-    if outcome.artifact.status == "refused":
-        raise GateRefusedError([*earlier, outcome])
-    return outcome
+    return outcome.unless_refused()
 
 
 @dataclass

@@ -8,13 +8,19 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
+from danlu import progress
 from danlu.errors import InputError
 from danlu.recipe import load_recipe
 from danlu.recipe.studies import BUILT_IN, Scale
+from flows.flow import run_workflow
 from flows.serving.fields import MODEL_REF, require_permitted
 from flows.serving.served import base_overrides
 from tasks.core.runner import Outcome
-from tasks.workflows.line import Until
+from tasks.planning.estimates import describe_study, estimate_study
+from tasks.workflows.ablate import Experiment
+from tasks.workflows.evaluate import Scoring
+from tasks.workflows.line import Line, Until
+from tasks.workflows.retrain import Retraining, load_unattended
 
 _CORPUS = ("corpus.filters", "corpus.dedup.threshold", "corpus.holdout.share")
 _TOKENIZER = ("tokenizer.vocab_size", "tokenizer.sample_bytes")
@@ -95,9 +101,8 @@ class RecipeForm(Form):
         return [*base_overrides(self.recipe), *(each.override for each in self._changes())]
 
     def run_line(self, until: Until, *first: str) -> str:
-        from flows.line import run_line
-
-        return _told(run_line.fn(self.recipe, [*first, *self.all_overrides()], until))
+        recipe = load_recipe(self.recipe, [*first, *self.all_overrides()])
+        return _describe(run_workflow(Line(recipe, until)))
 
     def _changes(self) -> list[_Change]:
         # A value that the form merely showed must not undo a later edit of the file.
@@ -186,11 +191,10 @@ class EvaluateForm(RecipeForm):
         return " ".join(filter(None, [self.job, self.model]))
 
     def run(self) -> str:
-        from flows.evaluate import score_on_tasks_of
-
         if self.model is None:
             return self.run_line("evaluation")
-        return _told(score_on_tasks_of(load_recipe(self.recipe, self.all_overrides()), self.model))
+        recipe = load_recipe(self.recipe, self.all_overrides())
+        return _describe(run_workflow(Scoring.on_tasks_of(recipe, self.model)))
 
 
 class EmbeddingsForm(RecipeForm):
@@ -219,10 +223,9 @@ class AblateForm(RecipeForm):
         return f"{self.job} {self.study}"
 
     def run(self) -> str:
-        from flows.ablate import ablate
-
-        outcomes = ablate.fn(self.recipe, self.study, self.all_overrides(), self.scale, self.seeds)
-        return _told(outcomes[-1:])
+        study = Experiment(self.recipe, self.study, self.all_overrides(), self.scale, self.seeds)
+        progress.say(describe_study(estimate_study(study)))
+        return _describe(run_workflow(study)[-1:])
 
 
 class RetrainForm(RecipeForm):
@@ -232,9 +235,8 @@ class RetrainForm(RecipeForm):
     keys = ("retrain.start", "retrain.min_new_bytes", "retrain.old_share", "retrain.epochs")
 
     def run(self) -> str:
-        from flows.retrain import retrain
-
-        return retrain.fn(self.recipe, self.all_overrides()).message
+        recipe = load_unattended(self.recipe, self.all_overrides())
+        return run_workflow(Retraining(recipe)).message
 
 
 def _overrides_in(entry: str) -> list[str]:
@@ -251,7 +253,7 @@ def _in_field(field: str, error: InputError) -> InputError:
     return InputError(error.cause, f"the form's field `{field}`", error.fix)
 
 
-def _told(outcomes: list[Outcome]) -> str:
+def _describe(outcomes: list[Outcome]) -> str:
     built = [str(each.artifact.ref) for each in outcomes if not each.reused]
     if not built:
         return f"Nothing has changed since {outcomes[-1].artifact.ref}."

@@ -23,8 +23,6 @@ from danlu.processes import Child
 from danlu.upkeep.servers import DATABASE
 from flows.server import has_own_server, is_admitted, prefect_server, without_credentials
 
-DEFAULT_HOST, DEFAULT_PORT = "127.0.0.1", 4200
-
 _PASSWORDS = ("PREFECT_SERVER_API_AUTH_STRING", "PREFECT_API_AUTH_STRING")
 _DATABASES = ("PREFECT_SERVER_DATABASE_CONNECTION_URL", "PREFECT_API_DATABASE_CONNECTION_URL")
 _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}

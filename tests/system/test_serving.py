@@ -41,6 +41,7 @@ name: 新闻
 corpus:
   sources:
     - {name: 电讯, path: junk.jsonl}
+    - {name: 书信, path: letters.jsonl, filters: none}
 gates: {corpus: {max_filtered_share: 0.1}}
 """
 
@@ -51,8 +52,9 @@ def server(tmp_path_factory):
     write_project(folder)
     write_decoys(folder)
     texts = [{"text": text} for text in (*map(prose, range(12)), MARKUP)]
-    named = [{"id": key, "text": text} for key, text in TAKEN_DOWN.items()]
-    write_jsonl(folder / "junk.jsonl", [*texts, *named])
+    note, *letters = ({"id": key, "text": text} for key, text in TAKEN_DOWN.items())
+    write_jsonl(folder / "junk.jsonl", [*texts, note])  # the refusal quotes the last two
+    write_jsonl(folder / "letters.jsonl", letters)
     (folder / "chinese.yaml").write_text(CHINESE)
     (folder / "large").mkdir()
     (folder / "large/recipe.yaml").write_text(yaml.safe_dump(Project(folder / "large").keys))

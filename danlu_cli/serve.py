@@ -1,5 +1,7 @@
 """`danlu serve`: keeps recipes running, or deploys them to a work pool."""
 
+from __future__ import annotations
+
 import json
 import shlex
 import signal
@@ -7,21 +9,40 @@ import sys
 from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from danlu.errors import InputError
-from danlu.upkeep.servers import DEFAULT_STATE
-from danlu_cli.command import Result
-from danlu_cli.views.text import printable
-from flows.server import has_own_server
-from flows.serving.hosting import DEFAULT_HOST, DEFAULT_PORT, Server, ServerOptions
-from flows.serving.served import ServedRecipe, read_recipes
-from flows.serving.service import deploy_to_work_pool, serve
+from danlu_cli.command import Result, argument, command, set_option
 
+if TYPE_CHECKING:
+    from flows.serving.hosting import Server, ServerOptions
+    from flows.serving.served import ServedRecipe
+
+_HOST, _PORT = "127.0.0.1", 4200
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
-def call(arguments: Namespace) -> Result:
+@command(
+    "Serve recipes in Prefect's UI, and retrain them on their schedules.",
+    argument("recipes", nargs="+", metavar="RECIPE", help="a YAML file"),
+    argument("--host", help=f"to listen on ({_HOST})"),
+    argument("--port", type=int, help=f"to listen on ({_PORT}); 0 takes any free one"),
+    argument(
+        "--state",
+        metavar="FOLDER",
+        help="for Prefect's database and the password (.danlu-serve, beside the first recipe)",
+    ),
+    argument(
+        "--work-pool",
+        metavar="NAME",
+        help="leave the runs to this pool's workers, at PREFECT_API_URL, and exit",
+    ),
+    set_option(purpose="change the recipes for every run"),
+)
+def serve(arguments: Namespace) -> Result:
+    from flows.serving.served import read_recipes
+    from flows.serving.service import deploy_to_work_pool
+
     paths = [Path(each) for each in arguments.recipes]
     options, recipes = _options(arguments, paths[0]), read_recipes(paths, arguments.overrides)
     if (pool := arguments.work_pool) is None:
@@ -33,19 +54,24 @@ def call(arguments: Namespace) -> Result:
 
 
 def _options(arguments: Namespace, recipe: Path) -> ServerOptions:
+    from danlu.upkeep.servers import DEFAULT_STATE
+    from flows.server import has_own_server
+    from flows.serving.hosting import ServerOptions
+
     given = [name for name in ("host", "port", "state") if getattr(arguments, name) is not None]
     if given and has_own_server():
         cause = f"--{given[0]} is for a server that Danlu starts, and PREFECT_API_URL names another"
         raise InputError(cause, f"--{given[0]}", "leave out one of them")
     state = Path(arguments.state or recipe.parent / DEFAULT_STATE).expanduser().absolute()
-    port = DEFAULT_PORT if arguments.port is None else arguments.port
-    return ServerOptions(arguments.host or DEFAULT_HOST, port, state)
+    port = _PORT if arguments.port is None else arguments.port
+    return ServerOptions(arguments.host or _HOST, port, state)
 
 
 def _serve_until_stopped(
     recipes: list[ServedRecipe], options: ServerOptions, as_json: bool
 ) -> NoReturn:
     """The result is printed once the server is ready, since being stopped is how it ends."""
+    from flows.serving import service
 
     def print_result(server: Server) -> None:
         file = str(options.password_file) if server.password else None
@@ -57,7 +83,7 @@ def _serve_until_stopped(
     for each in _STOP_SIGNALS:
         signal.signal(each, _stop)
     with suppress(KeyboardInterrupt):
-        serve(recipes, options, print_result)
+        service.serve(recipes, options, print_result)
     sys.exit(0)
 
 
@@ -76,6 +102,8 @@ def _as_json(server: Server, recipes: list[ServedRecipe], **more: object) -> dic
 
 
 def _as_text(first: str, recipes: list[ServedRecipe], *last: str) -> str:
+    from danlu_cli.views.text import printable
+
     lines = [first]
     for recipe in (each.recipe for each in recipes):
         schedule = recipe.schedule
