@@ -1,4 +1,4 @@
-"""Expectations as plain data, so that a suite can be keyed without importing Great Expectations."""
+"""Checks and suites as plain data, which can be keyed without importing Great Expectations."""
 
 import json
 from dataclasses import dataclass, field, replace
@@ -19,13 +19,14 @@ class Check:
     arguments: dict[str, Any]
     expected: str
     where: dict[str, Any] = field(default_factory=dict)  # only the rows with these values
+    problem: str = ""  # what is wrong if it fails: "ids are repeated"
     setting: str | None = None
     advice: str = ""
     optional: bool = False
 
-    def fix(self, advice: str, setting: str | None = None) -> Self:
-        """What to do on a refusal, and the recipe key to change."""
-        return replace(self, advice=advice, setting=setting)
+    def otherwise(self, problem: str, advice: str = "", setting: str | None = None) -> Self:
+        """What a refusal says: what is wrong, what to do, and the recipe key to change."""
+        return replace(self, problem=problem, advice=advice, setting=setting)
 
     def if_measured(self) -> Self:
         """For a column that came after a release, whose artifacts are judged without it."""
@@ -62,9 +63,10 @@ def total_at_least(name: str, table: str, column: str, low: float) -> Check:
     return Check(name, table, "expect_column_sum_to_be_between", arguments, expected)
 
 
-# MERGED: A gate's suite: the built-in checks, and the user's own.
 @dataclass(frozen=True)
 class Suite:
+    """What a gate asks: the built-in checks, and the user's own."""
+
     kind: str
     checks: list[Check]
     own_checks: list[Check]

@@ -25,6 +25,7 @@ def finding_for(
         observed = _observed(check, results[0].result, rows, offenders)
     return Finding(
         check=check.name,
+        problem="" if passed or error else check.problem,
         expectation=check.expectation,
         passed=passed,
         expected=check.expected,

@@ -1,4 +1,4 @@
-"""Judges an artifact's measurements with a Great Expectations checkpoint."""
+"""Judges an artifact's measurements with Great Expectations, and writes its Data Docs pages."""
 
 import html
 import tempfile
@@ -28,7 +28,7 @@ def judge(artifact: Artifact, suite: Suite, workspace: Store) -> Judgement:
     folder = f"data-docs/{ref.kind}/{ref.name}/{ref.number}-{suite.key[:8]}"
     with tempfile.TemporaryDirectory(prefix="danlu-docs-") as site:
         findings = examine(Measurements.read(artifact.store), suite, Path(site), str(ref))
-        index = publish_site(Path(site), workspace, folder)
+        index = _publish_site(Path(site), workspace, folder)
     return Judgement(key=suite.key, findings=findings, data_docs=index)
 
 
@@ -37,22 +37,24 @@ def examine(
 ) -> list[Finding]:
     """One finding for each check, in the suite's order."""
     checks = [check for check in suite.checks if _applies(check, measurements)]
-    trials = [_Trial.of(check, measurements, guarded=True) for check in checks]
-    trials += [_Trial.of(check, measurements, guarded=False) for check in suite.own_checks]
+    validations = [_Validation.of(check, measurements, guarded=True) for check in checks]
+    validations += [
+        _Validation.of(check, measurements, guarded=False) for check in suite.own_checks
+    ]
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
     if site:
-        add_site(context, site)
+        _add_site(context, site)
     source = context.data_sources.add_pandas("measurements")
-    runnable = [trial for trial in trials if trial.error is None]
-    for batch in dict.fromkeys(trial.batch for trial in runnable):
-        together = [trial for trial in runnable if trial.batch == batch]
+    runnable = [each for each in validations if each.error is None]
+    for batch in dict.fromkeys(each.batch for each in runnable):
+        together = [each for each in runnable if each.batch == batch]
         _run_checkpoint(context, source, f"{suite.kind} {batch}", together, title)
     if site:
-        build_site(context)
+        _build_site(context)
     return [
-        finding_for(trial.check, trial.rows, trial.results, trial.error, measurements)
-        for trial in trials
+        finding_for(each.check, each.rows, each.results, each.error, measurements)
+        for each in validations
     ]
 
 
@@ -62,7 +64,7 @@ def _applies(check: Check, measurements: Measurements) -> bool:
 
 
 @dataclass
-class _Trial:
+class _Validation:
     """A check, the rows that it is about, and what came of it."""
 
     check: Check
@@ -73,22 +75,22 @@ class _Trial:
     error: str | None = None
 
     @classmethod
-    def of(cls, check: Check, measurements: Measurements, guarded: bool) -> "_Trial":
+    def of(cls, check: Check, measurements: Measurements, guarded: bool) -> "_Validation":
         tables = measurements.tables
         table = check.table or next(iter(tables), "")
         rows = [row for row in tables.get(table, []) if check.where.items() <= row.items()]
-        trial = cls(check, " ".join([table, *map(str, check.where.values())]), rows)
+        made = cls(check, " ".join([table, *map(str, check.where.values())]), rows)
         if table not in tables:
-            trial.error = f"there is no table `{table}`; {suggest(table, tables)}"
+            made.error = f"there is no table `{table}`; {suggest(table, tables)}"
         elif not rows:
             # Great Expectations would pass most expectations on no rows at all.
-            trial.error = f"there are no measurements of `{trial.batch}`"
+            made.error = f"there are no measurements of `{made.batch}`"
         else:
             try:
-                trial.expectations = _expectations(check, guarded)
+                made.expectations = _expectations(check, guarded)
             except Exception as error:  # an unknown type and a bad argument share no class
-                trial.error = f"the expectation is not valid: {' '.join(str(error).split())}"
-        return trial
+                made.error = f"the expectation is not valid: {' '.join(str(error).split())}"
+        return made
 
 
 def _expectations(check: Check, guarded: bool) -> list[Any]:
@@ -102,44 +104,42 @@ def _expectations(check: Check, guarded: bool) -> list[Any]:
     ]
 
 
-def _run_checkpoint(context: Any, source: Any, name: str, trials: list[_Trial], title: str) -> None:
+def _run_checkpoint(
+    context: Any, source: Any, name: str, validations: list[_Validation], title: str
+) -> None:
     name = "".join(letter if letter.isalnum() else "-" for letter in name)
     # A suite keeps only one of two equal expectations, so results are shared by their content.
-    distinct = {_identity(each): each for trial in trials for each in trial.expectations}
+    distinct = {_identity(one): one for each in validations for one in each.expectations}
     for identity, expectation in distinct.items():
         expectation.meta = {"key": list(distinct).index(identity)}
     suite = context.suites.add(gx.ExpectationSuite(name, expectations=list(distinct.values())))
     batch = source.add_dataframe_asset(name).add_batch_definition_whole_dataframe("all")
-    validation = gx.ValidationDefinition(name=name, data=batch, suite=suite)
+    definition = gx.ValidationDefinition(name=name, data=batch, suite=suite)
     checkpoint = gx.Checkpoint(
         name=name,
-        validation_definitions=[context.validation_definitions.add(validation)],
+        validation_definitions=[context.validation_definitions.add(definition)],
         result_format=_RESULT_FORMAT,
     )
     outcome = context.checkpoints.add(checkpoint).run(
-        batch_parameters={"dataframe": pd.DataFrame(trials[0].rows)},
+        batch_parameters={"dataframe": pd.DataFrame(validations[0].rows)},
         run_id=gx.RunIdentifier(run_name=title.replace("/", " ")),
     )
     (validated,) = outcome.run_results.values()
     results = {result.expectation_config.meta["key"]: result for result in validated.results}
-    for trial in trials:
-        keys = [list(distinct).index(_identity(each)) for each in trial.expectations]
-        trial.results = [results[key] for key in keys]
+    for each in validations:
+        keys = [list(distinct).index(_identity(one)) for one in each.expectations]
+        each.results = [results[key] for key in keys]
 
 
 def _identity(expectation: Any) -> str:
     return repr((expectation.expectation_type, expectation.configuration.kwargs))
 
 
-# MERGED: Data Docs: the pages that Great Expectations writes about a judgement.
-_SITE = "danlu"
-
-
-def add_site(context: Any, folder: Path) -> None:
+def _add_site(context: Any, folder: Path) -> None:
     for name in context.get_site_names():
         context.delete_data_docs_site(name)
     context.add_data_docs_site(
-        _SITE,
+        "danlu",
         {
             "class_name": "SiteBuilder",
             "show_how_to_buttons": False,
@@ -152,7 +152,7 @@ def add_site(context: Any, folder: Path) -> None:
     )
 
 
-def build_site(context: Any) -> None:
+def _build_site(context: Any) -> None:
     # Great Expectations writes unexpected values into its pages as HTML, and ours are documents.
     results = context.validation_results_store
     for key in results.list_keys():
@@ -171,7 +171,7 @@ def _escaped(value: Any) -> Any:
     return html.escape(value) if isinstance(value, str) else value
 
 
-def publish_site(site: Path, workspace: Store, folder: str) -> str:
+def _publish_site(site: Path, workspace: Store, folder: str) -> str:
     """Copies the pages to the workspace, and returns the path of their index."""
     for name in Store(str(site)).walk():
         if not name.startswith("static/fonts/") and not name.endswith(".gif"):  # megabytes, unused

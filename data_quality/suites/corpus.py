@@ -23,51 +23,68 @@ _DAMAGED = "no recipe should cause this: check the workspace's storage, and repo
 
 
 def corpus_checks(gate: CorpusGate) -> list[Check]:
-    return [*_quality(gate), *(check.fix(_DAMAGED) for check in _integrity())]
+    return [*_quality(gate), *_integrity()]
 
 
 def _quality(gate: CorpusGate) -> list[Check]:
     return [
-        between(ENOUGH_DOCUMENTS, "corpus", "training_documents", gate.min_documents).fix(
+        between(ENOUGH_DOCUMENTS, "corpus", "training_documents", gate.min_documents).otherwise(
+            "there are too few training documents",
             "add text, or see why records went with `danlu export REF FILE --dropped`",
             "gates.corpus.min_documents",
         ),
-        between(FEW_BAD_RECORDS, "sources", "bad_share", high=gate.max_bad_share).fix(
+        between(FEW_BAD_RECORDS, "sources", "bad_share", high=gate.max_bad_share).otherwise(
+            "too many records are unreadable",
             "mend the file, or set the source's `format`, `text_field` or `encoding`",
             "gates.corpus.max_bad_share",
         ),
         between(LITTLE_UNREAD, "sources", "unread_share", high=gate.max_unread_share)
         .if_measured()
-        .fix(
+        .otherwise(
+            "too much of a source was not read",
             "convert or mend those files, or name them in the source's `exclude` if that is meant",
             "gates.corpus.max_unread_share",
         ),
-        between(FEW_FILTERED, "sources", "filtered_share", high=gate.max_filtered_share).fix(
+        between(FEW_FILTERED, "sources", "filtered_share", high=gate.max_filtered_share).otherwise(
+            "the filters drop too much of a source",
             "if the text is sound, loosen `corpus.filters` or the source's own `filters`",
             "gates.corpus.max_filtered_share",
         ),
-        between(FEW_DUPLICATES, "corpus", "duplicate_share", high=gate.max_duplicate_share).fix(
+        between(
+            FEW_DUPLICATES, "corpus", "duplicate_share", high=gate.max_duplicate_share
+        ).otherwise(
+            "too many documents are duplicates",
             "check that `text_field` names the text, and not a label that many records share",
             "gates.corpus.max_duplicate_share",
         ),
-        between(NO_MOJIBAKE, "sources", "mojibake_share", high=gate.max_mojibake_share).fix(
+        between(NO_MOJIBAKE, "sources", "mojibake_share", high=gate.max_mojibake_share).otherwise(
+            "too much text is wrongly decoded",
             "set the source's `encoding`, or mend whatever wrote the file",
             "gates.corpus.max_mojibake_share",
         ),
-        between(LONG_ENOUGH, "corpus", "mean_bytes", gate.min_mean_bytes).fix(
-            "check the sources' `text_field` and `layout`", "gates.corpus.min_mean_bytes"
+        between(LONG_ENOUGH, "corpus", "mean_bytes", gate.min_mean_bytes).otherwise(
+            "documents are too short",
+            "check the sources' `text_field` and `layout`",
+            "gates.corpus.min_mean_bytes",
         ),
     ]
 
 
 def _integrity() -> list[Check]:
-    return [
-        equal(LEDGER_BALANCES, "sources", "records", "accounted_for"),
-        equal(SHARDS_MATCH_LEDGER, "sources", "documents", "ledger_documents"),
-        zero(SHARDS_MATCH_INDEX, "corpus", "misreported_shards"),
-        zero(NOT_EMPTY, "corpus", "empty_documents"),
-        zero(UNIQUE_IDS, "corpus", "repeated_ids"),
-        zero(NO_SHARED_TEXT, "corpus", "shared_texts"),
-        zero(NO_LEAK, "corpus", "leaked"),
-        zero(NO_SHARED_CLUSTER, "corpus", "shared_clusters"),
-    ]
+    checks = {
+        "the ledger does not account for every record": equal(
+            LEDGER_BALANCES, "sources", "records", "accounted_for"
+        ),
+        "the shards differ from what the ledger kept": equal(
+            SHARDS_MATCH_LEDGER, "sources", "documents", "ledger_documents"
+        ),
+        "shards differ from their index": zero(SHARDS_MATCH_INDEX, "corpus", "misreported_shards"),
+        "some documents are empty": zero(NOT_EMPTY, "corpus", "empty_documents"),
+        "ids are repeated": zero(UNIQUE_IDS, "corpus", "repeated_ids"),
+        "held-out text is in training": zero(NO_SHARED_TEXT, "corpus", "shared_texts"),
+        "held-out documents are made up of training text": zero(NO_LEAK, "corpus", "leaked"),
+        "duplicates span training and the holdout": zero(
+            NO_SHARED_CLUSTER, "corpus", "shared_clusters"
+        ),
+    }
+    return [check.otherwise(problem, _DAMAGED) for problem, check in checks.items()]

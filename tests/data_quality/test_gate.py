@@ -5,10 +5,12 @@ import great_expectations as gx
 import pytest
 
 from danlu import InputError
-from danlu.storage.records import Example
+from danlu.recipe.recipe import Gates
+from danlu.storage.records import Example, Finding
 from data_quality.checks import Suite, between, equal, total_at_least, zero
 from data_quality.gate import examine
 from data_quality.measurements import Measurements
+from data_quality.suites import corpus, evaluation, model, retrain, tokenizer
 
 ROWS = [
     {"id": "a", "text": "first", "split": "train", "size": 1, "copy": 1, "odd": math.nan},
@@ -71,3 +73,49 @@ def test_the_key_follows_thresholds_and_not_wording():
         return Suite("corpus", [between(name, "rows", "size", high=high)], []).key
 
     assert key("one", 3) == key("other", 3) != key("one", 4)
+
+
+def test_a_failed_check_is_told_by_what_is_wrong():
+    small = between("rows are small", "rows", "size", high=3)
+    told = small.otherwise("rows are too large")
+    broken = zero("no rows", "empty", "size").otherwise("nothing shows this")
+    findings = examine(MEASURED, Suite("corpus", [told, small, broken], []))
+    assert [finding.complaint for finding in findings] == [
+        "rows are too large",
+        "it fails the check “rows are small”",
+        "it fails the check “no rows”",
+    ]
+    assert Suite("corpus", [told], []).key == Suite("corpus", [small], []).key
+
+
+def test_a_finding_stored_without_its_problem_does_not_read_as_a_pass():
+    stored = {
+        "check": "ids are unique",
+        "expectation": "",
+        "passed": False,
+        "expected": "",
+        "observed": "",
+    }
+    assert Finding(**stored).complaint == "it fails the check “ids are unique”"
+
+
+def test_every_built_in_check_can_say_what_is_wrong():
+    gates = Gates(model={"max_validation_loss": 5}, evaluation={"max_perplexity": 9})
+    floors = gates.evaluation.model_copy(update={"floors": {"sst2": {"accuracy": 80}}})
+    checks = [
+        *corpus.corpus_checks(gates.corpus),
+        *tokenizer.tokenizer_checks(gates.tokenizer, "byte"),
+        *tokenizer.tokenizer_checks(gates.tokenizer, "imported"),
+        *tokenizer.tokens_checks(gates.tokens),
+        *model.model_checks(gates.model),
+        *model.pretrained_checks(None),
+        *evaluation.held_out_checks(gates.evaluation),
+        *evaluation.task_checks(floors),
+        *evaluation.embeddings_checks(gates.embeddings, calibrated=True),
+        *evaluation.ablation_checks(),
+        *retrain.drift_checks(gates.drift, "new.jsonl"),
+        *retrain.novelty_checks(),
+        *retrain.mix_checks(),
+        *retrain.verdict_checks(),
+    ]
+    assert not [check.name for check in checks if check.problem in ("", check.name)]
