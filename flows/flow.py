@@ -1,18 +1,12 @@
 """The one Prefect flow, which serves every workflow."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 
 from prefect import flow
-from prefect.client.orchestration import get_client
-from prefect.client.schemas.objects import StateType
-from prefect.runtime import flow_run
 
-from flows.stages import run_stages
+from flows.stages import is_called_off, run_stage
 from tasks.core.workflow import Result, Workflow
 from tasks.engines import Engines
-
-CALLED_OFF = [StateType.CANCELLING, StateType.CANCELLED, StateType.PAUSED]
 
 
 def run_as_flow(
@@ -39,12 +33,6 @@ def run_workflow(workflow: Workflow[Result], engines: Engines | None = None) -> 
 
         def work() -> Result:
             workflow.preflight(running)
-            return workflow.run(lambda runner: run_stages([runner], running)[-1], running)
+            return workflow.run(lambda runner: run_stage(runner, running), running)
 
-        return workflow.supervised(work, _is_called_off)
-
-
-def _is_called_off() -> bool:
-    with suppress(Exception), get_client(sync_client=True) as client:  # the server may be gone too
-        return client.read_flow_run(flow_run.id).state_type in CALLED_OFF
-    return False
+        return workflow.supervised(work, is_called_off)

@@ -1,19 +1,18 @@
 """Reuse, judge again or build, and why. Deciding only reads the workspace."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from typing import Any, Literal
+from typing import Literal
 
 from danlu.errors import InputError
 from danlu.formats.drift import drift_passed
 from danlu.storage import Artifact, Manifest, digest_of
 from data_quality import measurements
+from tasks.core.reasons import why_build
 from tasks.core.stage import Inputs, Settings, Sources, Stage
 
 Action = Literal["reuse", "judge", "build"]
 
-_MAX_REASONS = 4
 _ALTERED = {"collected": "gc removed the files of", "purged": "a document was purged from"}
 
 
@@ -39,7 +38,9 @@ class Order:
 
     @property
     def fingerprint(self) -> str:
-        files = {source: _contents(self.sources, source) for source in self.sources}
+        files = {
+            source: {file.name: file.sha256 for file in own} for source, own in self.sources.items()
+        }
         parts = (self.kind, self.version, self.settings, self.inputs, files, self.parent)
         return digest_of(*parts, *filter(None, [self.replaces]))
 
@@ -50,7 +51,7 @@ class Order:
         return is_same and now.fingerprint != then.fingerprint
 
     def _as_asked(self) -> "Order":
-        """Without what the release decides: the versions of its code, and its guesses."""
+        """The order without what the release decides: the versions of its code, and its guesses."""
         sources = {name: _unversioned(own) for name, own in self.settings["sources"].items()}
         return replace(self, version=0, settings={**self.settings, "sources": sources})
 
@@ -65,6 +66,8 @@ def _unversioned(settings: Settings) -> Settings:
 
 @dataclass(frozen=True)
 class Decision:
+    """What to do about an order, and why."""
+
     action: Action
     reason: str
     order: Order
@@ -92,7 +95,8 @@ def decide(stage: Stage, inputs: Inputs, sources: Sources, suite_key: str) -> De
     if altered and altered.altered:
         return Decision("build", f"{_ALTERED[altered.altered]} {altered.ref}", order, parent=parent)
     previous = parent or next(workspace.history(stage.kind, stage.name), None)
-    return Decision("build", _why_build(order, inputs, previous), order, parent=parent)
+    reason = why_build(stage, settings, inputs, sources, previous)
+    return Decision("build", reason, order, parent=parent)
 
 
 def _without_old_values(settings: Settings, added: Settings, prefix: str = "") -> Settings:
@@ -106,7 +110,7 @@ def _without_old_values(settings: Settings, added: Settings, prefix: str = "") -
 
 
 def latest_accepted(stage: Stage) -> Artifact | None:
-    """By its own gate, and by the drift gate if that has judged it."""
+    """The newest version that passed its own gate, and the drift gate if that has judged it."""
     passed = drift_passed(stage.workspace, stage.name)
     for artifact in stage.workspace.history(stage.kind, stage.name):
         if artifact.status == "accepted" and passed.get(artifact.manifest.fingerprint, True):
@@ -124,57 +128,3 @@ def _for_existing(artifact: Artifact, order: Order, suite_key: str) -> Decision:
         return Decision("judge", "its gate has changed", order, artifact)
     reason = "nothing has changed" if artifact.judgement.passed else "its gate has refused it"
     return Decision("reuse", reason, order, artifact)
-
-
-def _why_build(order: Order, inputs: Inputs, previous: Artifact | None) -> str:
-    if previous is None:
-        return "it is the first of its name"
-    before = Order.behind(previous.manifest)
-    reasons = [
-        *(
-            ["this version of Danlu builds it differently"]
-            if before.version != order.version
-            else []
-        ),
-        *(
-            f"its {kind} is now {inputs[kind].ref}"
-            for kind, content in order.inputs.items()
-            if before.inputs.get(kind) != content
-        ),
-        *_file_changes(before.sources, order.sources),
-        *_setting_changes(before.settings, order.settings),
-    ]
-    if len(reasons) > _MAX_REASONS + 1:
-        reasons[_MAX_REASONS:] = [f"{len(reasons) - _MAX_REASONS} more changes"]
-    return "; ".join(reasons) or f"it no longer builds on what {previous.ref} did"
-
-
-def _contents(sources: Sources, source: str) -> dict[str, str]:
-    return {file.name: file.sha256 for file in sources.get(source, [])}
-
-
-def _file_changes(before: Sources, after: Sources) -> Iterator[str]:
-    for source in before | after:
-        old, new = _contents(before, source), _contents(after, source)
-        changes = {
-            "added": new.keys() - old.keys(),
-            "removed": old.keys() - new.keys(),
-            "changed": {name for name in old.keys() & new.keys() if old[name] != new[name]},
-        }
-        for change, names in changes.items():
-            if names:
-                others = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
-                yield f"{source}: {min(names)}{others} {change}"
-
-
-def _setting_changes(before: Any, after: Any, key: str = "") -> Iterator[str]:
-    if isinstance(before, dict) and isinstance(after, dict):
-        for name in before | after:
-            yield from _setting_changes(before.get(name), after.get(name), f"{key}.{name}")
-    elif digest_of(before) == digest_of(after):
-        return
-    elif isinstance(before, dict | list) or isinstance(after, dict | list):
-        change = "added" if before is None else "removed" if after is None else "changed"
-        yield f"{key[1:]} {change}"
-    else:
-        yield f"{key[1:]}: {before} → {after}"

@@ -68,7 +68,8 @@ class GateRefusedError(DanluError):
         assert artifact.judgement is not None
         failures = artifact.judgement.failures
         told = (
-            f"{each.check} (expected {each.expected}; found {each.observed})" for each in failures
+            f"{each.complaint} (expected {each.expected}; found {each.observed})"
+            for each in failures
         )
         fixes = list(dict.fromkeys(each.advice for each in failures if each.advice))
         if keys := dict.fromkeys(each.setting for each in failures if each.setting):

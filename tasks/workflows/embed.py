@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, get_args
 
 from danlu.datasets.sentences import read_sentences
-from danlu.errors import InputError
+from danlu.errors import InputError, suggest
 from danlu.formats.embeddings import DESCRIPTION, Description
 from danlu.formats.pipeline import read_pipeline
 from danlu.io.compression import uncompressed_name
@@ -69,6 +69,9 @@ class Embedding(Workflow[Embedded]):
         self._request, self._model = request, locate_model(request.model, Path(request.folder))
         if request.max_length is not None and request.max_length < 8:
             raise InputError("a sentence needs room for at least 8 tokens", "--max-length")
+        if request.pooling not in (None, *get_args(Pooling)):
+            fix = suggest(str(request.pooling), get_args(Pooling))
+            raise InputError(f"`{request.pooling}` is not a pooling", "--pooling", fix)
         file = _one_file(request.locate(request.file))
         self._output = _output_path(request, file)
         self._sentences = read_sentences(file, request.text_field)

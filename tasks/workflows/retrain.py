@@ -16,6 +16,7 @@ from danlu.formats.drift import drift_passed
 from danlu.formats.model import WEIGHTS
 from danlu.formats.verdict import read_verdict
 from danlu.lineage.exposure import saw_purged_text
+from danlu.lineage.standing import Standings
 from danlu.recipe import Recipe, load_recipe
 from danlu.recipe.retrain import Retrain
 from danlu.storage import Artifact, champions
@@ -302,9 +303,7 @@ class _Course:
         return False
 
     def _rolled_back(self) -> set[str]:
-        moves = self.moves
-        undone = {move.previous for move in moves if move.previous and move.how == "rollback"}
-        return undone - set(champions.succession(moves))
+        return Standings(self.workspace).rolled_back(self.recipe.name)
 
     def _nothing_new(self, why: str, verdict: Artifact | None = None) -> Report:
         return self._report("nothing new", f"Nothing is new: {why}.", verdict)

@@ -161,7 +161,7 @@ def test_a_new_setting_rebuilds_only_when_it_leaves_the_old_behaviour(folder):
 
     first = run(folder, Released)
     assert upgraded().artifact == first.artifact
-    assert upgraded(trim=True).reason == "sources.新闻.a.trim: None → True"
+    assert upgraded(trim=True).reason == "its trim changed"
     assert upgraded("muon").artifact.manifest.settings["optimizer"] == "muon"
 
 

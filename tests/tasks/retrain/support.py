@@ -3,7 +3,7 @@
 import pkgutil
 import random
 import shutil
-from functools import partial
+from functools import cache, partial
 from types import SimpleNamespace
 
 from danlu.recipe import parse_recipe
@@ -100,6 +100,23 @@ class Project:
 
     def plan_retrain(self, **changes):
         return Retraining(self.recipe(**changes)).rehearse()
+
+
+# Cached, and not fixtures, so that tests in any folder share one training of each.
+# `base` is the session's temporary folder.
+@cache
+def after_first_month(base):
+    project = Project(base / "monthly")
+    project.add("01", stories(0, 100))
+    project.run()
+    return project
+
+
+@cache
+def after_promotion(base):
+    project = after_first_month(base).copy(base / "promoted")
+    project.add("02", stories(100, 100))
+    return project, project.retrain()
 
 
 def made_by(report):
