@@ -8,6 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
+from danlu.io.arrow import digest_keys
+
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 DIGEST = pa.binary(16)
@@ -41,10 +43,6 @@ def to_matrix(column: Column, dtype: type) -> np.ndarray:
 
 def digests(texts: Column) -> pa.Array:
     return pa.array(map(xxh3_128_digest, texts.cast(pa.large_binary()).to_pylist()), DIGEST)
-
-
-def digest_keys(digests: Column) -> np.ndarray:
-    return to_matrix(digests, np.uint64)[:, 0]
 
 
 def string_keys(strings: Column) -> np.ndarray:

@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from danlu.formats.corpus import DEPARTED, ledger_paths, read_table, write_table
+from danlu.io.arrow import digest_keys
 from danlu.io.store import Store
 from danlu.storage import Artifact
 from danlu.text.minhash import Banding, has_shingles
@@ -27,7 +28,6 @@ from tasks.corpus.chunks import Chunk
 from tasks.corpus.columns import (
     DIGEST,
     Column,
-    digest_keys,
     group_any,
     group_first,
     group_max,

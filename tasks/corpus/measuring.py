@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from danlu.formats.corpus import CorpusShard, corpus_shards, ledger_paths, read_table
 from danlu.formats.losses import unread_share
+from danlu.io.arrow import digest_keys
 from danlu.io.store import Store
 from danlu.storage.records import Example
 from danlu.wording import size
@@ -23,7 +24,6 @@ from tasks.corpus.columns import (
     DIGEST,
     Column,
     counts,
-    digest_keys,
     digests,
     group_any,
     groups,

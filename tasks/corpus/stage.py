@@ -24,6 +24,7 @@ class CorpusStage(Stage):
     kind = "corpus"
     version = 2
     payload = (DOCUMENTS, INDEX)
+    engines = ("dask",)
     grows = True
     added_settings: ClassVar[Settings] = {"sources.*.guessed": None, "evaluation_splits": None}
 
@@ -80,7 +81,7 @@ class CorpusStage(Stage):
         older = self._unlisted_before(job.parent)
         sources = [with_guesses(s, self._guessed[s.name]) for s in recipe.corpus.sources]
         corpus = recipe.corpus.model_copy(update={"sources": sources})
-        executor = job.crew()
+        executor = job.executor()
         if any("memory://" in source.path for source in sources):  # no worker can see those
             executor = replace(executor, mapper=lambda _, function, items: [*map(function, items)])
         return build_corpus(corpus, recipe.seed, job, executor, taken_down, older)
@@ -96,7 +97,7 @@ class CorpusStage(Stage):
     def measure(self, job: Job, built: Built) -> Measurements:
         from tasks.corpus.measuring import measure_corpus
 
-        return measure_corpus(job.output, built.metrics, self.recipe.seed, job.crew())
+        return measure_corpus(job.output, built.metrics, self.recipe.seed, job.executor())
 
     def checks(self) -> list[Check]:
         return corpus_checks(self.recipe.gates.corpus)

@@ -94,7 +94,7 @@ class Exposure:
 
     @classmethod
     def of(cls, corpus: Artifact, earlier: Sequence[Artifact], job: Job) -> Self:
-        executor = job.crew()
+        executor = job.executor()
         own = [_Current(corpus.store, path) for path in sorted(ledger_paths(corpus.store))]
         ledgers = {
             each.manifest.files[path].sha256: _Earlier(each.store, path)

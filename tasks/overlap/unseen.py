@@ -106,7 +106,7 @@ def _with_leaks(
         }
         for each in corpora
     ]
-    parts, executor = reduce(or_, shards), job.crew()
+    parts, executor = reduce(or_, shards), job.executor()
     numbers = {checksum: number for number, checksum in enumerate(parts)}
     held_out = [shard_part(corpora[0].store, shard) for shard in held]
     search = LeakSearch.run(held_out, list(parts.values()), executor)

@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from danlu.io.arrow import digest_keys
 from danlu.text.minhash import has_shingles, jaccard
 from danlu.text.word_hashes import Hashes
-from tasks.corpus.columns import digest_keys, group_first, groups, values
+from tasks.corpus.columns import group_first, groups, values
 from tasks.corpus.dedup.shuffles import (
     MEMBER,
     Block,

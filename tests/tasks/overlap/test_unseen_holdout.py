@@ -41,7 +41,7 @@ def sides(version):
 
 def exposure(version, *earlier):
     job = SimpleNamespace(
-        crew=lambda: replace(version.executor, scratch=version.executor.scratch / "r")
+        executor=lambda: replace(version.executor, scratch=version.executor.scratch / "r")
     )
     return Exposure.of(version.artifact, [each.artifact for each in earlier], job)
 
