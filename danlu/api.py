@@ -225,7 +225,7 @@ def export(
     workspace: Location | Workspace | Recipe | None = None,
 ) -> dict[str, Any]:
     """Writes a model or a tokenizer as a Hugging Face folder, or a corpus as JSON Lines."""
-    from danlu.export import export as write
+    from danlu.exporting import export as write
     from danlu.lineage.marks import marks_of, warnings
 
     if "://" in os.fspath(path):

@@ -71,7 +71,7 @@ class Workspace(Registry):
 
     def mermaid(self, ref: Ref | str, direction: Direction = "up", depth: int | None = None) -> str:
         """The lineage as a flowchart."""
-        from danlu.lineage.diagram import mermaid
+        from danlu.views.lineage import mermaid
 
         return mermaid(self, ref, direction, depth)
 
@@ -91,7 +91,7 @@ class Workspace(Registry):
 
     def report(self, path: str | os.PathLike[str], *, name: str | None = None) -> Json:
         """Writes one HTML page about the workspace, or about the line of one name."""
-        from danlu.report.page import write_report
+        from danlu.views.report import write_report
 
         return write_report(self, path, name)
 

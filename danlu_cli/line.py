@@ -129,8 +129,9 @@ def _plan_view(planned: dict[str, Any]) -> Any:
     from rich.console import Group
     from rich.text import Text
 
+    from danlu.display.terminal import printable
     from danlu_cli.views.estimate import estimate_view
-    from danlu_cli.views.text import printable, table
+    from danlu_cli.views.text import table
 
     rows = [
         (
@@ -209,7 +210,7 @@ def preview(arguments: Namespace) -> Result:
 def ablate(arguments: Namespace) -> Result:
     from rich.text import Text
 
-    from danlu.formats.ablation import PLOT, TABLE
+    from danlu.kinds.ablation import PLOT, TABLE
     from danlu.recipe.studies import BUILT_IN
     from danlu_cli.views.ablation import ablation_view
     from flows.launch import launch

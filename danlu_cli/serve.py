@@ -102,7 +102,7 @@ def _as_json(server: Server, recipes: list[ServedRecipe], **more: object) -> dic
 
 
 def _as_text(first: str, recipes: list[ServedRecipe], *last: str) -> str:
-    from danlu_cli.views.text import printable
+    from danlu.display.terminal import printable
 
     lines = [first]
     for recipe in (each.recipe for each in recipes):

@@ -1,104 +1,29 @@
 """The terminal: results on standard output, progress on standard error."""
 
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-
-from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    Progress,
-    SpinnerColumn,
-    TaskID,
-    TaskProgressColumn,
-    TextColumn,
-    TimeElapsedColumn,
-)
-from rich.table import Column
+from typing import Any
 
 from danlu import progress
-from danlu.progress import Bar
-from danlu_cli.views.text import duration, printable
-
-_PIPED_WIDTH = 110
-_SECONDS_BETWEEN_LINES = 15
-
-
-def console(stderr: bool = False) -> Console:
-    stream = sys.stderr if stderr else sys.stdout
-    # No markup: brackets in a user's text are only brackets.
-    width = None if stream.isatty() else _PIPED_WIDTH
-    return Console(file=stream, width=width, markup=False, highlight=False, emoji=False)
+from danlu.display.bars import listener
 
 
 @contextmanager
 def working() -> Iterator[None]:
     """Shows progress, and keeps stray prints of libraries off standard output."""
-    errors = console(stderr=True)
-    listener = LiveBars(errors) if errors.is_interactive else PlainBars(errors)
-    with redirect_stdout(sys.stderr), progress.listening(listener):
+    with progress.listening(listener()), redirect_stdout(sys.stderr):
         yield
 
 
-class PlainBars:
-    """For a log file: a line now and then."""
+def console(stderr: bool = False) -> Any:
+    from rich.console import Console
 
-    def __init__(self, errors: Console) -> None:
-        self._errors = errors
-        self._printed_at: dict[Bar, float] = {}
+    from danlu.display import terminal
 
-    def said(self, message: str) -> None:
-        self._errors.print(printable(message), soft_wrap=True)
+    class Either(Console):
+        def print(self, view: Any, **options: Any) -> None:  # type: ignore[override]
+            is_blocks = isinstance(view, list | tuple | Iterator)
+            terminal.console(stderr).print(terminal.render(view) if is_blocks else view, **options)
 
-    def changed(self, bar: Bar) -> None:
-        last = self._printed_at.get(bar)
-        is_due = last is None or time.monotonic() - last >= _SECONDS_BETWEEN_LINES
-        if bar.total is None:
-            if last is None:
-                self.said(f"  {bar.title}")
-        elif bar.finished or (is_due and 0 < bar.completed < bar.total):
-            filled = round(20 * bar.completed / max(bar.total, 1))
-            count = f"{bar.completed:,.0f}/{bar.total:,.0f}"
-            self.said(f"  {bar.title} [{'#' * filled:-<20}] {count} {bar.detail}".rstrip())
-        elif last is not None:
-            return
-        self._printed_at[bar] = time.monotonic()
-
-
-class LiveBars:
-    """Bars that move. One that lasted a second or more leaves a line behind."""
-
-    def __init__(self, errors: Console) -> None:
-        self._errors, self._tasks = errors, dict[Bar, TaskID]()
-        self._bars = Progress(
-            SpinnerColumn(),
-            TextColumn("{task.description}", markup=False),
-            BarColumn(20),
-            TaskProgressColumn(),
-            TimeElapsedColumn(),
-            TextColumn("{task.fields[detail]}", "dim", markup=False, table_column=Column(ratio=1)),
-            console=errors,
-            transient=True,
-            expand=True,
-            refresh_per_second=4,
-        )
-
-    def said(self, message: str) -> None:
-        self._errors.print(printable(message), style="bold")
-
-    def changed(self, bar: Bar) -> None:
-        title, detail = printable(bar.title), printable(bar.detail)
-        if bar not in self._tasks:
-            self._tasks[bar] = self._bars.add_task(title, total=bar.total, detail=detail)
-            self._bars.start()
-        self._bars.update(self._tasks[bar], completed=bar.completed, total=bar.total, detail=detail)
-        if bar.finished:
-            task = next(task for task in self._bars.tasks if task.id == self._tasks[bar])
-            self._bars.remove_task(self._tasks.pop(bar))
-            if not self._tasks:
-                self._bars.stop()
-            if (seconds := task.elapsed or 0) >= 1:
-                self._errors.print(
-                    f"  {title}, {duration(seconds)}  {detail}".rstrip(), style="dim"
-                )
+    return Either()

@@ -19,10 +19,10 @@ from prefect.runtime import flow_run
 from prefect.states import Cancelled, State
 
 from danlu import progress
+from danlu.display.markdown import text
 from danlu.errors import is_retryable
 from danlu.lineage.openlineage import announce
-from flows.pages.markdown import text
-from flows.pages.publishing import key_for, publish_stage
+from flows.pages import key_for, publish_stage
 from flows.server import has_own_server
 from tasks.core.runner import Outcome, Runner
 from tasks.engines import Engines

@@ -10,7 +10,6 @@ from danlu.storage.records import Record
 DESCRIPTION = "danlu_encoder.json"
 CALIBRATION = "calibration.safetensors"  # the flow or the whitening as fitted, with its inverse
 DIAGNOSTICS = "diagnostics.json"
-PLOTS = "plots"
 
 AnyPooling = Pooling | Literal["own"]  # `own` is the sentence-transformers pipeline of the model
 

@@ -6,9 +6,8 @@ from typing import Any
 from danlu.lineage.exposure import all_that_saw_purged_text, those_that_saw_purged_text
 from danlu.lineage.graph import Graph
 from danlu.lineage.standing import Standings
-from danlu.storage import Artifact
+from danlu.storage import Artifact, Registry
 from danlu.storage.catalogue import STANDS
-from danlu.workspace import Workspace
 
 Marks = Mapping[str, Any]  # as in the commands' JSON
 
@@ -23,11 +22,11 @@ TONES = {
 }
 
 
-def marks_of(workspace: Workspace, artifact: Artifact) -> dict[str, Any]:
+def marks_of(workspace: Registry, artifact: Artifact) -> dict[str, Any]:
     return marks_of_each(workspace, [artifact])[str(artifact.ref)]
 
 
-def marks_of_each(workspace: Workspace, artifacts: Sequence[Artifact]) -> dict[str, dict[str, Any]]:
+def marks_of_each(workspace: Registry, artifacts: Sequence[Artifact]) -> dict[str, dict[str, Any]]:
     """By ref. It reads only the records that bear on them, so damage elsewhere stops nothing."""
     standings, exposed = Standings(workspace), those_that_saw_purged_text(workspace, artifacts)
     refs = (str(each.ref) for each in artifacts)

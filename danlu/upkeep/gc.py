@@ -10,8 +10,8 @@ from typing import Any
 from danlu import progress
 from danlu.errors import InputError
 from danlu.formats.corpus import CACHE, DOCUMENTS, FETCHED, PERMUTATIONS
-from danlu.formats.drift import drift_passed
 from danlu.formats.model import FOLDER
+from danlu.kinds.drift import drift_passed
 from danlu.lineage.graph import Graph, reach
 from danlu.storage import Artifact, Registry
 from danlu.storage.catalogue import Entry

@@ -3,40 +3,36 @@
 import shlex
 from collections.abc import Iterator
 
-from rich.console import Group, RenderableType
-from rich.text import Text
-
-from danlu_cli.views.text import counted, heading, printable, size, table, unbroken
+from danlu.display.blocks import Blocks, Facts, Lines, Section, Table
+from danlu.wording import counted, size
 from tasks.drafting.text import Draft, evidence_for, why_unread
 
-Rows = Iterator[tuple[str, str]]
+_Rows = Iterator[tuple[str, str]]
 
 
-def draft_view(draft: Draft, recipe: str) -> RenderableType:
+def draft_view(draft: Draft, recipe: str) -> Blocks:
     found = [
         (each.name, counted(each.files, "file"), size(each.size), "\n".join(each.descriptions))
         for each in draft.sources
         if each.formats
     ]
-    parts: list[RenderableType] = [Text(printable(f"Wrote {recipe}")), table(found, right=[1, 2])]
-    for title, listed in (
-        ("Tasks", _tasks(draft)),
-        ("Guessed", _guesses(draft)),
-        ("Not read", _unread(draft, has_writing=True)),
-        ("Passed over, with no text to lose", _unread(draft, has_writing=False)),
-    ):
-        if rows := list(listed):
-            parts += [heading(title), table(rows)]
-    commands = (unbroken(f"danlu {verb} {shlex.quote(recipe)}") for verb in ("plan", "run"))
-    return Group(*parts, heading("Next"), *commands)
+    yield Section(f"Wrote {recipe}", [Table(found, right=[1, 2])])
+    yield Section("Tasks", [Facts([*_tasks(draft)])])
+    yield Section("Guessed", [Facts([*_guesses(draft)])])
+    yield Section("Not read", [Facts([*_unread(draft, has_writing=True)])])
+    yield Section(
+        "Passed over, with no text to lose", [Facts([*_unread(draft, has_writing=False)])]
+    )
+    commands = [f"danlu {verb} {shlex.quote(recipe)}" for verb in ("plan", "run")]
+    yield Section("Next", [Lines(commands)])
 
 
-def _tasks(draft: Draft) -> Rows:
+def _tasks(draft: Draft) -> _Rows:
     for task in draft.tasks:
         yield task.name, "\n".join([task.account.summary(), *task.account.notes()])
 
 
-def _guesses(draft: Draft) -> Rows:
+def _guesses(draft: Draft) -> _Rows:
     for source in draft.sources:
         for guess in source.guesses:
             yield source.name, f"{guess.key}: {guess.values[0]} ({evidence_for(guess)})"
@@ -51,7 +47,7 @@ def _guesses(draft: Draft) -> Rows:
         yield "compute", cards.problem or f"{cards.count} × {cards.accelerator} (this machine's)"
 
 
-def _unread(draft: Draft, has_writing: bool) -> Rows:
+def _unread(draft: Draft, has_writing: bool) -> _Rows:
     for source in draft.sources:
         listed = [each for each in source.unread if each.has_writing == has_writing]
         yield from ((source.name, why_unread(each)) for each in listed)

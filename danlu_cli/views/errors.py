@@ -3,12 +3,12 @@ from typing import Any
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from danlu.display.terminal import printable
 from danlu.errors import DanluError, InputError
 from danlu.storage import Artifact
 from danlu.storage.records import Finding
 from danlu_cli.terminal import console
 from danlu_cli.views.run import describe_outcomes
-from danlu_cli.views.text import printable
 from tasks.core.runner import GateRefusedError
 
 

@@ -6,40 +6,28 @@ from difflib import SequenceMatcher
 from itertools import groupby
 from typing import Any
 
-from rich.console import Group, RenderableType
-from rich.text import Text
+from danlu.display.blocks import Blocks, Facts, Paragraph, Section, Span, Text, Tone, joined
 
-from danlu_cli.views.text import heading, printable, table
-
-_STYLES = {
-    "masked": "bold black on yellow",
-    "replaced": "bold white on red",
-    "kept": "bold black on cyan",
-    "missing": "bold black on green",
-}
-_LEGEND = {
-    "masked": "masked",
-    "replaced": "replaced by a random token",
-    "kept": "left as it is",
-    "missing": "missing from the input, or moved",
+_LEGEND: dict[str, tuple[str, Tone]] = {
+    "masked": ("masked", "warning"),
+    "replaced": ("replaced by a random token", "bad"),
+    "kept": ("left as it is", "note"),
+    "missing": ("missing from the input, or moved", "good"),
 }
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 Example = Mapping[str, Any]
 
 
-def preview_view(shown: Mapping[str, Any]) -> RenderableType:
-    method = shown["method"]
-    parts: list[RenderableType] = [
-        Text(printable(f"{method}, {shown['packing']}, from {shown['origin']}"))
-    ]
-    kinds: set[str] = set()
+def preview_view(shown: Mapping[str, Any]) -> Blocks:
+    method, kinds = shown["method"], set[str]()
+    yield Paragraph(f"{method}, {shown['packing']}, from {shown['origin']}")
     for number, example in enumerate(shown["examples"], 1):
         seen, wanted = _marks(example, method, shown["mask_id"])
         kinds |= {*seen.values(), *wanted.values()}
-        parts += heading(f"Example {number}"), table(_rows(example, method, seen, wanted))
-    legend = (Text(text, _STYLES[kind]) for kind, text in _LEGEND.items() if kind in kinds)
-    return Group(*parts, "", Text("  ").join([Text("In brackets:"), *legend]))
+        yield Section(f"Example {number}", [Facts([*_rows(example, method, seen, wanted)])])
+    legend = (Span(*_LEGEND[kind], "highlight") for kind in _LEGEND if kind in kinds)
+    yield Paragraph(joined(["In brackets:", *legend], "  "))
 
 
 def _marks(example: Example, method: str, mask_id: int) -> tuple[dict[int, str], dict[int, str]]:
@@ -56,7 +44,7 @@ def _marks(example: Example, method: str, mask_id: int) -> tuple[dict[int, str],
 
 def _rows(
     example: Example, method: str, seen: dict[int, str], wanted: dict[int, str]
-) -> Iterator[Sequence[str | Text]]:
+) -> Iterator[tuple[str, Text]]:
     text, targets = example["text"], example["targets"]
     turns = {}
     if method == "mpnet":
@@ -65,36 +53,33 @@ def _rows(
         }
     yield "sees", _painted(text["encoder"], seen, {})
     if method == "mass":
-        positions = example["decoder"]["positions"]
-        yield (
-            "decoder",
-            Text.assemble(
-                _painted(text["decoder"], {}, {}), (f"  from position {positions[0]}", "dim")
-            ),
-        )
+        start = Span(f"  from position {example['decoder']['positions'][0]}", "quiet")
+        yield "decoder", [*_painted(text["decoder"], {}, {}), start]
     yield "restores" if method == "bart" else "predicts", _painted(text["original"], wanted, turns)
     if turns:
-        yield "", Text("in the order of the raised numbers", "dim")
+        yield "", Span("in the order of the raised numbers", "quiet")
     if bounded := sum(each["span_boundary"] for each in targets):
-        yield "", Text(f"and {bounded} of these again, from the two ends of their span", "dim")
+        yield "", Span(f"and {bounded} of these again, from the two ends of their span", "quiet")
     if example["next_sentence"] is not None:
         follows = "follows" if example["next_sentence"] else "does not follow"
         yield "", f"and that the second part {follows} the first"
 
 
-def _painted(tokens: Sequence[str], kinds: Mapping[int, str], turns: Mapping[int, int]) -> Text:
+def _painted(
+    tokens: Sequence[str], kinds: Mapping[int, str], turns: Mapping[int, int]
+) -> list[str | Span]:
     if any(character >= "\u2e80" for token in tokens for character in token):
         # Chinese may break anywhere, and would otherwise break only at its few spaces.
         tokens = [re.sub("[ \u3000]", "␣", token) for token in tokens]
-    painted = Text()
+    painted: list[str | Span] = []
     for kind, places in groupby(range(len(tokens)), kinds.get):
         run = "".join(
             tokens[place] + str(turns.get(place, "")).translate(_RAISED) for place in places
         )
-        run = printable(run.replace("\n", "↵"))
+        run = run.replace("\n", "↵")
         if kind:
             painted.append(" " if run.startswith(" ") else "")
-            painted.append(f"[{run.removeprefix(' ')}]", _STYLES[kind])
+            painted.append(Span(f"[{run.removeprefix(' ')}]", _LEGEND[kind][1], "highlight"))
         else:
             painted.append(run)
     return painted

@@ -9,24 +9,11 @@ from typing import Any
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from danlu.formats.verdict import read_verdict
+from danlu.display.terminal import printable
 from danlu.storage import Artifact
 from danlu_cli.views.ablation import ablation_view
-from danlu_cli.views.champions import verdict_view
-from danlu_cli.views.corpus import funnel_view, losses_view, read_as_view
-from danlu_cli.views.encoder import encoder_view
 from danlu_cli.views.scores import scores_view
-from danlu_cli.views.text import (
-    counted,
-    duration,
-    heading,
-    number,
-    printable,
-    size,
-    status,
-    table,
-    unbroken,
-)
+from danlu_cli.views.text import counted, duration, heading, status, table, unbroken
 from tasks.core.runner import Outcome
 from tasks.retrain.report import Report
 
@@ -102,45 +89,10 @@ def gate_summary(artifact: Artifact) -> Text:
 
 def highlights(artifact: Artifact) -> Iterator[RenderableType]:
     """The figures of an artifact that a person looks for first."""
-    metrics = artifact.metrics
-    match artifact.ref.kind:
-        case "corpus":
-            yield from (heading("Read as"), read_as_view(metrics))
-            yield from (heading("Documents"), funnel_view(metrics))
-            yield from losses_view(metrics)
-        case "novelty":
-            yield from (heading("New to the champion"), _novelty_view(metrics))
-        case "verdict":
-            yield from (heading("Verdict"), verdict_view(read_verdict(artifact)))
-        case "ablation":
-            yield ablation_view(artifact)
-        case "model":
-            yield from (heading("Validation loss"), _loss_view(metrics))
-        case "embeddings":
-            yield from (heading("Sentence encoder"), encoder_view(artifact))
-        case "evaluation":
-            yield from (heading("Scores"), scores_view(metrics))
-
-
-def _novelty_view(metrics: dict[str, Any]) -> RenderableType:
-    def amount(part: str) -> str:
-        documents, length = metrics[f"{part}_documents"], metrics[f"{part}_bytes"]
-        return f"{counted(documents, 'document')}, {size(length)}"
-
-    rows = [(age, amount(age), amount(f"{age}_held_out")) for age in ("new", "old")]
-    return table(rows, ("", "for training", "held out"))
-
-
-def _loss_view(metrics: dict[str, Any]) -> RenderableType:
-    trained = f"{counted(metrics['steps'], 'step')} on {number(metrics['tokens'])} tokens"
-    if step := metrics.get("resumed_from_step"):
-        trained += f", resumed from step {step:,}"
-    rows = [
-        ("before", metrics["initial_validation_loss"], ""),
-        ("after", metrics["validation_loss"], trained),
-        ("unigram baseline", metrics["unigram_loss"], "guessing by token frequency alone"),
-    ]
-    return table([(name, number(loss), note) for name, loss, note in rows], right=[1])
+    if artifact.ref.kind == "evaluation":
+        yield from (heading("Scores"), scores_view(artifact.metrics))
+    else:
+        yield from ("", ablation_view(artifact))
 
 
 def _next_commands(artifacts: dict[str, Artifact], recipe: str, workspace: str) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """Text and tables for the terminal, written the same way everywhere."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from rich.cells import cell_len
@@ -11,22 +10,17 @@ from rich.style import Style
 from rich.table import Column, Table
 from rich.text import Text
 
+from danlu.display.terminal import printable
 from danlu.wording import counted as counted
 from danlu.wording import duration as duration
 from danlu.wording import number as number
 from danlu.wording import size as size
 
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _STATUS_STYLES = {"accepted": "green", "passed": "green", "refused": "red", "failed": "red",
                   "champion": "bold yellow", "former champion": "green", "drifted": "red",
                   "rolled back": "red", "saw purged text": "red", "collected": "dim"}  # fmt: skip
 
 Piece = str | tuple[str, str]  # text, or text and its style
-
-
-def printable(text: str) -> str:
-    """A document may hold escape codes; the terminal must show them and not obey them."""
-    return _CONTROLS.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
 def status(word: str) -> Text:

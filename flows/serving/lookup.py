@@ -5,19 +5,26 @@ from typing import Literal
 from pydantic import Field
 
 from danlu import progress
+from danlu.display.blocks import Blocks, Paragraph, Section
 from danlu.errors import InputError
 from danlu.lineage.graph import Direction
 from danlu.lineage.lookups import STATUSES
 from danlu.lineage.marks import marks_of
 from danlu.recipe import load_recipe
 from danlu.storage.refs import KINDS
+from danlu.views.artifact import artifact_page
+from danlu.views.lineage import MOST_IN_A_CHART, lineage_graph, source_files
+from danlu.views.lookups import difference, kind_and_name, listing
+from danlu.views.why import Controls, why_answer
 from danlu.workspace import Workspace
-from flows.pages.answers import diff_page, files_section, ls_page, standing_section, why_page
-from flows.pages.markdown import heading, page, text
-from flows.pages.publishing import publish
-from flows.pages.stages import artifact_page, lineage_graph
+from flows.pages import publish
 from flows.serving.forms import Form, one_of
 from flows.serving.served import base_overrides
+
+_FIELDS = Controls(
+    everything="ask again with Passage switched on",
+    more="ask again with a higher Limit to see them",
+)
 
 
 class _Notes:
@@ -43,7 +50,8 @@ class LookupForm(Form):
     tells what became of a document."""
     subject: str = ""
     """For show, lineage and diff: a ref, by default the recipe's latest model. For why: a
-    document's id or URL, or some of its words. For ls: a name, if only one line is wanted."""
+    document's id or URL, or some of its words. For ls: a name, or a kind and a name such as
+    model/news."""
     passage: bool = False
     """For why: search all the stored text, however long that takes."""
     limit: int = Field(10, ge=1, le=200)
@@ -66,28 +74,28 @@ class LookupForm(Form):
         if not workspace.exists:
             raise InputError("there is no workspace yet", recipe.workspace, "run the line first")
         with progress.listening(notes := _Notes()):
-            answer = self._answer(workspace, recipe.name)
-        publish("answer", text(self.title()[:200]), page(*map(text, notes.messages), answer))
+            answer = list(self.answer(workspace, recipe.name))
+        publish("answer", self.title()[:200], [*map(Paragraph, notes.messages), *answer])
         return "The answer is under Artifacts."
 
-    def _answer(self, workspace: Workspace, name: str) -> str:
-        ref = self.subject.strip() or f"model/{name}@latest"
+    def answer(self, workspace: Workspace, line: str) -> Blocks:
+        ref = self.subject.strip() or f"model/{line}@latest"
         match self.question:
             case "ls":
-                return ls_page(
-                    workspace.ls(self.kind, name=self.subject.strip(), status=self.status)
-                )
+                kind, name = kind_and_name(self.subject)
+                listed = workspace.ls(kind or self.kind, name=name, status=self.status)
+                listed.sort(key=lambda each: each["created"], reverse=True)  # a page has the first
+                return listing(listed, filtered=any((kind, name, self.kind, self.status)))
             case "show":
                 artifact = workspace.get(ref)
-                standing = standing_section(str(artifact.ref), marks_of(workspace, artifact))
-                return page(standing, artifact_page(artifact, workspace))
+                return artifact_page(artifact, workspace, marks_of(workspace, artifact))
             case "lineage":
                 found = workspace.lineage(ref, self.direction)
-                graph = lineage_graph(workspace, ref, self.direction)
-                return page(heading(found["ref"], 2), graph, files_section(found))
+                graph = Section(found["ref"], [lineage_graph(found, MOST_IN_A_CHART)])
+                return graph, Section("Source files", [source_files(found)])
             case "diff":
-                return diff_page(
-                    workspace.diff(ref, self.other.strip() or f"model/{name}@champion")
-                )
+                other = self.other.strip() or f"model/{line}@champion"
+                return difference(workspace.diff(ref, other))
             case "why":
-                return why_page(workspace.why(self.subject, passage=self.passage, limit=self.limit))
+                told = workspace.why(self.subject, passage=self.passage, limit=self.limit)
+                return why_answer(told, _FIELDS)

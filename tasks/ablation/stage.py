@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from danlu.formats.ablation import PLOT, TABLE
+from danlu.kinds.ablation import PLOT, TABLE
 from danlu.recipe import Recipe
 from danlu.recipe.studies import Study
 from danlu.storage import Artifact

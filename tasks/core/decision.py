@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from danlu.errors import InputError
-from danlu.formats.drift import drift_passed
+from danlu.kinds.drift import drift_passed
 from danlu.storage import Artifact, Manifest, digest_of
 from data_quality import measurements
 from tasks.core.reasons import why_build

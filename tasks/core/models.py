@@ -4,7 +4,7 @@ import re
 from pathlib import Path, PurePosixPath
 
 from danlu.errors import InputError
-from danlu.formats.casing import is_miscased
+from danlu.kinds.pretrained import is_miscased
 from danlu.recipe import Recipe
 from danlu.storage import Artifact, Ref
 from danlu.storage.champions import Move

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from danlu.formats.corpus import CorpusShard, corpus_shards, ledger_paths, read_table
-from danlu.formats.losses import unread_share
 from danlu.io.arrow import digest_keys
 from danlu.io.store import Store
+from danlu.kinds.corpus import unread_share
 from danlu.storage.records import Example
 from danlu.wording import size
 from data_quality.measurements import MAX_EXAMPLES, Measurements, Row, example

@@ -1,27 +1,19 @@
 """The diagnostics as figures, each an SVG whose text stays text."""
 
-import io
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.figure import Figure
 
+from danlu.display.charts import svg
 from ray_train.launcher import Json
 
 _COLOURS = {"gold": "#6b6b6b", "pooled": "#d1602e", "calibrated": "#2a6fb0"}
-_STYLE: Any = {
-    "axes.spines.right": False,
-    "axes.spines.top": False,
-    "axes.titlesize": "medium",
-    "legend.frameon": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "danlu",  # equal figures give equal bytes
-}
 
 
-def draw(diagnostics: Json, image_format: str = "svg") -> Iterator[tuple[str, bytes]]:
+def draw(diagnostics: Json) -> Iterator[tuple[str, bytes]]:
     """The name and content of a file for each diagnostic that was measured."""
     plots: dict[str, Callable[[Figure, Any], None]] = {
         "word_frequency": _word_frequency,
@@ -30,11 +22,12 @@ def draw(diagnostics: Json, image_format: str = "svg") -> Iterator[tuple[str, by
     }
     for name, plot in plots.items():
         if diagnostics[name]:
-            with rc_context(_STYLE):
-                figure, image = Figure(figsize=(10, 3.8), layout="constrained"), io.BytesIO()
-                plot(figure, diagnostics[name])
-                figure.savefig(image, format=image_format, metadata={"Date": None})
-            yield f"{name}.{image_format}", image.getvalue()
+            yield f"{name}.svg", svg(partial(_laid_out, plot, diagnostics[name]), 10, 3.8)
+
+
+def _laid_out(plot: Callable[[Figure, Any], None], measured: Any, figure: Figure) -> None:
+    figure.set_layout_engine("constrained")
+    plot(figure, measured)
 
 
 def _word_frequency(figure: Figure, bands: list[Json]) -> None:
@@ -66,6 +59,9 @@ def _anisotropy(figure: Figure, stages: Json) -> None:
         energies = 100 * np.array(stage["spectrum"][:-1])  # a LayerNorm leaves the last one empty
         label = f"{name}: {stage['effective_dimensions']:.1f} effective dimensions"
         spectrum.loglog(np.arange(len(energies)) + 1, energies, color=colour, label=label)
+    for axis in (spectrum.xaxis, spectrum.yaxis):  # the default labels are formulas
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter("")
     cosines.set(title="Cosines of unrelated sentences", xlabel="cosine", ylabel="% of pairs")
     spectrum.set(title="Spectrum of their directions", xlabel="axis", ylabel="% of energy")
     cosines.set_xticks(np.linspace(-1, 1, 5))

@@ -3,9 +3,10 @@
 from danlu import progress
 from danlu.datasets.similarity import read_pairs
 from danlu.errors import InputError
-from danlu.formats.embeddings import DIAGNOSTICS, PLOTS
+from danlu.formats.embeddings import DIAGNOSTICS
 from danlu.formats.model import CONFIG, FOLDER
 from danlu.io.store import Checksum
+from danlu.kinds.embeddings import PLOTS
 from danlu.recipe import Recipe
 from danlu.recipe.embeddings import Embeddings, StsTask
 from danlu.storage import Artifact

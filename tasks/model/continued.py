@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from danlu.formats.mix import Part, part_source
+from danlu.kinds.mix import Part, part_source
 from danlu.recipe import Recipe
 from danlu.recipe.corpus import source_shares
 from danlu.workspace import Workspace

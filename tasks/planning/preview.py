@@ -9,10 +9,10 @@ from typing import Any
 from tokenizers import Tokenizer, decoders
 
 from danlu.errors import InputError
-from danlu.formats.casing import casing_of
 from danlu.formats.tokenizer import CONFIG, ROLES, Vocabulary, read_tokenizer, read_vocabulary
 from danlu.formats.tokens import TokenArrays, token_shards
 from danlu.io.store import Store
+from danlu.kinds.pretrained import casing_of
 from danlu.recipe import Recipe
 from danlu.recipe.tokenizer import SUPPLIED
 from danlu.storage import Artifact

@@ -15,7 +15,6 @@ from transformers.models.auto import modeling_auto
 
 from danlu import progress
 from danlu.errors import InputError
-from danlu.formats import casing
 from danlu.formats.model import FOLDER, HEADS, HEADS_FILE, WEIGHTS
 from danlu.formats.pipeline import (
     MODULE_WEIGHTS,
@@ -27,6 +26,7 @@ from danlu.formats.pipeline import (
 )
 from danlu.formats.tokenizer import CONFIG, ROLES, read_tokenizer
 from danlu.io.store import Store
+from danlu.kinds import pretrained as casing
 from danlu.storage.node_cache import local_file
 from data_quality.measurements import Row
 from ray_train.architectures.base import CLASSES

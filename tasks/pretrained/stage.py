@@ -2,10 +2,10 @@ from functools import cached_property, partial
 from typing import ClassVar
 
 from danlu.errors import InputError
-from danlu.formats.casing import casing_of, is_miscased
 from danlu.formats.model import FOLDER
 from danlu.formats.pipeline import INDEX, module_folders
 from danlu.io.store import Store
+from danlu.kinds.pretrained import casing_of, is_miscased
 from danlu.recipe import Recipe
 from danlu.storage import Artifact, Ref
 from danlu.storage.sources import ChecksumMemo

@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from danlu.formats.corpus import CorpusShard, read_table
-from danlu.formats.mix import Part, origin_path, part_source, read_origin
-from danlu.formats.novelty import Age, ages_path, read_ages
 from danlu.formats.tokens import TokenArrays, TokenShard
 from danlu.io.store import Checksum, Store
+from danlu.kinds.mix import Part, origin_path, part_source, read_origin
+from danlu.kinds.novelty import Age, ages_path, read_ages
 from data_quality.measurements import Row
 from tasks.overlap.exposure import Exposure, Past, has_grown, ledger_number, rows_behind
 from tasks.overlap.unseen import SeenRows

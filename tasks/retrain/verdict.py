@@ -112,7 +112,7 @@ class VerdictStage(TasksStage):
         return texts + tasks, list(_holdout_notes(job.inputs["novelty"].metrics))
 
     def _weigh_texts(self, models: dict[Role, Artifact], job: Job) -> Iterator[Evidence]:
-        from danlu.formats.novelty import Age
+        from danlu.kinds.novelty import Age
         from tasks.evaluation.verdict.passages import sample_passages
         from tasks.evaluation.verdict.texts import weigh_text
 

@@ -11,10 +11,10 @@ from pathlib import Path, PurePosixPath
 
 from danlu import progress
 from danlu.errors import InputError
-from danlu.formats.casing import is_miscased
-from danlu.formats.drift import drift_passed
 from danlu.formats.model import WEIGHTS
 from danlu.formats.verdict import read_verdict
+from danlu.kinds.drift import drift_passed
+from danlu.kinds.pretrained import is_miscased
 from danlu.lineage.exposure import saw_purged_text
 from danlu.lineage.standing import Standings
 from danlu.recipe import Recipe, load_recipe

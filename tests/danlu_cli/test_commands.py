@@ -6,8 +6,8 @@ import json
 import pytest
 
 from danlu import load_recipe
+from danlu.display.terminal import printable
 from danlu_cli.main import main
-from danlu_cli.views.text import printable
 from tasks.drafting.demo import PACKAGES, write_demo
 from tests.command import write_project
 from tests.released.json_keys import require_released_keys

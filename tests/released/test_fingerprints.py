@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from danlu.export import export
+from danlu.exporting import export
 from danlu.recipe.studies import load_study
 from danlu.storage import digest_of
 from danlu.storage.champions import roll_back

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from danlu.formats.corpus import CACHE, FETCHED, read_columns
-from danlu.formats.mix import read_origin
 from danlu.formats.tokens import token_shards
 from danlu.io.store import Store
+from danlu.kinds.mix import read_origin
 from danlu.lineage.graph import Graph, reach
 from danlu.lineage.ledgers import in_parallel
 from danlu.storage import Artifact, Ref, layout

@@ -3,8 +3,8 @@
 from functools import partial
 
 from danlu.formats.corpus import CorpusShard, corpus_shards, read_table
-from danlu.formats.novelty import Age, read_ages
 from danlu.io.store import Store
+from danlu.kinds.novelty import Age, read_ages
 from danlu.text.passages import Passage, draw_passages
 from tasks.core.stage import Job
 

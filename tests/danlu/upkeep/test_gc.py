@@ -3,7 +3,7 @@ import time
 import pytest
 
 from danlu import InputError
-from danlu.export import export
+from danlu.exporting import export
 from danlu.storage.champions import promote
 from danlu.storage.leases import Lease, leased
 from tasks.tokens.stage import TokensStage

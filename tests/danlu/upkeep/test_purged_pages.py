@@ -4,13 +4,14 @@ from datetime import timedelta
 
 import pytest
 
+from danlu.display.blocks import Paragraph, Quote, Table
+from danlu.display.markdown import render, text
 from danlu.storage.purges import Purge, purges
 from danlu.storage.records import now
 from danlu.upkeep import servers
 from danlu.upkeep.purge.pages import Censor, Entry, Question
-from flows.pages.answers import why_page
-from flows.pages.markdown import page, quotation, table, text
-from flows.pages.stages import artifact_page
+from danlu.views.artifact import artifact_page
+from danlu.views.why import Controls, why_answer
 from tests.histories import CHINESE, STORY
 from tests.tasks.corpus.growing import page as other_text
 
@@ -27,12 +28,16 @@ def censor_after(past, tmp_path_factory):
     return lambda: Censor(purges(workspace))
 
 
+def quotation(source, words):
+    return render([Quote(words, source)])
+
+
 def blanked(censor, value, created=BEFORE):
     return censor.blanked([Entry(created, value)])[0]
 
 
 def test_a_page_loses_the_lines_that_quote_it_and_no_other(past, censor_after):
-    before = artifact_page(past.workspace.get("corpus/news"), past.workspace)
+    before = render(artifact_page(past.workspace.get("corpus/news"), past.workspace))
     after = blanked(censor_after(), before)
     assert WORDS[2] in before and WORDS[2] not in after
     assert "alert" in before and "alert" not in after
@@ -43,14 +48,17 @@ def test_a_page_loses_the_lines_that_quote_it_and_no_other(past, censor_after):
 @pytest.mark.parametrize(
     ("held", "left"),
     [
-        (table(["a", "b"], [[7, CHINESE[20:40]]]), "| a | b |\n| :-- | :-- |\n| 7 | [purged] |"),
+        (
+            render([Table([["7", CHINESE[20:40]]], ["a", "b"])]),
+            "| a | b |\n| :-- | :-- |\n| 7 | [purged] |",
+        ),
         (
             f"Refused:\n{WORDS[3]} {WORDS[4]}\n{' '.join(WORDS[5:12])}",
             "Refused:\n[purged]\n[purged]",
         ),
         (repr("\n".join(WORDS[40:50])), "[purged]"),
         (f"- {text(' '.join(WORDS[9:20]).upper()[2:-2])}…", "- [purged]"),
-        (page(quotation("anthology", "Its opening"), "Rest"), "> [purged]\n\nRest"),
+        (render([Quote("Its opening", "anthology"), Paragraph("Rest")]), "> [purged]\n\nRest"),
         (
             {"related": [{"name": CHINESE[:30]}], "n": 1},
             {"related": [{"name": "[purged]"}], "n": 1},
@@ -91,7 +99,7 @@ def test_a_question_is_blanked_wherever_it_was_copied(
     name, title, answer = (
         f"news: why {subject}",
         f"why {subject}",
-        why_page(past.workspace.why(found)),
+        render(why_answer(past.workspace.why(found), Controls("", ""))),
     )
     censor = censor_after()
     censor.learn([Question(BEFORE, name, subject, [(title, answer)])])
@@ -107,8 +115,8 @@ def test_a_question_is_blanked_wherever_it_was_copied(
 
 def test_a_text_too_short_for_a_trace_goes_by_its_id():
     purge = Purge(query="a_b", threshold=0.8, traces=[], digests=[], ids=["a_b"], urls=[])
-    held = page(quotation("a_b", "Call 555 0100"), quotation("c", "Call me"))
-    assert blanked(Censor([purge]), held) == page("> [purged]", quotation("c", "Call me"))
+    held = render([Quote("Call 555 0100", "a_b"), Quote("Call me", "c")])
+    assert blanked(Censor([purge]), held) == "> [purged]\n\n" + quotation("c", "Call me")
 
 
 def test_a_database_that_was_not_reached_is_named(project, tmp_path_factory):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from danlu import Workspace
-from danlu.export import export
+from danlu.exporting import export
 from danlu.formats.tokenizer import read_tokenizer
 from danlu.formats.tokens import TokenArrays, token_shards
 from danlu.formats.verdict import read_verdict

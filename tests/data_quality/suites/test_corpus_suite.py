@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 
 from danlu.formats.corpus import ledger_paths, read_table, write_table
-from danlu.formats.losses import losses
+from danlu.kinds.corpus import Corpus
 from danlu.recipe.corpus import CorpusGate
 from data_quality.checks import Suite
 from data_quality.gate import examine
@@ -71,7 +71,8 @@ def test_a_source_that_is_largely_unread_is_refused_until_that_is_meant(grower):
     assert (finding.observed, finding.setting) == ("0.6", "gates.corpus.max_unread_share")
     assert [each.id for each in finding.examples] == ["text/幻灯片.pptx"]
     assert "`exclude`" in finding.advice
-    assert losses(version.metrics)[0].summary.startswith("60.0% of its bytes were not read")
+    [source] = Corpus.model_validate(version.metrics).sources.values()
+    assert source.loss.startswith("60.0% of its bytes were not read")
     assert not failures(version, max_unread_share=0.7)
     assert not failures(grower.build(sources={"text": {"exclude": ["*.pptx"]}}))
 

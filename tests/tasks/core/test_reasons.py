@@ -2,7 +2,7 @@
 
 import pytest
 
-from danlu.export import export
+from danlu.exporting import export
 from tasks.workflows.line import Line
 from tests.tasks.retrain.support import HERE, run_here
 

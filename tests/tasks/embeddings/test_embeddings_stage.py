@@ -11,7 +11,7 @@ from scipy.stats import spearmanr
 from sentence_transformers import SentenceTransformer
 
 from danlu.errors import InputError
-from danlu.export import export
+from danlu.exporting import export
 from danlu.formats.embeddings import CALIBRATION
 from danlu.workspace import Workspace
 from data_quality.suites.evaluation import EXPORT, FINITE, INVERTIBLE, ISOTROPIC

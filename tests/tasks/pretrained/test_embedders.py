@@ -16,7 +16,7 @@ from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer import modules as stock
 
 from danlu.errors import InputError
-from danlu.export import export
+from danlu.exporting import export
 from ray_train.embeddings.encoder import Encoder
 from tasks.evaluation.model_facts import ModelFacts
 from tasks.pretrained.stage import PretrainedStage

@@ -10,7 +10,7 @@ import transformers
 from huggingface_hub import constants
 
 from danlu.errors import InputError
-from danlu.formats import casing
+from danlu.kinds import pretrained as casing
 from danlu.workspace import Workspace
 from tasks.evaluation.model_facts import ModelFacts
 from tasks.pretrained.stage import PretrainedStage

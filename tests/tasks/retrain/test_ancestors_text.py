@@ -3,7 +3,7 @@
 import pytest
 
 from danlu.formats.corpus import corpus_shards, documents, read_table
-from danlu.formats.novelty import Age, read_ages
+from danlu.kinds.novelty import Age, read_ages
 from danlu.storage.records import Amendment
 from danlu.storage.sources import ChecksumMemo
 from tasks.core.runner import Runner
