@@ -27,15 +27,13 @@ from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import bf16_compr
 from benchmarks.timing import print_table
 from benchmarks.trainer_jobs import make_job, random_text
 from ray_train.architectures.layers import operations
-from ray_train.data import Batch
-from ray_train.data.shards import packer_of
+from ray_train.data.batch import Batch
 from ray_train.hardware import keep_freed_memory, select_hardware
-from ray_train.methods import OBJECTIVES
-from ray_train.pretrain import distributed as all_reduce
-from ray_train.pretrain.distributed import Group
+from ray_train.pretrain import distributed
+from ray_train.pretrain.distributed import ProcessGroup
 from ray_train.pretrain.job import TrainingJob
 from ray_train.pretrain.learner import Learner
-from ray_train.pretrain.loop import Feed
+from ray_train.pretrain.trainer import BatchLoader
 
 _CLONE_NEWNET, _LINK = 0x40000000, "slow"
 _WARM_UP = 2  # DistributedDataParallel rebuilds its buckets in the second step
@@ -44,17 +42,17 @@ Step = Callable[[int, list[Batch], list[Batch]], object]
 
 
 def _parts(job: TrainingJob) -> tuple[Any, Any]:
-    objective = OBJECTIVES[job.method](packer_of(job.text), job.switches)
+    objective = job.make_method()
     model = objective.model(job.shape, job.dropout)
-    model.draw_weights(0)
+    model.init_weights(0)
     return model, objective
 
 
 def ours(job: TrainingJob, transfer: str, overlapped: bool = True) -> Step:
-    with patch.object(all_reduce, "transfer_precision", lambda *_: transfer):
+    with patch.object(distributed, "transfer_precision", lambda *_: transfer):
         learner = Learner(*_parts(job), job.optimisation, select_hardware(gpu=False), 0)
     if not overlapped:
-        learner.all_reduce.overlap = lambda: None  # type: ignore[method-assign]
+        learner.reducer.overlap = lambda: None  # type: ignore[method-assign]
     return lambda step, batches, following: learner.update(step, batches, 1, following)
 
 
@@ -92,7 +90,7 @@ _WAYS: dict[str, Callable[[TrainingJob], Step]] = {
 
 def _rows(job: TrainingJob) -> Iterator[list[object]]:
     size, steps = job.optimisation.batch_size, job.optimisation.steps
-    feed = Feed(job.text, _parts(job)[1], size, Group.current(torch.device("cpu")))
+    feed = BatchLoader(job.text, _parts(job)[1], size, ProcessGroup.current(torch.device("cpu")))
     batches, peers = list(feed.batches(range(steps + 1), size)), {}
     for name, way in _WAYS.items():
         step, seconds = way(job), []

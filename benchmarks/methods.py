@@ -15,19 +15,17 @@ import torch
 
 from benchmarks.timing import print_table
 from benchmarks.trainer import alone
-from benchmarks.trainer_jobs import make_job, random_text, time_ours, time_transformers
+from benchmarks.trainer_jobs import TimeOurs, TimeTransformers, make_job, random_text
 from danlu.privacy import switch_off_telemetry
 from danlu.recipe.methods import resolve_switches
-from ray_train.data.shards import packer_of
 from ray_train.data.stream import Stream
-from ray_train.methods import OBJECTIVES
-from ray_train.pretrain.distributed import Group
-from ray_train.pretrain.job import Switches
-from ray_train.pretrain.loop import Feed
+from ray_train.methods import METHODS
+from ray_train.pretrain.distributed import ProcessGroup
+from ray_train.pretrain.trainer import BatchLoader
 
 _EVERY_NOISE = {"masking": 0.1, "deletion": 0.1, "infilling": 0.1, "permutation": 1, "rotation": 1}
 _NOISES: list[tuple[str, str, dict[str, Any]]] = [
-    *((method, "its defaults", {}) for method in OBJECTIVES),
+    *((method, "its defaults", {}) for method in METHODS),
     ("bert", "sentence-pair", {"packing": "sentence-pair"}),
     ("spanbert", "entity masking", {"masking": "entity"}),
     ("mass", "doc-sentences", {"packing": "doc-sentences"}),
@@ -42,9 +40,9 @@ def noise_rows(folder: Path, scale: float) -> Iterator[list[object]]:
     for method, name, keys in _NOISES:
         switches, speeds = resolve_switches(method, keys), []
         for length in (128, 512):
-            text = _text(folder, length, switches["packing"])
-            objective = OBJECTIVES[method](packer_of(text), Switches(**switches))
-            feed = Feed(text, objective, 256, Group(torch.device("cpu")))
+            text = _text(folder, length, switches.packing)
+            objective = METHODS[method](text.packer, switches)
+            feed = BatchLoader(text, objective, 256, ProcessGroup(torch.device("cpu")))
             steps = range(max(1, round(scale * _NOISE_TOKENS / 256 / Stream(text).mean_length)))
             started = time.process_time()
             tokens = sum(batch.tokens for batches in feed.batches(steps, 32) for batch in batches)
@@ -58,18 +56,16 @@ def step_rows(folder: Path, gpu: bool, scale: float) -> Iterator[list[object]]:
     )
     steps = warm_up + max(1, round(steps * scale))
     per_step = batch * Stream(_text(folder, length, "full-sentences")).mean_length
-    for method in OBJECTIVES:
-        text = _text(folder, length, resolve_switches(method, {})["packing"])
+    for method in METHODS:
+        text = _text(folder, length, resolve_switches(method, {}).packing)
         job = make_job(
             text, size, round(per_step / Stream(text).mean_length), steps, method, gpu=gpu
         )
-        payload = {"job": job.model_dump(), "warm_up": warm_up}
-        ours = alone(time_ours, payload)
-        speed, ratio = ours["tokens_per_second"], ""
+        ours = alone(TimeOurs(job=job, warm_up=warm_up))
+        speed, ratio = ours.tokens_per_second, ""
         if method == "bart":
-            peer = alone(time_transformers, payload | {"compiled": ours["compiled"]})[
-                "tokens_per_second"
-            ]
+            timing = TimeTransformers(job=job, warm_up=warm_up, compiled=ours.compiled)
+            peer = alone(timing).tokens_per_second
             yield ["`BartForConditionalGeneration` in `Trainer`", job.shape.outline, peer, ""]
             ratio = f"{speed / peer:.2f}×"
         yield [method, job.shape.outline, speed, ratio]

@@ -7,7 +7,7 @@ from statistics import fmean
 from rouge_score.rouge_scorer import RougeScorer
 
 from benchmarks.timing import print_table
-from danlu.datasets.metrics.rouge import sentences
+from danlu.datasets.metrics import summary_sentences
 from danlu.workspace import Workspace
 
 
@@ -30,7 +30,9 @@ def _rouge_score(rows: list[dict], metrics: list[str]) -> dict[str, float]:
     scorer = RougeScorer(metrics, use_stemmer=True)
     scores = [
         # It wants a sentence a line.
-        scorer.score(*("\n".join(sentences(t)) for t in (row["target"], row["predictions"][0])))
+        scorer.score(
+            *("\n".join(summary_sentences(t)) for t in (row["target"], row["predictions"][0]))
+        )
         for row in rows
     ]
     return {name: 100 * fmean(each[name].fmeasure for each in scores) for name in metrics}

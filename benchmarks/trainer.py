@@ -9,22 +9,24 @@ import multiprocessing
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import torch
 
 from benchmarks.timing import print_table
-from benchmarks.trainer_jobs import make_job, random_text, time_ours, time_transformers
+from benchmarks.trainer_jobs import TimeOurs, TimeTransformers, Timing, make_job, random_text
 from danlu.privacy import switch_off_telemetry
+from danlu.recipe.pretrain import Precision
 from danlu.recipe.recipe import Compute
+from ray_train.architectures import architecture_of
 from ray_train.architectures.layers import cpu_kernels
 from ray_train.cards import accelerator_type, data_sheet
 from ray_train.data.stream import Stream
 from ray_train.hardware import Hardware, select_hardware
-from ray_train.launcher import Json, Launcher
-from ray_train.pretrain.job import Precision, TrainingJob
+from ray_train.launcher import Launcher
+from ray_train.pretrain.job import TrainingJob
 
 _CPU_CASES = [("small", 128, 32, 5), ("base", 512, 4, 3)]  # size, length, batch and timed steps
 _HEADER = ["Case", "Loop", "Tokens/s", "Ratio", "FLOPs utilisation"]
@@ -34,13 +36,12 @@ def cpu_rows(folder: Path, scale: float) -> Iterator[list[object]]:
     peak = _fastest_product(select_hardware(gpu=False))
     for size, length, batch, steps in _CPU_CASES:
         job = make_job(random_text(folder, length), size, batch, 1 + max(1, round(steps * scale)))
-        payload = {"job": job.model_dump(), "warm_up": 1}
         results = {
-            "Transformers `Trainer`": alone(time_transformers, payload),
-            "Danlu": alone(time_ours, payload),
+            "Transformers `Trainer`": alone(TimeTransformers(job=job, warm_up=1)),
+            "Danlu": alone(TimeOurs(job=job, warm_up=1)),
         }
         if cpu_kernels.USE_ONEDNN:
-            plain = alone(time_ours, payload | {"onednn": False})
+            plain = alone(TimeOurs(job=job, warm_up=1, onednn=False))
             results["Danlu without oneDNN, as on other CPUs"] = plain
         yield from _rows(f"{job.shape.outline}, {batch} × {length} tokens", job, results, peak)
 
@@ -49,40 +50,43 @@ def gpu_rows(folder: Path, precision: Precision, scale: float) -> Iterator[list[
     """Danlu finds its own micro-batch. The `Trainer` is compiled at its fastest uncompiled one."""
     text, hardware = random_text(folder, 512), select_hardware(True, precision)
 
-    def payload(steps: int) -> Json:
+    def job(steps: int) -> TrainingJob:
         count = 3 + max(1, round(steps * scale))
-        job = make_job(text, "base", 256, count, gpu=True, precision=precision)
-        return {"job": job.model_dump(), "warm_up": 3}
+        return make_job(text, "base", 256, count, gpu=True, precision=precision)
 
-    found = [alone(time_transformers, payload(4) | {"micro_batches": [16, 32, 64, 128, 256]})]
+    found = [alone(TimeTransformers(job=job(4), warm_up=3, micro_batches=[16, 32, 64, 128, 256]))]
     if hardware.can_compile:
-        best = {"micro_batches": [found[0]["micro_batch"]], "compiled": True}
-        found.append(alone(time_transformers, payload(15) | best))
+        best = [found[0].micro_batch]
+        found.append(
+            alone(TimeTransformers(job=job(15), warm_up=3, micro_batches=best, compiled=True))
+        )
     names = ["Transformers `Trainer`"] * len(found) + ["Danlu"]
     results = {
-        f"{name}{', compiled' * each['compiled']}, {each['micro_batch']} at a time": each
-        for name, each in zip(names, [*found, alone(time_ours, payload(15))], strict=True)
+        f"{name}{', compiled' * each.compiled}, {each.micro_batch} at a time": each
+        for name, each in zip(names, [*found, alone(TimeOurs(job=job(15), warm_up=3))], strict=True)
     }
     card = data_sheet(accelerator_type(hardware.name))
     peak = card.flops if card else _fastest_product(hardware)
-    yield from _rows(precision, TrainingJob(**payload(0)["job"]), results, peak)
+    yield from _rows(precision, job(0), results, peak)
 
 
-def _rows(case: str, job: TrainingJob, results: Json, peak: float) -> Iterator[list[object]]:
+def _rows(
+    case: str, job: TrainingJob, results: dict[str, Timing], peak: float
+) -> Iterator[list[object]]:
     """Beside the `Trainer` at its best. It scores every position, and is credited for that."""
-    speeds = {name: result["tokens_per_second"] for name, result in results.items()}
+    speeds = {name: result.tokens_per_second for name, result in results.items()}
     peer = max(speed for name, speed in speeds.items() if "Trainer" in name)
     text, length = Stream(job.text).mean_length, job.text.sequence_length
     for name, speed in speeds.items():
         work = (length, length) if "Trainer" in name else (text + 2, job.switches.mask_share * text)
-        used = speed / text * job.shape.executed_flops(*work) / peak
+        used = speed / text * architecture_of(job.shape).executed_flops(*work) / peak
         yield [case, name, speed, f"{speed / peer:.2f}×", f"{used:.0%}"]
 
 
-def alone(timer: Callable[[Json], Json], payload: Json) -> Json:
+def alone(timer: TimeOurs | TimeTransformers) -> Timing:
     """In a fresh process, so that neither side inherits the other's memory or its allocator."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(timer, payload).result()
+        return process.submit(timer.run, print).result()
 
 
 def _fastest_product(hardware: Hardware) -> float:
@@ -106,9 +110,8 @@ def scaling_rows(folder: Path, scale: float) -> Iterator[list[object]]:
     for workers in (1, 2):
         os.sched_setaffinity(0, cores[:workers])
         with Launcher(Compute(workers=workers)) as launcher:
-            payload = {"job": job.model_dump(), "warm_up": 2}
-            result = launcher.train("benchmarks.trainer_jobs:time_ours", payload, lambda _: None)
-        speeds.append(result["tokens_per_second"])
+            result = launcher.train(TimeOurs(job=job, warm_up=2), print)
+        speeds.append(result.tokens_per_second)
         yield [workers, speeds[-1], f"{speeds[-1] / speeds[0]:.2f}×"]
     os.sched_setaffinity(0, cores)
 

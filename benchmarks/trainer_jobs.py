@@ -5,7 +5,7 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,28 +14,18 @@ import torch.nn.functional as F
 from danlu.formats.tokenizer import Vocabulary
 from danlu.formats.tokens import TokenArrays
 from danlu.io.store import Store
-from danlu.recipe.methods import resolve_switches
-from ray_train.architectures.base import write_config
+from danlu.recipe.methods import AdamW, resolve_switches
+from danlu.recipe.pretrain import Execution, Precision
+from ray_train.architectures import architecture_of
 from ray_train.architectures.layers import cpu_kernels
-from ray_train.architectures.shape import Shape
-from ray_train.data import IGNORED, Batch, Example
-from ray_train.data.shards import index_shard, packer_of
+from ray_train.data.batch import IGNORED, Batch, Example
+from ray_train.data.shards import Sample, Shard, Text, TrainingText, index_shard
 from ray_train.data.stream import Stream
 from ray_train.hardware import keep_freed_memory, select_hardware
-from ray_train.launcher import Emit, Json
-from ray_train.methods import OBJECTIVES
-from ray_train.pretrain.job import (
-    Execution,
-    Folder,
-    Optimisation,
-    Sample,
-    Shard,
-    Switches,
-    Text,
-    TrainingJob,
-    TrainingText,
-)
-from ray_train.pretrain.loop import Training
+from ray_train.launcher import Emit, Request, TrainRequest
+from ray_train.methods import METHODS
+from ray_train.pretrain.job import Folder, Optimisation, TrainingJob
+from ray_train.pretrain.trainer import Trainer
 
 VOCABULARY = Vocabulary(50_265, 0, 1, 2, 3, 50_264, [0, 1, 2, 3, 50_264])
 
@@ -69,24 +59,29 @@ def random_text(folder: Path, length: int, packing: str = "full-sentences") -> T
 
 
 def make_job(
-    text: TrainingText, size: str, batch: int, steps: int, method: str = "roberta", **execution: Any
+    text: TrainingText,
+    size: str,
+    batch: int,
+    steps: int,
+    method: str = "roberta",
+    gpu: bool = False,
+    precision: Precision = "auto",
 ) -> TrainingJob:
+    switches = resolve_switches(method, {})
     return TrainingJob(
         method=method,
-        switches=Switches(**resolve_switches(method, {})),
-        shape=Shape.of_size(size, VOCABULARY.size, text.sequence_length, method),
+        switches=switches,
+        shape=METHODS[method].new_shape(switches, size, VOCABULARY.size, text.sequence_length),
         dropout=0.1,
         optimisation=Optimisation(
             steps=steps,
             warmup_steps=steps,
             batch_size=batch,
             learning_rate=1e-4,
-            weight_decay=0.01,
-            adam_beta2=0.98,
-            adam_epsilon=1e-6,
-            max_gradient_norm=1,
+            adamw=AdamW(),
         ),
-        execution=Execution(compile=True, checkpoint_steps=steps, **execution),
+        execution=Execution(precision=precision, checkpoint_every=steps),
+        gpu=gpu,
         text=text,
         validation=Sample(**dict(text) | {"shards": text.shards[:1]}, max_tokens=1),
         tokenizer=Folder(url=text.url, files={}),
@@ -95,40 +90,59 @@ def make_job(
     )
 
 
-def time_ours(payload: Json, emit: Emit = lambda _: None) -> Json:
-    """Tokens of text a second after the warm-up steps, by the wall clock."""
-    keep_freed_memory()
-    cpu_kernels.USE_ONEDNN &= payload.get("onednn", True)
-    with tempfile.TemporaryDirectory() as work:
-        training, marks = Training(TrainingJob(**payload["job"] | {"work_url": work}), emit), []
-        training.monitor.stepped = lambda state, _: marks.append((state.tokens, time.monotonic()))
-        training.run()
-    tokens, seconds = np.subtract(marks[-1], marks[payload["warm_up"] - 1])
-    return {
-        "tokens_per_second": tokens / seconds,
-        "micro_batch": training.state.micro_batch_size,
-        "compiled": training.learner.compiles,
-    }
+class Timing(NamedTuple):
+    tokens_per_second: float  # of text, after the warm-up steps, by the wall clock
+    micro_batch: int
+    compiled: bool
 
 
-def time_transformers(payload: Json) -> Json:
+class TimeOurs(TrainRequest[Timing, None]):
+    job: TrainingJob
+    warm_up: int
+    onednn: bool = True
+
+    def run(self, emit: Emit[None]) -> Timing:
+        keep_freed_memory()
+        cpu_kernels.USE_ONEDNN &= self.onednn
+        with tempfile.TemporaryDirectory() as work:
+            trainer = Trainer(self.job.model_copy(update={"work_url": work}), lambda _: None)
+            marks = []
+            trainer.monitor.stepped = lambda state, _: marks.append(
+                (state.tokens, time.monotonic())
+            )
+            trainer.run()
+        tokens, seconds = np.subtract(marks[-1], marks[self.warm_up - 1])
+        return Timing(
+            float(tokens / seconds), trainer.state.micro_batch_size, trainer.learner.compiles
+        )
+
+    def step_of(self, event: None) -> int:
+        return 0
+
+
+class TimeTransformers(Request[Timing]):
     """The same examples in the same order and precision, with SDPA and fused AdamW.
 
     Their noise is made beforehand, and is not timed. It tries each of `micro_batches` until one
     does not fit, and gives the fastest.
     """
-    job, results = TrainingJob(**payload["job"]), []
-    stream, objective = Stream(job.text), OBJECTIVES[job.method](packer_of(job.text), job.switches)
-    positions = range(job.optimisation.steps * job.optimisation.batch_size)
-    examples = [objective.example(*stream[n]) for n in positions]
-    warm_up, compiled = payload["warm_up"], payload.get("compiled", False)
-    tokens = sum(example.tokens for example in examples[warm_up * job.optimisation.batch_size :])
-    with suppress(torch.OutOfMemoryError):
-        for size in payload.get("micro_batches", [job.optimisation.batch_size]):
-            speed = tokens / _trainer_seconds(job, examples, size, compiled, warm_up)
-            results.append({"tokens_per_second": speed, "micro_batch": size, "compiled": compiled})
-            gc.collect()
-    return max(results, key=lambda result: result["tokens_per_second"])
+
+    job: TrainingJob
+    warm_up: int
+    micro_batches: list[int] = []
+    compiled: bool = False
+
+    def run(self, emit: Emit[None]) -> Timing:
+        job, batch_size, timings = self.job, self.job.optimisation.batch_size, []
+        stream, method = Stream(job.text), job.make_method()
+        examples = [method.example(*stream[n]) for n in range(job.optimisation.steps * batch_size)]
+        tokens = sum(example.tokens for example in examples[self.warm_up * batch_size :])
+        with suppress(torch.OutOfMemoryError):
+            for size in self.micro_batches or [batch_size]:
+                seconds = _trainer_seconds(job, examples, size, self.compiled, self.warm_up)
+                timings.append(Timing(tokens / seconds, size, self.compiled))
+                gc.collect()
+        return max(timings)
 
 
 def _trainer_seconds(
@@ -136,7 +150,7 @@ def _trainer_seconds(
 ) -> float:
     import transformers
 
-    settings, gpu, times = job.optimisation, job.execution.gpu, []
+    settings, gpu, times = job.optimisation, job.gpu, []
     precision = select_hardware(gpu, job.execution.precision).precision
 
     class Clock(transformers.TrainerCallback):
@@ -158,7 +172,9 @@ def _trainer_seconds(
             for name, grid in Batch.of(chosen).padded(VOCABULARY.pad_id).items()
         }
 
-    config = write_config(job.shape, VOCABULARY, job.dropout) | {"attn_implementation": "sdpa"}
+    config = architecture_of(job.shape).config(VOCABULARY, job.dropout) | {
+        "attn_implementation": "sdpa"
+    }
     model = transformers.AutoModelForMaskedLM.from_config(
         transformers.AutoConfig.for_model(**config)
     )
@@ -173,9 +189,9 @@ def _trainer_seconds(
             optim="adamw_torch_fused",
             learning_rate=settings.learning_rate,
             warmup_steps=settings.warmup_steps,
-            weight_decay=settings.weight_decay,
-            adam_beta2=settings.adam_beta2,
-            adam_epsilon=settings.adam_epsilon,
+            weight_decay=settings.adamw.weight_decay,
+            adam_beta2=settings.adamw.adam_beta2,
+            adam_epsilon=settings.adamw.adam_epsilon,
             use_cpu=not gpu,
             fp16=precision == "fp16",
             bf16=precision == "bf16",

@@ -69,8 +69,7 @@ def plan(
 
     With `text`, a size such as "160GB", it only estimates a run on that much text.
     """
-    from tasks.planning.estimates import estimate_line
-    from tasks.planning.forecast import forecast
+    from tasks.workflows.forecast import estimate_line, forecast
     from tasks.workflows.line import Line
     from tasks.workflows.retrain import Retraining
 

@@ -14,7 +14,8 @@ from danlu.errors import DanluError, InputError
 from danlu.formats.model import ARCHITECTURES, CARD, FOLDER
 from danlu.io.store import Store
 from danlu.kinds import kind_of
-from danlu.lineage.marks import PURGE_WARNING, SAW_PURGED, Marks
+from danlu.lineage.marks import PURGE_WARNING, SAW_PURGED
+from danlu.lineage.standing import Marks
 from danlu.storage import Artifact
 
 _OTHER_FORMATS = (".bz2", ".csv", ".parquet", ".tsv", ".xz", ".zip", ".zst")

@@ -6,10 +6,12 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from importlib import import_module
 from pathlib import Path
 
+from danlu import progress
+from danlu.display import bars
 from danlu.errors import InputError
 from danlu.privacy import keep_loopback_off_proxies, switch_off_telemetry
 
@@ -23,8 +25,12 @@ _borrowed, _callers = ExitStack(), 0  # calls in several threads share one proce
 @contextmanager
 def as_guest() -> Iterator[None]:
     """Surrounds a call of the Python API. It shows progress, unless something is listening."""
-    with _process_borrowed(), _event_loop_hidden():
+    with _process_borrowed(), _event_loop_hidden(), _progress_shown():
         yield
+
+
+def _progress_shown() -> AbstractContextManager[None]:
+    return nullcontext() if progress.is_heard() else progress.listening(bars.listener())
 
 
 @contextmanager

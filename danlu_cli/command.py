@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any
 from danlu.errors import InputError
 
 if TYPE_CHECKING:
-    from rich.console import RenderableType
-
+    from danlu.display.blocks import Blocks
     from danlu.workspace import Workspace
 
 Argument = Callable[[_ActionsContainer], object]  # adds itself to a parser
@@ -22,7 +21,7 @@ Argument = Callable[[_ActionsContainer], object]  # adds itself to a parser
 @dataclass(frozen=True)
 class Result:
     value: Any  # for --json
-    view: Callable[[], "RenderableType"]  # for people
+    view: Callable[[], "Blocks"]  # for people
     exit_status: int = 0
 
 

@@ -20,8 +20,8 @@ from danlu_cli.command import (
 )
 
 if TYPE_CHECKING:
+    from tasks.drafting.arguments import DraftTask
     from tasks.drafting.sources import DraftSource
-    from tasks.drafting.tasks import DraftTask
     from tasks.workflows.line import Until
 
 _UNTIL = argument(
@@ -101,9 +101,9 @@ def _describe_source(source: "DraftSource") -> dict[str, Any]:
 
 
 def _describe_task(task: "DraftTask") -> dict[str, Any]:
-    guesses = [guess._asdict() for guess in task.account.guesses]
+    guesses = [guess._asdict() for guess in task.report.guesses]
     entry = {"name": task.name, "kind": task.kind, "path": task.path}
-    return entry | {"guesses": guesses, "read": task.account.as_json()}
+    return entry | {"guesses": guesses, "read": task.report.as_json()}
 
 
 @command(
@@ -115,6 +115,8 @@ def _describe_task(task: "DraftTask") -> dict[str, Any]:
     argument("--text", metavar="SIZE", help="only estimate, for this much text such as 160GB"),
 )
 def plan(arguments: Namespace) -> Result:
+    from danlu_cli.views.plan import plan_view
+
     planned = danlu.plan(
         arguments.recipe,
         arguments.until,
@@ -122,30 +124,7 @@ def plan(arguments: Namespace) -> Result:
         retrain=arguments.retrain,
         text=arguments.text,
     )
-    return Result(planned, lambda: _plan_view(planned))
-
-
-def _plan_view(planned: dict[str, Any]) -> Any:
-    from rich.console import Group
-    from rich.text import Text
-
-    from danlu.display.terminal import printable
-    from danlu_cli.views.estimate import estimate_view
-    from danlu_cli.views.text import table
-
-    rows = [
-        (
-            step["ref"] or kind,
-            "judge again" if step["action"] == "judge" else step["action"],
-            "\n".join(filter(None, [step["reason"], step["outlook"]])),
-        )
-        for kind, step in planned["stages"].items()
-    ]
-    return Group(
-        *([table(rows)] if rows else []),
-        *([estimate_view(planned["estimate"])] if planned.get("estimate") else []),
-        *(["", Text(printable(planned["message"]))] if "message" in planned else []),
-    )
+    return Result(planned, lambda: plan_view(planned))
 
 
 @command("Run the line, resuming whatever was interrupted.", RECIPE, _UNTIL, set_option())
@@ -154,12 +133,10 @@ def run(arguments: Namespace) -> Result:
 
 
 def _run(recipe: str, until: "Until", overrides: Sequence[str]) -> Result:
-    from danlu.storage.champions import champion
-    from danlu_cli.views.run import run_view
+    from danlu_cli.views.runs import run_view
 
     ran = danlu.run(recipe, until, overrides=overrides)
-    reigning = champion(ran.workspace, ran.detail[-1].artifact.ref.name)
-    return Result(ran, lambda: run_view(ran.detail, recipe, ran["workspace"], reigning))
+    return Result(ran, lambda: run_view(ran.detail, ran.workspace, recipe))
 
 
 @command(
@@ -168,10 +145,10 @@ def _run(recipe: str, until: "Until", overrides: Sequence[str]) -> Result:
     set_option("retrain.epochs=1"),
 )
 def retrain(arguments: Namespace) -> Result:
-    from danlu_cli.views.run import retrain_view
+    from danlu_cli.views.runs import retrain_view
 
     retrained = danlu.retrain(arguments.recipe, overrides=arguments.overrides)
-    return Result(retrained, lambda: retrain_view(retrained.detail))
+    return Result(retrained, lambda: retrain_view(retrained.detail, retrained.workspace))
 
 
 @command(
@@ -182,7 +159,7 @@ def retrain(arguments: Namespace) -> Result:
 )
 def preview(arguments: Namespace) -> Result:
     from danlu_cli.views.preview import preview_view
-    from tasks.planning.preview import preview
+    from tasks.workflows.preview import preview
 
     shown = preview(danlu.load_recipe(arguments.recipe, arguments.overrides), arguments.examples)
     return Result(shown, lambda: preview_view(shown))
@@ -208,14 +185,13 @@ def preview(arguments: Namespace) -> Result:
     set_option("pretrain.tokens=5M"),
 )
 def ablate(arguments: Namespace) -> Result:
-    from rich.text import Text
-
+    from danlu.display.blocks import Paragraph
+    from danlu.kinds import metrics_of
     from danlu.kinds.ablation import PLOT, TABLE
     from danlu.recipe.studies import BUILT_IN
-    from danlu_cli.views.ablation import ablation_view
     from flows.launch import launch
-    from tasks.planning.estimates import describe_study, estimate_study
     from tasks.workflows.ablate import Experiment
+    from tasks.workflows.study_estimate import describe_study, estimate_study
 
     recipe, study = str(Path(arguments.recipe).expanduser().absolute()), arguments.study
     if study not in BUILT_IN and Path(study).expanduser().exists():
@@ -225,12 +201,13 @@ def ablate(arguments: Namespace) -> Result:
     estimate = estimate_study(experiment)
     outlook = [describe_study(estimate), *estimate["notes"]]
     if arguments.plan:
-        return Result({"status": "ok", "estimate": estimate}, lambda: Text("\n".join(outlook)))
+        return Result({"status": "ok", "estimate": estimate}, lambda: map(Paragraph, outlook))
     progress.say(outlook[0])
     ablation = launch(experiment, recipe=recipe, study=study, **options)[-1].artifact
     files = {"table": ablation.store.locate(TABLE), "plot": ablation.store.locate(PLOT)}
     value = {"status": "ok", "ref": str(ablation.ref), "estimate": estimate} | files
-    return Result(value | ablation.metrics, lambda: ablation_view(ablation))
+    summary = metrics_of(ablation).summary
+    return Result(value | ablation.metrics, lambda: summary(ablation, experiment.workspace))
 
 
 @command(
@@ -239,18 +216,14 @@ def ablate(arguments: Namespace) -> Result:
     set_option("compute.ray=http://head:8265"),
 )
 def doctor(arguments: Namespace) -> Result:
-    from danlu_cli.views.text import status, table
+    from danlu.display.blocks import Table, badge, joined
     from flows.doctor import Doctor
 
     found = Doctor(danlu.load_recipe(arguments.recipe, arguments.overrides)).examine()
     failed = any(each.status == "failed" for each in found)
     rows = [
-        (
-            each.subject,
-            status(each.status),
-            each.detail + (f"\nfix: {each.fix}" if each.fix else ""),
-        )
+        (each.subject, badge(each.status), joined([each.detail, each.fix and f"fix: {each.fix}"]))
         for each in found
     ]
     value = {"status": "failed" if failed else "ok", "checks": [*map(asdict, found)]}
-    return Result(value, lambda: table(rows), exit_status=int(failed))
+    return Result(value, lambda: [Table(rows)], exit_status=int(failed))

@@ -6,9 +6,11 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from importlib import import_module
 from typing import Any, NoReturn
 
+from danlu import progress
 from danlu.errors import DanluError, InputError
 from danlu.privacy import switch_off_telemetry
 from danlu.version import __version__
@@ -32,9 +34,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return _call(build_parser().parse_args(words))
     except DanluError as error:
-        from danlu_cli.views.errors import show_error
+        from danlu.display import terminal
+        from danlu_cli.views.runs import error_view
 
-        show_error(error)
+        terminal.show(error_view(error), stderr=True)
         return _finish(as_json, _describe_error(error), error.exit_status)
     except KeyboardInterrupt:
         print("\nInterrupted. The same command goes on from what was finished.", file=sys.stderr)
@@ -62,23 +65,16 @@ def build_parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=f"danlu {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
-    def add(name: str, summary: str) -> ArgumentParser:
-        if name in commands.choices:
-            return ArgumentParser()
-        own = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        own.add_argument("--json", action="store_true", help="print one JSON value")
-        own.set_defaults(call=lambda given: import_module(f"danlu_cli.commands.{name}").call(given))
-        return own
-
     for group in _GROUPS:
-        try:
-            module = import_module(f"danlu_cli.{group}")
-        except ModuleNotFoundError:
-            import_module(f"danlu_cli.parser.{group.replace('serve', 'serving')}").add_commands(add)
-            continue
-        for command in vars(module).values():
+        for command in vars(import_module(f"danlu_cli.{group}")).values():
             if isinstance(command, Command):
-                own = add(command.name, command.summary)
+                own = commands.add_parser(
+                    command.name,
+                    help=command.summary,
+                    description=command.summary,
+                    allow_abbrev=False,
+                )
+                own.add_argument("--json", action="store_true", help="print one JSON value")
                 for argument in command.arguments:
                     argument(own)
                 own.set_defaults(call=command.call)
@@ -86,12 +82,13 @@ def build_parser() -> ArgumentParser:
 
 
 def _call(arguments: Namespace) -> int:
-    from danlu_cli.terminal import console, working
+    from danlu.display import bars, terminal
 
-    with working():
+    # Stray prints of libraries stay off standard output, which has the result alone.
+    with progress.listening(bars.listener()), redirect_stdout(sys.stderr):
         result = arguments.call(arguments)
     if not arguments.json:
-        console().print(result.view(), crop=False)
+        terminal.show(result.view())
     return _finish(arguments.json, result.value, result.exit_status)
 
 

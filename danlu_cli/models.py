@@ -1,6 +1,7 @@
 """Commands that use a finished model."""
 
 from argparse import Namespace
+from typing import cast
 
 import danlu
 from danlu_cli.command import Result, argument, at_most_one, command, set_option, workspace_option
@@ -33,11 +34,7 @@ _MODES = {
     workspace_option(),
 )
 def evaluate(arguments: Namespace) -> Result:
-    from rich.console import Group
-
-    from danlu_cli.views.run import stages_view
-    from danlu_cli.views.scores import scores_view
-    from danlu_cli.views.text import heading, unbroken
+    from danlu_cli.views.runs import evaluation_view
 
     scored = danlu.evaluate(
         arguments.model,
@@ -46,17 +43,7 @@ def evaluate(arguments: Namespace) -> Result:
         overrides=arguments.overrides,
         workspace=arguments.workspace,
     )
-    return Result(
-        scored,
-        lambda: Group(
-            heading("Stages"),
-            stages_view(scored.detail),
-            heading("Scores"),
-            scores_view(scored.detail[-1].artifact.metrics),
-            heading("Predictions"),
-            unbroken(scored["predictions"]),
-        ),
-    )
+    return Result(scored, lambda: evaluation_view(scored.detail, scored.workspace))
 
 
 @command(
@@ -92,7 +79,7 @@ def evaluate(arguments: Namespace) -> Result:
 )
 def embed(arguments: Namespace) -> Result:
     from danlu.api import EmbedOptions
-    from danlu_cli.views.vectors import vectors_view
+    from danlu_cli.views.runs import vectors_view
     from tasks.workflows.embed import default_output
 
     output: str = arguments.output or default_output(arguments.file)
@@ -104,7 +91,7 @@ def embed(arguments: Namespace) -> Result:
         workspace=arguments.workspace,
         **{name: getattr(arguments, name) for name in EmbedOptions.__annotations__},
     )
-    return Result(embedded, lambda: vectors_view(embedded.detail))
+    return Result(embedded, lambda: vectors_view(embedded.detail, embedded.workspace))
 
 
 @command(
@@ -116,8 +103,9 @@ def embed(arguments: Namespace) -> Result:
     workspace_option(),
 )
 def export(arguments: Namespace) -> Result:
-    from danlu.lineage.marks import words
-    from danlu_cli.views.text import counted, unbroken
+    from danlu.display.blocks import Lines
+    from danlu.lineage.marks import Marks, words
+    from danlu.wording import counted
 
     written = danlu.export(
         arguments.ref,
@@ -127,6 +115,6 @@ def export(arguments: Namespace) -> Result:
         workspace=arguments.workspace,
     )
     noun = "record" if "records" in written else "file"
-    amount, standing = counted(written[f"{noun}s"], noun), ", ".join(words(written))
+    amount, standing = counted(written[f"{noun}s"], noun), ", ".join(words(cast(Marks, written)))
     told = f"Wrote {amount} of {written['ref']} ({standing}) to {written['path']}"
-    return Result(written, lambda: unbroken(told))
+    return Result(written, lambda: [Lines([told])])

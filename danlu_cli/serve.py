@@ -7,7 +7,7 @@ import shlex
 import signal
 import sys
 from argparse import Namespace
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
@@ -15,6 +15,7 @@ from danlu.errors import InputError
 from danlu_cli.command import Result, argument, command, set_option
 
 if TYPE_CHECKING:
+    from danlu.display.blocks import Blocks
     from flows.serving.hosting import Server, ServerOptions
     from flows.serving.served import ServedRecipe
 
@@ -50,7 +51,7 @@ def serve(arguments: Namespace) -> Result:
     server = deploy_to_work_pool(recipes, pool)
     start = f"To run them: prefect worker start --pool {shlex.quote(pool)}"
     value = _as_json(server, recipes, work_pool=pool)
-    return Result(value, lambda: _as_text(f"Registered at {server.ui}", recipes, start))
+    return Result(value, lambda: _view(f"Registered at {server.ui}", recipes, start))
 
 
 def _options(arguments: Namespace, recipe: Path) -> ServerOptions:
@@ -71,14 +72,18 @@ def _serve_until_stopped(
     recipes: list[ServedRecipe], options: ServerOptions, as_json: bool
 ) -> NoReturn:
     """The result is printed once the server is ready, since being stopped is how it ends."""
+    from danlu.display import terminal
     from flows.serving import service
 
     def print_result(server: Server) -> None:
         file = str(options.password_file) if server.password else None
         value = _as_json(server, recipes, password=server.password, password_file=file)
         last = [*(_access(server, file) if file else []), "Ctrl-C stops it."]
-        text = json.dumps(value) if as_json else _as_text(f"Serving at {server.ui}", recipes, *last)
-        print(text, file=sys.__stdout__, flush=True)
+        with redirect_stdout(sys.__stdout__):
+            if as_json:
+                print(json.dumps(value), flush=True)
+            else:
+                terminal.show(_view(f"Serving at {server.ui}", recipes, *last))
 
     for each in _STOP_SIGNALS:
         signal.signal(each, _stop)
@@ -101,15 +106,15 @@ def _as_json(server: Server, recipes: list[ServedRecipe], **more: object) -> dic
     return {"status": "ok", "ui": server.ui, "api": server.api, "recipes": served, **more}
 
 
-def _as_text(first: str, recipes: list[ServedRecipe], *last: str) -> str:
-    from danlu.display.terminal import printable
+def _view(first: str, recipes: list[ServedRecipe], *last: str) -> Blocks:
+    from danlu.display.blocks import Lines
 
     lines = [first]
     for recipe in (each.recipe for each in recipes):
         schedule = recipe.schedule
         when = schedule and " ".join(filter(None, [schedule.cron, schedule.timezone]))
         lines.append(f"  {recipe.name}: {f'retrains on {when}' if when else 'no schedule'}")
-    return printable("\n".join([*lines, *last]))
+    return [Lines([*lines, *last])]
 
 
 def _access(server: Server, password_file: str) -> list[str]:

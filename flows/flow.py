@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 from prefect import flow
 
+from flows.pages import publish_ending
+from flows.server import has_own_server
 from flows.stages import is_called_off, run_stage
 from tasks.core.workflow import Result, Workflow
 from tasks.engines import Engines
@@ -35,4 +37,7 @@ def run_workflow(workflow: Workflow[Result], engines: Engines | None = None) -> 
             workflow.preflight(running)
             return workflow.run(lambda runner: run_stage(runner, running), running)
 
-        return workflow.supervised(work, is_called_off)
+        result = workflow.supervised(work, is_called_off)
+    if has_own_server():
+        publish_ending(workflow.workspace, *workflow.ending(result))
+    return result

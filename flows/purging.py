@@ -19,7 +19,8 @@ from pydantic import BaseModel, JsonValue
 from danlu import progress
 from danlu.errors import DanluError
 from danlu.storage.purges import purges
-from danlu.upkeep.purge.pages import Censor, Entry, Question
+from danlu.upkeep.purge.erasing import Purged
+from danlu.upkeep.purge.pages import Censor, StoredValue, WhyRun
 from danlu.upkeep.servers import state_folders
 from danlu.workspace import Workspace
 from flows.server import prefect_server, without_credentials
@@ -36,7 +37,7 @@ class _Row(BaseModel):
     created: datetime
 
     def blanked(self, censor: Censor, *fields: str) -> Self:
-        [values] = censor.blanked([Entry(self.created, self.model_dump(include={*fields}))])
+        [values] = censor.blanked([StoredValue(self.created, self.model_dump(include={*fields}))])
         return self.model_copy(update=values)
 
 
@@ -52,7 +53,7 @@ class _Page(_Row):
     data: Any
 
 
-def with_own_server(workspace: Workspace, purged: dict[str, Any]) -> dict[str, Any]:
+def with_own_server(workspace: Workspace, purged: Purged) -> Purged:
     """Purges the server of PREFECT_API_URL, and adds that to the JSON of `Workspace.purge`."""
     url, reached = without_credentials(os.environ["PREFECT_API_URL"]), []
     served = [e.path for e in state_folders(workspace) if e.workspace == workspace.store.url]
@@ -72,7 +73,7 @@ def with_own_server(workspace: Workspace, purged: dict[str, Any]) -> dict[str, A
         cause = error.cause if isinstance(error, DanluError) else type(error).__name__
         left = f"the pages of {url} ({cause}); purge again when it can be used"
     servers, out_of_reach = purged["servers"] + reached, [left, *purged["out_of_reach"]]
-    return purged | {"servers": servers, "out_of_reach": out_of_reach}
+    return {**purged, "servers": servers, "out_of_reach": out_of_reach}
 
 
 def blank_server(client: SyncPrefectClient, censor: Censor, since: datetime | None = None) -> None:
@@ -102,7 +103,7 @@ def blank_server(client: SyncPrefectClient, censor: Censor, since: datetime | No
                     client.update_artifact(page.id, update)
     for run in runs.values():
         with suppress(ObjectNotFound):
-            history = [Entry(run.created, each) for each in _history(client, run.id)]
+            history = [StoredValue(run.created, each) for each in _history(client, run.id)]
             if censor.blanked(history) != [each.value for each in history]:
                 client.delete_flow_run(run.id)
                 progress.say(f"The run {run.id} is deleted, since its log quoted purged text")
@@ -116,9 +117,9 @@ def _home(client: SyncPrefectClient) -> str | None:
     return None
 
 
-def _question(run: _Run, pages: list[_Page]) -> Question:
+def _question(run: _Run, pages: list[_Page]) -> WhyRun:
     answers = [(page.description or "", str(page.data)) for page in pages]
-    return Question(run.created, run.name, str(run.parameters.get("subject", "")), answers)
+    return WhyRun(run.created, run.name, str(run.parameters.get("subject", "")), answers)
 
 
 def _history(client: SyncPrefectClient, run_id: UUID) -> Iterator[str | None]:

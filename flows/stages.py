@@ -35,10 +35,6 @@ _SECONDS_BETWEEN_UPDATES = 5
 _LONGEST_SILENCE = 300  # seconds; the log of a long run thins out to this
 
 
-def run_stages(runners: list[Runner], engines: Engines) -> list[Outcome]:
-    return [run_stage(runner, engines) for runner in runners]
-
-
 def run_stage(runner: Runner, engines: Engines) -> Outcome:
     """Runs a stage as a task of the current flow. A refusal is raised."""
     kind, engines.workspace = runner.stage.kind, runner.workspace.store

@@ -1,7 +1,7 @@
-"""The NVIDIA cards of this machine, and whether its PyTorch can use them.
+"""NVIDIA's cards: their data sheets, those of this machine, and whether PyTorch can use them.
 
-A child process looks, so that the caller neither imports PyTorch nor initialises CUDA.
-`python -m ray_train.cards` prints what it finds.
+A child process looks at the machine, so that the caller neither imports PyTorch nor initialises
+CUDA. `python -m ray_train.cards` prints what it finds.
 """
 
 import ctypes
@@ -19,6 +19,42 @@ from danlu.errors import InputError
 
 _DRIVER = "libcuda.so.1"
 _PATIENCE_SECONDS = 120  # a faulty card can hang its driver
+
+
+class DataSheet(NamedTuple):
+    """What NVIDIA says of a card."""
+
+    flops: float  # the peak for dense 16-bit matrices
+    gigabytes: float
+    has_bf16: bool = True  # and with it flash attention and Triton
+    link_bytes: float = 12e9  # a second, each way, between the cards of a node: PCIe or NVLink
+
+
+DATA_SHEETS = {  # by the name that Ray gives a card
+    "T4": DataSheet(65e12, 16, has_bf16=False, link_bytes=6e9),
+    "V100": DataSheet(125e12, 32, has_bf16=False, link_bytes=150e9),
+    "L4": DataSheet(121e12, 24),
+    "A10": DataSheet(125e12, 24),
+    "A10G": DataSheet(70e12, 24),
+    "L20": DataSheet(119.5e12, 48),
+    "L40S": DataSheet(362e12, 48),
+    "A100": DataSheet(312e12, 40, link_bytes=300e9),
+    "A800": DataSheet(312e12, 80, link_bytes=200e9),
+    "H20": DataSheet(148e12, 96, link_bytes=450e9),
+    "H100": DataSheet(989e12, 80, link_bytes=450e9),
+    "H800": DataSheet(989e12, 80, link_bytes=200e9),
+    "H200": DataSheet(989e12, 141, link_bytes=450e9),
+    "B200": DataSheet(2250e12, 180, link_bytes=900e9),
+    "GB200": DataSheet(2500e12, 186, link_bytes=900e9),
+}
+
+
+def data_sheet(accelerator: str) -> DataSheet | None:
+    """`V100-16G` is a V100, but for its memory."""
+    name, _, variant = accelerator.upper().partition("-")
+    if (sheet := DATA_SHEETS.get(name)) and (size := re.search(r"(\d+)GB?$", variant)):
+        return sheet._replace(gigabytes=int(size[1]))
+    return sheet
 
 
 @dataclass(frozen=True)
@@ -89,38 +125,3 @@ def _products() -> list[str]:
 if __name__ == "__main__":
     cards = _find_cards()
     print(json.dumps(cards and asdict(cards)))
-
-
-# MERGED: What NVIDIA's data sheets say of each card, by the name that Ray gives it.
-class DataSheet(NamedTuple):
-    flops: float  # the peak for dense 16-bit matrices
-    gigabytes: float
-    has_bf16: bool = True  # and with it flash attention and Triton
-    link_bytes: float = 12e9  # a second, each way, between the cards of a node: PCIe or NVLink
-
-
-DATA_SHEETS = {
-    "T4": DataSheet(65e12, 16, has_bf16=False, link_bytes=6e9),
-    "V100": DataSheet(125e12, 32, has_bf16=False, link_bytes=150e9),
-    "L4": DataSheet(121e12, 24),
-    "A10": DataSheet(125e12, 24),
-    "A10G": DataSheet(70e12, 24),
-    "L20": DataSheet(119.5e12, 48),
-    "L40S": DataSheet(362e12, 48),
-    "A100": DataSheet(312e12, 40, link_bytes=300e9),
-    "A800": DataSheet(312e12, 80, link_bytes=200e9),
-    "H20": DataSheet(148e12, 96, link_bytes=450e9),
-    "H100": DataSheet(989e12, 80, link_bytes=450e9),
-    "H800": DataSheet(989e12, 80, link_bytes=200e9),
-    "H200": DataSheet(989e12, 141, link_bytes=450e9),
-    "B200": DataSheet(2250e12, 180, link_bytes=900e9),
-    "GB200": DataSheet(2500e12, 186, link_bytes=900e9),
-}
-
-
-def data_sheet(accelerator: str) -> DataSheet | None:
-    """`V100-16G` is a V100, but for its memory."""
-    name, _, variant = accelerator.upper().partition("-")
-    if (sheet := DATA_SHEETS.get(name)) and (size := re.search(r"(\d+)GB?$", variant)):
-        return sheet._replace(gigabytes=int(size[1]))
-    return sheet

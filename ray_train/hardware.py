@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import torch
 
 from danlu.errors import InputError
-from ray_train.pretrain.job import Precision
+from danlu.recipe.pretrain import Precision
 
 Capability = tuple[int, int]  # CUDA's: (7, 0) is V100, and (8, 0) A100
 

@@ -1,1 +1,1 @@
-"""Evaluation data sets in their native files, and the metrics that they are scored by."""
+"""The files of downstream tasks as people have them, and the metrics of the field."""

@@ -18,7 +18,7 @@ from danlu.datasets.files import (
     split_of,
     suffix_of,
 )
-from danlu.datasets.reader import Gathered
+from danlu.datasets.records import GatheredRecords
 from danlu.io.decoding import decode, encoding_of
 
 _DOCUMENT = re.compile(r"|\.(txt|text|md|eml|\d+)")
@@ -56,7 +56,7 @@ class ClassFolders:
         roles = self.documents.values()
         return {"class folders" if role == "all" else f"{role} folders": role for role in roles}
 
-    def records(self, table: str, locate: Callable[[str], str]) -> Gathered:
+    def records(self, table: str, locate: Callable[[str], str]) -> GatheredRecords:
         role = self.roles()[table]
         names = [name for name, own in self.documents.items() if own == role]
         places = [*map(locate, names)]
@@ -64,7 +64,7 @@ class ClassFolders:
         for level in self.levels:
             heading = f"folder {level + 1}" if len(self.levels) > 1 else "folder"
             columns[heading] = [name.split("/")[level] for name in names]
-        return Gathered(places[0], columns, range(len(names)), ids=names, places=places)
+        return GatheredRecords(places[0], columns, range(len(names)), ids=names, places=places)
 
 
 def read_documents(places: list[str]) -> list[str]:

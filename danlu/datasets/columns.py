@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from danlu.datasets.account import Guess
+from danlu.datasets.examples import Guess
 from danlu.datasets.records import Records, as_text
 from danlu.errors import InputError, suggest
 from danlu.io.tables import plain_name

@@ -1,18 +1,20 @@
-"""What every kind of task is read into."""
+"""What every kind of task is read into, and the ways in which its examples are divided."""
 
 import hashlib
 import random
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any, Literal, NamedTuple
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
-from danlu.datasets.account import Account
 from danlu.text.words import fold
 
 Split = Literal["train", "dev", "test"]
 Locations = Mapping[str, str]  # of a task's files, by name
+Facts = TypeVar("Facts", covariant=True)
+
+_MAX_NAMED = 3
 
 
 class Example(NamedTuple):
@@ -22,13 +24,84 @@ class Example(NamedTuple):
     target: Any  # JSON, as its kind defines it
 
 
+class Guess(NamedTuple):
+    """A key that the task left out, and the value that its files suggest."""
+
+    key: str  # of the task, in a recipe
+    value: Any
+    evidence: str
+
+
+class FileRead(NamedTuple):
+    name: str
+    split: str
+    examples: int
+
+
+@dataclass
+class ReadReport:
+    """What was read of a task's files, what was not, and what had to be guessed."""
+
+    files: list[FileRead] = field(default_factory=list)
+    columns: dict[str, str | list[str]] = field(default_factory=dict)  # by the keys that name them
+    problem: str = ""
+    guesses: list[Guess] = field(default_factory=list)
+    # Names of files, and ids of rows, by the reason.
+    passed_over: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    skipped: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    opened: set[str] = field(default_factory=set)  # the files on whose content all this depends
+
+    @property
+    def has_held_out_files(self) -> bool:
+        return any(file.split in ("dev", "test") for file in self.files)
+
+    def summary(self) -> str:
+        splits = []
+        for split in dict.fromkeys(file.split for file in self.files):
+            names, _, counts = zip(*(f for f in self.files if f.split == split), strict=True)
+            splits.append(f"{split}: {sum(counts):,} from {some_of(names)}")
+        columns = (
+            f"{key.removesuffix('_field')} `{names if isinstance(names, str) else some_of(names)}`"
+            for key, names in self.columns.items()
+        )
+        return "; ".join([*splits, ", ".join(columns), self.problem])
+
+    def notes(self) -> Iterator[str]:
+        for reason, names in self.passed_over.items():
+            yield f"passed over {some_of(names)}: {reason}"
+        for reason, ids in self.skipped.items():
+            yield f"rows skipped for {reason}: {len(ids):,}, such as {ids[0]}"
+
+    def as_json(self) -> dict[str, Any]:
+        def counted(found: dict[str, list[str]]) -> list[dict[str, Any]]:
+            return [{"reason": k, "count": len(v), "first": v[:20]} for k, v in found.items()]
+
+        return {
+            "summary": self.summary(),
+            "files": [file._asdict() for file in self.files],
+            "columns": self.columns,
+            "problem": self.problem,
+            "passed_over": counted(self.passed_over),
+            "skipped": counted(self.skipped),
+        }
+
+
 @dataclass(frozen=True)
-class Dataset:
-    """A split that has no file, or no labels, is left out."""
+class Dataset(Generic[Facts]):
+    """A task's examples. A split that has no file, or no labels, is left out."""
 
     splits: dict[Split, list[Example]]
-    facts: dict[str, Any] = field(default_factory=dict)  # JSON that its jobs need, such as labels
-    account: Account = field(default_factory=Account, kw_only=True)
+    facts: Facts  # what holds for them all, such as the labels: a TypedDict of JSON values
+    report: ReadReport = field(default_factory=ReadReport, kw_only=True)
+
+    @property
+    def account(self) -> ReadReport:
+        return self.report
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED + 1 else ""
+    return ", ".join(names[:_MAX_NAMED] if more else names) + more
 
 
 def hold_out(
@@ -63,6 +136,13 @@ def without(examples: list[Example], others: list[Example]) -> list[Example]:
     return [each for each in examples if _question(each) not in asked]
 
 
+def subsample(examples: list[Example], size: int | None) -> list[Example]:
+    """The same for every model and seed, so that their scores can be compared."""
+    if size is None or size >= len(examples):
+        return examples
+    return [examples[n] for n in sorted(random.Random(0).sample(range(len(examples)), size))]
+
+
 def _question(example: Example) -> frozenset[str]:
     return frozenset(_plain(text) for text in (example.text, example.pair) if text is not None)
 
@@ -74,10 +154,3 @@ def _plain(text: str) -> str:
 
 def _shuffling_key(text: str) -> bytes:
     return hashlib.sha256(text.encode()).digest()
-
-
-def subsample(examples: list[Example], size: int | None) -> list[Example]:
-    """The same for every model and seed, so that their scores can be compared."""
-    if size is None or size >= len(examples):
-        return examples
-    return [examples[n] for n in sorted(random.Random(0).sample(range(len(examples)), size))]

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from math import isclose
 from typing import Any, ClassVar, Generic, TypeVar, get_args
 
-from danlu.datasets.account import Account, FileRead, Guess, some_of
 from danlu.datasets.columns import (
     PAIR,
     SPLIT_COLUMNS,
@@ -18,12 +17,20 @@ from danlu.datasets.columns import (
     named_pair,
     prose_columns,
 )
-from danlu.datasets.examples import Dataset, Example, Locations
+from danlu.datasets.examples import (
+    Dataset,
+    Example,
+    FileRead,
+    Guess,
+    Locations,
+    ReadReport,
+    Split,
+    some_of,
+)
 from danlu.datasets.files import (
     BOOKKEEPING,
     TABLES,
     Role,
-    Split,
     file_roles,
     require_one_language,
     split_of,
@@ -31,29 +38,19 @@ from danlu.datasets.files import (
     suffix_of,
 )
 from danlu.datasets.labels import as_number, plain_label
-from danlu.datasets.records import Records, as_text, read_records
+from danlu.datasets.records import GatheredRecords, Records, as_text, read_records
 from danlu.errors import InputError
-from danlu.recipe.task import Task
+from danlu.recipe.evaluate import Task
 
 TaskKeys = TypeVar("TaskKeys", bound=Task)
+Known = TypeVar("Known")  # what a kind of task learns of its data
 
 _ORDER: tuple[Role, ...] = (*get_args(Split), "all", "unclear")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Gathered(Records):
-    """Records that were no rows of a table, such as documents or nested questions."""
-
-    ids: Sequence[str | None]
-    places: Sequence[str]
-
-    def place(self, row: int) -> str:
-        return self.places[row]
-
-
 @dataclass
-class Part:
-    """One file of a task."""
+class TaskFile:
+    """One file of a task: its records, and the examples that were made of them."""
 
     name: str
     role: Role
@@ -62,7 +59,7 @@ class Part:
 
     def id(self, row: int) -> str:
         records = self.records
-        own = records.ids[row] if isinstance(records, Gathered) else None
+        own = records.ids[row] if isinstance(records, GatheredRecords) else None
         sheet = f"[{records.sheets[row]}]" if "sheet" in records.columns and records.sheets else ""
         return own or f"{self.name}{sheet}:{records.numbers[row]}"
 
@@ -82,15 +79,18 @@ class Part:
 
 
 class Reader(ABC, Generic[TaskKeys]):
-    """Making one reads the files. The first that has examples decides the columns of all."""
+    """The base of a kind's reader, which declares its `fields` and makes its `examples`.
+
+    Making one reads the files. The first that has examples decides the columns of all.
+    """
 
     fields: ClassVar[Sequence[Field]]  # the answer's is last
     headings: ClassVar[Sequence[str]] = ()  # other names that show a row to be a header
     has_one_language: ClassVar[bool] = False
 
     def __init__(self, files: Locations, task: TaskKeys) -> None:
-        self.files, self.task, self.account = files, task, Account()
-        self.parts: list[Part] = []
+        self.files, self.task, self.report = files, task, ReadReport()
+        self.parts: list[TaskFile] = []
         self.unanswered: dict[str, Records] = {}
         self._roles, refusals = self.roles(), []
         if self.has_one_language:
@@ -103,7 +103,7 @@ class Reader(ABC, Generic[TaskKeys]):
             except InputError as error:
                 if not self._may_pass_over(name, error):
                     raise
-                self.account.passed_over[error.cause].append(name)
+                self.report.passed_over[error.cause].append(name)
                 refusals.append(error)
         if not any(part.role != "unclear" for part in self.parts):
             cause = f"there are no files of a `{task.kind}` task here"
@@ -111,12 +111,13 @@ class Reader(ABC, Generic[TaskKeys]):
             raise refusals[0] if refusals else InputError(cause, task.path, fix)
         self._drop_copies()
         if unread := sorted(
-            n for n in files.keys() - self.account.opened if not BOOKKEEPING.search(n)
+            n for n in files.keys() - self.report.opened if not BOOKKEEPING.search(n)
         ):
             reason = "not in the task's `splits`" if task.splits else "no part of the task, by name"
-            self.account.passed_over[reason] += unread
+            self.report.passed_over[reason] += unread
 
     def roles(self) -> dict[str, Role]:
+        """The split of each file that is to be read."""
         return file_roles(self.files, self.task.splits)
 
     def parse(self, name: str) -> Records:
@@ -130,11 +131,11 @@ class Reader(ABC, Generic[TaskKeys]):
             taken.append(guess.value)
 
     @abstractmethod
-    def examples(self, part: Part) -> Iterable[Example | None]:
+    def examples(self, part: TaskFile) -> Iterable[Example | None]:
         """One for each row, or None where it is skipped."""
 
     def open(self, name: str) -> str:
-        self.account.opened.add(name)
+        self.report.opened.add(name)
         return self.files[name]
 
     def usual_names(self) -> list[str]:
@@ -142,11 +143,11 @@ class Reader(ABC, Generic[TaskKeys]):
         usual = _flat(each.names for each in self.fields)
         return [*usual, *self.headings, *(name for name in given if not name.isdigit())]
 
-    def column(self, part: Part, key: str) -> str:
+    def column(self, part: TaskFile, key: str) -> str:
         """What this file calls the task's column, which may differ in case and spaces."""
-        return part.records.find(_flat([self.account.columns[key]])) or ""
+        return part.records.find(_flat([self.report.columns[key]])) or ""
 
-    def texts(self, part: Part, key: str) -> list[str]:
+    def texts(self, part: TaskFile, key: str) -> list[str]:
         records, column = part.records, self.column(part, key)
         if inner := next((cell for cell in records.columns[column] if type(cell) is dict), None):
             fix = f"set the task's `{key}` to one of: {some_of([f'{column}.{k}' for k in inner])}"
@@ -171,6 +172,25 @@ class Reader(ABC, Generic[TaskKeys]):
         is_test = self._roles[name] in ("test", "unclear") or "unlabel" in name.lower()
         return is_test or stems.count(stem_of(name)) > 1
 
+    def skip(self, part: TaskFile, row: int, reason: str) -> None:
+        self.report.skipped[reason].append(part.id(row))
+
+    def rows(self) -> Iterator[tuple[TaskFile, int, Example]]:
+        return ((part, *each) for part in self.parts for each in [*part.examples.items()])
+
+    def dataset(self, problem: str, facts: Known) -> Dataset[Known]:
+        """`problem` is in words. Examples that no split holds out are the ones to be scored."""
+        splits: dict[Split, list[Example]] = {}
+        for part in self.parts:
+            roles = part.roles()
+            for role in sorted(set(roles), key=_ORDER.index):
+                if own := [each for row, each in part.examples.items() if roles[row] == role]:
+                    splits.setdefault(split_of(role) or "test", []).extend(own)
+                    self.report.files.append(FileRead(part.name, role, len(own)))
+        self.report.problem = problem
+        splits = {"test": splits["train"]} if splits.keys() == {"train"} else splits
+        return Dataset(splits, facts, report=self.report)
+
     def _may_pass_over(self, name: str, error: InputError) -> bool:
         if isinstance(error, NoExamplesError):
             return self.may_lack_answers(name)
@@ -178,15 +198,15 @@ class Reader(ABC, Generic[TaskKeys]):
         return self._roles[name] == "unclear" and suffix_of(name) not in TABLES
 
     def _add(self, name: str, role: Role) -> None:
-        part = Part(name, role, self.parse(name).with_nested(self.usual_names()))
+        part = TaskFile(name, role, self.parse(name).with_nested(self.usual_names()))
         if role != "unclear":
             self.unanswered[name] = part.records
         if self.parts:
             self._require_columns(part.records)
         else:
             chosen = [*self.choose(part.records)]
-            self.account.columns = {k: value for k, value, _ in chosen if k.endswith("_field")}
-            self.account.guesses = [guess for guess in chosen if guess.evidence]
+            self.report.columns = {k: value for k, value, _ in chosen if k.endswith("_field")}
+            self.report.guesses = [guess for guess in chosen if guess.evidence]
         if _ends_in_total(part.records):
             self.skip(part, len(part.records) - 1, "being a total")
             part.records = replace(part.records, numbers=part.records.numbers[:-1])
@@ -196,10 +216,10 @@ class Reader(ABC, Generic[TaskKeys]):
         self.unanswered.pop(name, None)
         self.parts.append(part)
         for sheet in part.records.unread_sheets:
-            self.account.passed_over["it has other columns"].append(f"sheet {sheet} of {name}")
+            self.report.passed_over["it has other columns"].append(f"sheet {sheet} of {name}")
 
     def _require_columns(self, records: Records) -> None:
-        *texts, answers = self.account.columns.values()
+        *texts, answers = self.report.columns.values()
         missing = [name for name in _flat([answers, *texts]) if not records.find([name])]
         if not missing:
             return
@@ -237,7 +257,7 @@ class Reader(ABC, Generic[TaskKeys]):
             fix = f"set the task's `splits`, such as {{train: '*'{held}}}; other files are left out"
             raise InputError(cause, self.task.path, fix)
 
-    def _drop(self, part: Part, rows: list[int], known: dict[Any, set[str]]) -> None:
+    def _drop(self, part: TaskFile, rows: list[int], known: dict[Any, set[str]]) -> None:
         for row in rows:
             each = part.examples.pop(row)
             if part.role != "unclear" and plain_label(each.target) not in known[each[1:3]]:
@@ -245,28 +265,9 @@ class Reader(ABC, Generic[TaskKeys]):
                 fix = "keep one of them, or name it in the task's `splits`"
                 raise InputError(cause, part.records.place(row), fix)
         if part.examples:
-            self.account.skipped["being in another file too"] += map(part.id, rows)
+            self.report.skipped["being in another file too"] += map(part.id, rows)
         else:
-            self.account.passed_over["every row is in another file"].append(part.name)
-
-    def skip(self, part: Part, row: int, reason: str) -> None:
-        self.account.skipped[reason].append(part.id(row))
-
-    def rows(self) -> Iterator[tuple[Part, int, Example]]:
-        return ((part, *each) for part in self.parts for each in [*part.examples.items()])
-
-    def dataset(self, problem: str, /, **facts: Any) -> Dataset:
-        """`problem` is in words. Examples that no split holds out are the ones to be scored."""
-        splits: dict[Split, list[Example]] = {}
-        for part in self.parts:
-            roles = part.roles()
-            for role in sorted(set(roles), key=_ORDER.index):
-                if own := [each for row, each in part.examples.items() if roles[row] == role]:
-                    splits.setdefault(split_of(role) or "test", []).extend(own)
-                    self.account.files.append(FileRead(part.name, role, len(own)))
-        self.account.problem = problem
-        splits = {"test": splits["train"]} if splits.keys() == {"train"} else splits
-        return Dataset(splits, facts, account=self.account)
+            self.report.passed_over["every row is in another file"].append(part.name)
 
 
 def _ends_in_total(records: Records) -> bool:

@@ -17,6 +17,8 @@ from danlu.io.workbooks import is_workbook, read_sheets
 
 @dataclass(frozen=True)
 class Records:
+    """The records of one file, by column."""
+
     location: str
     columns: dict[str, list[Any]]  # without a header, they are named 1, 2 and so on
     numbers: Sequence[int]  # of each record in its file
@@ -53,6 +55,17 @@ class Records:
             if any(cell is not None for cell in cells):
                 columns.setdefault(path, cells)
         return replace(self, columns=columns)
+
+
+@dataclass(frozen=True, kw_only=True)
+class GatheredRecords(Records):
+    """Records that were no rows of a table, such as documents or nested questions."""
+
+    ids: Sequence[str | None]
+    places: Sequence[str]
+
+    def place(self, row: int) -> str:
+        return self.places[row]
 
 
 def as_text(value: Any) -> str:

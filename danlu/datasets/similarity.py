@@ -1,26 +1,28 @@
-"""Scored sentence pairs: STS-B, SemEval STS, SICK, QNLI and the like."""
+"""Scored sentence pairs in the layouts of STS-B, SemEval STS, SICK, QNLI and the like."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
-from danlu.datasets.account import Guess
 from danlu.datasets.columns import (
     PAIR,
     TEXT,
     TEXT_HEADINGS,
     Field,
     NoExamplesError,
+    is_prose,
     named_pair,
     prose_columns,
 )
-from danlu.datasets.examples import Dataset, Example, Locations, Split
-from danlu.datasets.files import Role, data_files, file_roles
+from danlu.datasets.examples import Dataset, Example, Guess, Locations, Split
+from danlu.datasets.files import Role, data_files, file_roles, read_bytes, read_text
 from danlu.datasets.labels import are_withheld, as_number
-from danlu.datasets.pair_files import read_pair_file, read_with_gold
-from danlu.datasets.reader import Part, Reader
-from danlu.datasets.records import Records
+from danlu.datasets.reader import Reader, TaskFile
+from danlu.datasets.records import Records, is_binary_table, parse_records, read_records
 from danlu.errors import InputError
-from danlu.recipe.embeddings import StsTask
+from danlu.io.decoding import decode
+from danlu.recipe.evaluate import StsTask
 
 _SCORE = Field(
     "score_field",
@@ -35,8 +37,18 @@ _ENTAILMENT = {"entailment": 1.0, "not_entailment": 0.0}
 _HUB_QNLI = ["question", "sentence", "label", "idx"]  # where 0 stands for entailment
 
 
+_SEMEVAL_LINE = re.compile(
+    r"""( [^\t]*\t [^\t]*\t \d{4}\w*\t \d+\t )?  # STS-B's genre, source, year and number
+        \ *(?P<score> \d (?:[.,]\d+)? )?\ * \t (?P<sentence1> [^\t]*) \t (?P<sentence2> [^\t]*)
+        (?(1) (?:\t.*)? | (?:\t[^\t]*\t.*)? )    # where the sentences were found
+    """,
+    re.VERBOSE,
+)
+_QUOTED = re.compile(r'"(?:[^"]|"")*"')
+
+
 @dataclass(frozen=True)
-class Pairs(Dataset):
+class Pairs(Dataset[Mapping[str, None]]):
     """An example's id is `FILE:LINE`, and each file of a split is one of its subsets."""
 
     sentences: list[str] = field(default_factory=list)  # of every split, labelled or not
@@ -44,6 +56,20 @@ class Pairs(Dataset):
 
     def first_split(self, *preferred: Split) -> Split:
         return next(split for split in (*preferred, *self.splits) if split in self.splits)
+
+
+def read_pairs(files: Locations, task: StsTask | None = None) -> Pairs:
+    place = next(iter(files.values()), ".")
+    reader = _Similarity(
+        files, task or StsTask.model_construct(name="pairs", kind="sts", path=place)
+    )
+    pairs = {name: sentence_pairs(records) for name, records in reader.unanswered.items()}
+    pairs |= {
+        part.name: [(e.text, e.pair or "") for e in part.examples.values()] for part in reader.parts
+    }
+    sentences = [text for name in sorted(pairs) for pair in pairs[name] for text in pair if text]
+    read = reader.dataset("entailment" if reader.is_entailment else "similarity", None)
+    return Pairs(read.splits, {}, sentences, reader.is_entailment, report=read.report)
 
 
 def subset_of(example: Example) -> str:
@@ -63,28 +89,14 @@ def gold_files(names: Collection[str]) -> dict[str, str]:
 
 def read_file(files: Locations, name: str, headings: Iterable[str] = TEXT_HEADINGS) -> Records:
     if gold := gold_files(files).get(name):
-        return read_with_gold(files[name], files[gold])
-    return read_pair_file(files[name], headings)
+        return _read_with_gold(files[name], files[gold])
+    return _read_pair_file(files[name], headings)
 
 
 def sentence_pairs(records: Records) -> list[tuple[str, ...]]:
     """Empty unless it has two columns of sentences."""
     columns = named_pair(records) or prose_columns(records)
     return [*zip(*map(records.texts, columns), strict=True)] if len(columns) == 2 else []
-
-
-def read_pairs(files: Locations, task: StsTask | None = None) -> Pairs:
-    place = next(iter(files.values()), ".")
-    reader = _Similarity(
-        files, task or StsTask.model_construct(name="pairs", kind="sts", path=place)
-    )
-    pairs = {name: sentence_pairs(records) for name, records in reader.unanswered.items()}
-    pairs |= {
-        part.name: [(e.text, e.pair or "") for e in part.examples.values()] for part in reader.parts
-    }
-    sentences = [text for name in sorted(pairs) for pair in pairs[name] for text in pair if text]
-    read = reader.dataset("entailment" if reader.is_entailment else "similarity")
-    return Pairs(read.splits, {}, sentences, reader.is_entailment, account=read.account)
 
 
 class _Similarity(Reader[StsTask]):
@@ -100,7 +112,7 @@ class _Similarity(Reader[StsTask]):
         return True  # its sentences are still calibrated on
 
     def parse(self, name: str) -> Records:
-        self.account.opened |= {name, gold_files(self.files).get(name, name)}
+        self.report.opened |= {name, gold_files(self.files).get(name, name)}
         return read_file(self.files, name, self.usual_names())
 
     def choose(self, records: Records) -> Iterator[Guess]:
@@ -111,7 +123,7 @@ class _Similarity(Reader[StsTask]):
             raise InputError("cannot find two columns of sentences", records.location, fix)
         yield _SCORE.choose(records, self.task.score_field, [guess.value for guess in texts])
 
-    def examples(self, part: Part) -> Iterator[Example | None]:
+    def examples(self, part: TaskFile) -> Iterator[Example | None]:
         records = part.records
         firsts, seconds, cells = (self.texts(part, each.key) for each in self.fields)
         if are_withheld(cells):
@@ -131,3 +143,41 @@ class _Similarity(Reader[StsTask]):
                 fix = "complete the pair, or remove the line"
                 raise InputError("a sentence is missing", records.place(row), fix)
             yield Example(part.id(row), firsts[row], seconds[row], score) if cell else None
+
+
+def _read_pair_file(location: str, usual_names: Iterable[str]) -> Records:
+    data = read_bytes(location)
+    if is_binary_table(data, location):
+        return read_records(location, usual_names)
+    text = decode(data, location)
+    return _semeval(text.split("\n"), location) or parse_records(text, location, usual_names)
+
+
+def _read_with_gold(location: str, gold_location: str) -> Records:
+    """SemEval's own release, whose scores are a file of their own."""
+    lines = read_text(location).rstrip("\n").split("\n")
+    scores = read_text(gold_location).removesuffix("\n").split("\n")
+    joined = [f"{score}\t{line}" for score, line in zip(scores, lines, strict=False)]
+    records = _semeval(joined, location)
+    if records is None or len(scores) < len(lines) or any(scores[len(lines) :]):
+        cause = f"it should have a score or a blank for each pair of {PurePosixPath(location).name}"
+        raise InputError(cause, gold_location)
+    return records
+
+
+def _semeval(lines: list[str], location: str) -> Records | None:
+    """These have no header, rows of several widths, and bare quotation marks."""
+    rows = {}
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            if not (match := _SEMEVAL_LINE.fullmatch(line)):
+                return None
+            rows[number] = match
+    columns = {name: [row[name] for row in rows.values()] for name in _SEMEVAL_LINE.groupindex}
+    sentences = [columns["sentence1"], columns["sentence2"]]
+    if not any(columns["score"]) or not all(map(is_prose, sentences)):
+        return None
+    if all(_QUOTED.fullmatch(cell) for cells in sentences for cell in cells if '"' in cell):
+        for cells in sentences:  # a spreadsheet has saved the file
+            cells[:] = [cell[1:-1].replace('""', '"') if '"' in cell else cell for cell in cells]
+    return Records(location, columns, list(rows))

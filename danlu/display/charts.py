@@ -79,16 +79,19 @@ def text_width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in text)
 
 
-def thinned(points: Sequence[tuple[float, float | None]], most: int) -> list[tuple[float, float]]:
-    """The finite points, averaged in runs if there are too many."""
-    finite = [(x, y) for x, y in points if y is not None and math.isfinite(x + y)]
-    width = math.ceil(len(finite) / most) or 1
-    runs = (finite[start : start + width] for start in range(0, len(finite), width))
+def finite(points: Sequence[tuple[float, float | None]]) -> list[tuple[float, float]]:
+    return [(x, y) for x, y in points if y is not None and math.isfinite(x + y)]
+
+
+def thinned(points: Sequence[tuple[float, float]], most: int) -> list[tuple[float, float]]:
+    """Averaged in runs, if there are too many."""
+    width = math.ceil(len(points) / most) or 1
+    runs = (points[start : start + width] for start in range(0, len(points), width))
     return [(run[-1][0], sum(y for _, y in run) / len(run)) for run in runs]
 
 
 def line_chart(series: b.Series) -> bytes:
-    lines = {name: thinned(points, _MOST_POINTS) for name, points in series.lines.items()}
+    lines = {name: thinned(finite(points), _MOST_POINTS) for name, points in series.lines.items()}
     lines = {name: points for name, points in lines.items() if points}
     columns = max(1, 60 // (8 + max(map(text_width, lines), default=0)))
     top = 0.5 + 0.21 * math.ceil(len(lines) / columns)  # inches, for the title and the legend

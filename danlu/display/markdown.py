@@ -64,7 +64,7 @@ def _block(block: b.Block, level: int) -> str:
         case b.Table():
             return "\n".join(_table(block))
         case b.Quote(words, source, note):
-            parts = [b.Span(source, "strong"), note and f"({note})", words]
+            parts: list[b.Text] = [b.Span(source, "strong"), note and f"({note})", words]
             return f"> {_inline(b.joined(parts, ' '))}"
         case b.Series():
             return _image(block.title, charts.line_chart(block))

@@ -14,7 +14,7 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 
 from danlu.display import blocks as b
-from danlu.display.charts import thinned
+from danlu.display.charts import finite, thinned
 from danlu.wording import number
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -72,7 +72,7 @@ def _rendered(blocks: b.Blocks, indent: str) -> Iterator[RenderableType]:
 def _block(block: b.Block, indent: str) -> Iterator[RenderableType]:
     match block:
         case b.Section():
-            yield _indented(_text(block.title, "bold"), indent[len(_INDENT) :])
+            yield _indented(_text(block.title, "bold"), indent)
             yield from _rendered(block.blocks, indent + _INDENT)
         case b.Paragraph(text):
             yield _indented(_text(text), indent)
@@ -167,16 +167,13 @@ def _unwrapped(lines: Iterable[b.Text]) -> RenderableType:
 
 
 def _sparklines(series: b.Series) -> Iterator[tuple[str, str, str]]:
-    lines = {
-        name: [y for _, y in thinned(points, _SPARK_WIDTH)] for name, points in series.lines.items()
-    }
-    everything = [y for values in lines.values() for y in values] or [0]
-    low, high = min(everything), max(everything)
-    for name, values in lines.items():
-        heights = (round((y - low) / (high - low or 1) * (len(_SPARKS) - 1)) for y in values)
-        if values:
-            ends = f"{number(values[0])} to {number(values[-1])}"
-            yield name, "".join(_SPARKS[height] for height in heights), ends
+    lines = {name: finite(points) for name, points in series.lines.items()}
+    everything = [y for points in lines.values() for _, y in points] or [0]
+    low, step = min(everything), (max(everything) - min(everything) or 1) / (len(_SPARKS) - 1)
+    for name, points in lines.items():
+        if points:
+            sparks = (_SPARKS[round((y - low) / step)] for _, y in thinned(points, _SPARK_WIDTH))
+            yield name, "".join(sparks), f"{number(points[0][1])} to {number(points[-1][1])}"
 
 
 def _tree(graph: b.Graph) -> Iterator[list[b.Span]]:

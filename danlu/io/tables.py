@@ -125,12 +125,12 @@ def read_table(
     seen = filter(None, whole or head)
     marks = _INNER_MARKS.findall("\n".join(seen)) if delimiter == "\t" else []
     quoted = marks.count('"') <= marks.count('""')
-    first = list(islice(split_rows(head, delimiter, quoted, max_row_length), _SAMPLE_ROWS))
+    first = list(islice(_split_rows(head, delimiter, quoted, max_row_length), _SAMPLE_ROWS))
     start, header = _find_header(first, usual)
     width = len(header) if header else _usual_width(first)
     # With one column, a comma is only a comma.
     separator = delimiter if width > 1 else "\0"
-    rows = split_rows(chain(head, lines), separator, quoted, max_row_length, width)
+    rows = _split_rows(chain(head, lines), separator, quoted, max_row_length, width)
     if header and any(row.line == start - 1 and _is_spaced(row) for row in first):
         rows = (row._replace(cells=[cell.lstrip(" ") for cell in row.cells]) for row in rows)
     fitted = (_fitted(row, width) for row in rows if row.line >= start)
@@ -149,7 +149,7 @@ def _delimiter_of(head: list[str | None], usual: set[str], default: str) -> str:
     """Of the delimiters that give a header, if any does, picks CleverCSV's most regular."""
 
     def names_in_header(delimiter: str) -> int:
-        rows = list(islice(split_rows(head, delimiter, True, 10**6), _MAX_TITLE_ROWS))
+        rows = list(islice(_split_rows(head, delimiter, True, 10**6), _MAX_TITLE_ROWS))
         place = _named_header(rows, usual)
         return 0 if place is None else min(len(rows[place].cells), 2)
 
@@ -242,7 +242,7 @@ def too_large(limit: int) -> str:
     return f"larger than the limit of {limit:,} bytes; raise `max_record_bytes`"
 
 
-def split_rows(
+def _split_rows(
     lines: Iterable[str | None], delimiter: str, quoted: bool, max_length: int, width: int = 0
 ) -> Iterator[Row]:
     """Yields every row that is not blank. `width` is the table's, once it is known."""

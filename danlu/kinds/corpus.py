@@ -19,6 +19,7 @@ class Drop(Record):
     id: str
     text: str | None = None
     note: str | None = None
+    place: str = ""
 
 
 class UnreadFile(Record):
@@ -35,8 +36,10 @@ class Funnel(Record):
     held_out: int = 0
     dropped: int = 0
     dropped_by_reason: dict[str, int] = {}
-    drop_examples: dict[str, list[Drop]] = {}
     bytes: int = 0  # of the training text
+    renamed: int = 0
+    languages: dict[str, int] = {}
+    drop_examples: dict[str, list[Drop]] = {}
     # Of files that hold writing. Release 0.1 did not weigh them.
     read_bytes: int = 0
     unread_bytes: int = 0
@@ -60,6 +63,11 @@ class Source(Funnel):
 
 class Corpus(Kind, Funnel):
     sources: dict[str, Source] = {}
+    files_read: int = 0
+    files_reused: int = 0
+    generation: int = 1
+    departed: int = 0
+    moved_to_training: int = 0
 
     bulk, holds_inputs = "documents", True
     export_as = "lines"

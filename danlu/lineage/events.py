@@ -24,11 +24,11 @@ _PRODUCER = f"urn:danlu:{__version__}"
 _MAX_FILES = 1_000  # of a source. One with more is a single data set, named by its folder
 
 
-def events_of(workspace: Registry, artifact: Artifact) -> list[RunEvent]:
-    """Two for the build, and two for its gate, which reads what the build wrote."""
+def events_of(registry: Registry, artifact: Artifact) -> list[RunEvent]:
+    """Makes two events for the build, and two for its gate, which reads what the build wrote."""
     manifest, judgement, ref = artifact.manifest, artifact.judgement, artifact.ref
     earlier = filter(None, [*manifest.inputs.values(), manifest.parent])
-    inputs = [_dataset(InputDataset, workspace, Ref.parse(each.ref)) for each in earlier]
+    inputs = [_dataset(InputDataset, registry, Ref.parse(each.ref)) for each in earlier]
     inputs += _sources(artifact)
     statistics = output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(
         rowCount=artifact.metrics.get("kept"),
@@ -36,7 +36,7 @@ def events_of(workspace: Registry, artifact: Artifact) -> list[RunEvent]:
         fileCount=len(manifest.files),
         producer=_PRODUCER,
     )
-    output = _dataset(OutputDataset, workspace, ref, outputFacets={"outputStatistics": statistics})
+    output = _dataset(OutputDataset, registry, ref, outputFacets={"outputStatistics": statistics})
     job = f"{ref.name}.{ref.kind}"
     started = manifest.created - timedelta(seconds=manifest.seconds)
     events = [
@@ -44,7 +44,7 @@ def events_of(workspace: Registry, artifact: Artifact) -> list[RunEvent]:
         _event(artifact, job, RunState.COMPLETE, manifest.created, inputs=inputs, outputs=[output]),
     ]
     if judgement:
-        job, judged = f"{job}.gate", [_judged(workspace, artifact)]
+        job, judged = f"{job}.gate", [_judged(registry, artifact)]
         end = RunState.COMPLETE if judgement.passed else RunState.FAIL
         events += [
             _event(artifact, job, RunState.START, manifest.created, judgement.key, inputs=judged),
@@ -79,7 +79,7 @@ def _event(
     )
 
 
-def _judged(workspace: Registry, artifact: Artifact) -> InputDataset:
+def _judged(registry: Registry, artifact: Artifact) -> InputDataset:
     assert artifact.judgement
     assertions = [
         data_quality_assertions_dataset.Assertion(each.expectation, each.passed, name=each.check)
@@ -89,7 +89,7 @@ def _judged(workspace: Registry, artifact: Artifact) -> InputDataset:
         assertions, producer=_PRODUCER
     )
     facets = {"dataQualityAssertions": facet}
-    return _dataset(InputDataset, workspace, artifact.ref, inputFacets=facets)
+    return _dataset(InputDataset, registry, artifact.ref, inputFacets=facets)
 
 
 def _sources(artifact: Artifact) -> list[InputDataset]:
@@ -106,8 +106,8 @@ def _sources(artifact: Artifact) -> list[InputDataset]:
     return datasets
 
 
-def _dataset(role: Any, workspace: Registry, ref: Ref, **facets: Any) -> Any:
-    address = _address(workspace.store.locate(f"{ref.kind}/{ref.name}"))
+def _dataset(role: Any, registry: Registry, ref: Ref, **facets: Any) -> Any:
+    address = _address(registry.store.locate(f"{ref.kind}/{ref.name}"))
     return role(*address, facets=_version(str(ref.number)), **facets)
 
 
@@ -117,7 +117,7 @@ def _version(version: str) -> dict[str, Any]:
 
 
 def _address(location: str) -> tuple[str, str]:
-    """A namespace and a name, by OpenLineage's conventions for files and for stores."""
+    """Gives a namespace and a name, by OpenLineage's conventions for files and for stores."""
     if not is_url(location):
         return "file", location
     protocol, _, rest = location.partition("://")

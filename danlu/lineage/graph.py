@@ -8,7 +8,7 @@ from typing import Literal
 from danlu.errors import InputError, suggest
 from danlu.lineage.standing import Standings
 from danlu.storage import Artifact, Ref, Registry
-from danlu.storage.catalogue import Catalogue, Entry, catalogue
+from danlu.storage.catalogue import Entry, read_catalogue
 
 Direction = Literal["up", "down"]
 
@@ -16,53 +16,44 @@ Direction = Literal["up", "down"]
 class Graph:
     """The whole workspace as it was when this was made. Artifacts go by their refs."""
 
-    def __init__(self, workspace: Registry) -> None:
-        self.workspace, self.entries = workspace, catalogue(workspace)
+    def __init__(self, registry: Registry) -> None:
+        self.registry, self.entries = registry, read_catalogue(registry)
 
     @cached_property
     def standings(self) -> Standings:
-        lines: dict[tuple[str, str], Catalogue] = defaultdict(dict)
-        for ref, entry in self.entries.items():
-            lines[entry.kind, entry.name][ref] = entry
-        return Standings(self.workspace, lambda kind, name: lines[kind, name])
+        return Standings(self.registry, self.entries)
 
     @property
     def champions(self) -> set[str]:
         return self.standings.champions
 
     def is_accepted(self, ref: Ref | str) -> bool:
-        """Whether nothing has turned it down or left it undecided."""
+        """Tells whether nothing has turned an artifact down or left it undecided."""
         return self.standings.of(ref).stands
 
     def of_kind(self, *kinds: str) -> list[Entry]:
         return [entry for entry in self.entries.values() if entry.kind in kinds]
 
     def corpora(self, name: str | None = None) -> list[Artifact]:
-        """Oldest first."""
+        """Loads the versions of one corpus, or of all, oldest first."""
         entries = self.of_kind("corpus")
         self.require_name(name, {entry.name for entry in entries}, "corpus")
         chosen = sorted((e for e in entries if name in (None, e.name)), key=lambda e: e.created)
-        return self.workspace.load_all(Ref.parse(entry.ref) for entry in chosen)
+        return self.registry.load_all(entry.ref for entry in chosen)
 
     def require_name(self, name: str | None, known: Collection[str], what: str) -> None:
         if name is not None and name not in known:
             cause = f"there is no {what} named `{name}`"
-            raise InputError(cause, self.workspace.store.url, suggest(name, known))
+            raise InputError(cause, self.registry.store.url, suggest(name, known))
 
     def inputs(self, ref: str) -> list[str]:
         return [each for each in self.entries[ref].inputs if each in self.entries]
 
     def corpus_of(self, model: str) -> str | None:
-        """The corpus that a model was trained on."""
+        """Finds the corpus that a model was trained on."""
         tokens = [ref for ref in self.inputs(model) if self.entries[ref].kind in ("tokens", "mix")]
         behind = (ref for each in tokens for ref in self.inputs(each))
         return next((ref for ref in behind if self.entries[ref].kind == "corpus"), None)
-
-    def nearest_inputs(self, ref: str) -> list[str]:
-        """Less those that another input leads to anyway: the edges worth drawing."""
-        inputs = list(dict.fromkeys(self.inputs(ref)))
-        beyond = reach((far for each in inputs for far in self.inputs(each)), self.inputs, depth=1)
-        return [each for each in inputs if each not in beyond]
 
     def made_from(self, ref: str) -> list[str]:
         parent = self.entries[ref].parent
@@ -72,12 +63,12 @@ class Graph:
         return self._users.get(self.entries[ref].fingerprint, [])
 
     def readers(self, ref: str, *kinds: str) -> list[str]:
-        """The artifacts of these kinds that were made straight from it."""
+        """Lists the artifacts of some kinds that were made straight from one."""
         return [each for each in self.made_into(ref) if self.entries[each].kind in kinds]
 
     @cached_property
     def _users(self) -> dict[str, list[str]]:
-        """By fingerprint, since an artifact that two recipes share has two refs."""
+        """What was made from each fingerprint: an artifact that two recipes share has two refs."""
         users = defaultdict(list)
         for ref in self.entries:
             for earlier in dict.fromkeys(self.made_from(ref)):
@@ -95,7 +86,7 @@ class Graph:
 def reach(
     roots: Iterable[str], steps: Callable[[str], list[str]], depth: int | None = None
 ) -> dict[str, int]:
-    """The roots and all that lies beyond them, nearest first, each with its distance."""
+    """Finds the roots and all that lies beyond them, nearest first, each with its distance."""
     distances = dict.fromkeys(roots, 0)
     queue = list(distances)
     for ref in queue:

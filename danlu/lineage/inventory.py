@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
 
 import numpy as np
 
@@ -22,11 +21,10 @@ from danlu.formats.corpus import (
 )
 from danlu.io.arrow import among, digest_keys, equals, integers, mask
 from danlu.io.store import Store
+from danlu.lineage.answers import Gap
 from danlu.lineage.ledgers import NO_TEXT, UNREADABLE, digest_of_columns, in_parallel, shard_of
 from danlu.storage import Artifact, Registry
 from danlu.storage.purges import purged_digests
-
-Gap = Literal["too_large", "damaged", "collected", "uncached", "purged", "unreadable", "left_out"]
 
 Textless = Counter[tuple[Gap, str, str]]  # records, by source and file too
 
@@ -36,8 +34,8 @@ _NONE = np.zeros(0, np.uint64)
 
 
 @dataclass(frozen=True)
-class Holding:
-    """The rows of a shard, or of a cached batch, that hold texts."""
+class TextFile:
+    """A shard or a cached batch, with the rows of it that are to be searched."""
 
     store: Store
     path: str
@@ -52,7 +50,7 @@ class Holding:
 
 @dataclass(frozen=True)
 class Inventory:
-    holdings: list[Holding]  # the newest corpus's documents first, and the cache last
+    files: list[TextFile]  # the newest corpus's documents first, and the cache last
     missing: Counter[Gap]
 
 
@@ -66,10 +64,10 @@ class _Ledger:
     textless: Textless
 
 
-def inventory(workspace: Registry, corpora: Sequence[Artifact]) -> Inventory:
-    """`corpora` come oldest first."""
-    erased = np.unique(np.frombuffer(b"".join(purged_digests(workspace)), np.uint64)[::2])
-    holdings: list[Holding] = []
+def inventory(registry: Registry, corpora: Sequence[Artifact]) -> Inventory:
+    """Lists where the texts of some corpora are. The corpora come oldest first."""
+    erased = np.unique(np.frombuffer(b"".join(purged_digests(registry)), np.uint64)[::2])
+    files: list[TextFile] = []
     held = collected = dropped = purged = _NONE
     textless = Textless()
     for corpus, ledgers, own_textless in _new_ledgers(reversed(corpora)):
@@ -82,7 +80,7 @@ def inventory(workspace: Registry, corpora: Sequence[Artifact]) -> Inventory:
                 elif (rows := ~_are_in(keys, held) & ~_are_in(keys, erased)).any():
                     here.append(keys[rows])
                     size = round(sizes[shard] * rows.mean())
-                    holdings.append(Holding(corpus.store, shard, rows, size))
+                    files.append(TextFile(corpus.store, shard, rows, size))
                 purged = _union(purged, keys[_are_in(keys, erased)])
         held, collected = _union(held, *here), _union(collected, *gone)
         dropped = _union(dropped, *(ledger.dropped for ledger in ledgers.values()))
@@ -91,7 +89,7 @@ def inventory(workspace: Registry, corpora: Sequence[Artifact]) -> Inventory:
     purged = _union(purged, dropped[_are_in(dropped, erased)])
     wanted = _union(collected, dropped)
     cached, lost = _in_cache(
-        workspace.store, wanted[~_are_in(wanted, held) & ~_are_in(wanted, purged)]
+        registry.store, wanted[~_are_in(wanted, held) & ~_are_in(wanted, purged)]
     )
     were_documents = int(_are_in(lost, collected).sum())
     missing = Counter[Gap](
@@ -99,13 +97,13 @@ def inventory(workspace: Registry, corpora: Sequence[Artifact]) -> Inventory:
     )
     for (gap, _, _), count in textless.items():
         missing[gap] += count
-    return Inventory(holdings + cached, +missing)
+    return Inventory(files + cached, +missing)
 
 
 def _new_ledgers(
     corpora: Iterable[Artifact],
 ) -> Iterator[tuple[Artifact, dict[str, _Ledger], Textless]]:
-    """For each corpus, the files that no earlier one has too, and all its records without text."""
+    """Yields each corpus with the files that no earlier one has, and its records without text."""
     met: dict[tuple[bytes, bool], Textless] = {}
     for corpus in corpora:
         paths = [path for path in corpus.manifest.files if path.startswith(f"{LEDGER}/")]
@@ -135,28 +133,28 @@ def _read(corpus: Store, path: str) -> _Ledger:
     )
 
 
-def _in_cache(workspace: Store, wanted: np.ndarray) -> tuple[list[Holding], np.ndarray]:
-    """The batches that hold some of these texts, and the texts that none holds."""
+def _in_cache(store: Store, wanted: np.ndarray) -> tuple[list[TextFile], np.ndarray]:
+    """Finds the batches that hold some of these texts, and the texts that none holds."""
 
     def look(path: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         try:
-            batch = read_columns(workspace, path, ["digest", "bytes"])
+            batch = read_columns(store, path, ["digest", "bytes"])
         except UNREADABLE:  # the cache may be cleared at any time
             return np.zeros(0, bool), np.zeros(0, int), np.zeros(0, int)
         keys, sizes = digest_keys(batch["digest"]), integers(batch["bytes"])
         rows = _are_in(keys, wanted) & (sizes > 0)
         return rows, np.searchsorted(wanted, keys[rows]), sizes[rows]
 
-    paths = cached_batches(workspace) if len(wanted) else []
-    holdings, found = [], np.zeros(len(wanted), bool)
+    paths = cached_batches(store) if len(wanted) else []
+    files, found = [], np.zeros(len(wanted), bool)
     for path, (rows, places, sizes) in zip(paths, in_parallel(look, paths), strict=True):
         fresh = np.zeros(len(places), bool)
         fresh[np.unique(places, return_index=True)[1]] = True
         fresh &= ~found[places]
         found[places], rows[np.flatnonzero(rows)] = True, fresh
         if fresh.any():
-            holdings.append(Holding(workspace, path, rows, int(sizes[fresh].sum()), is_cached=True))
-    return holdings, wanted[~found]
+            files.append(TextFile(store, path, rows, int(sizes[fresh].sum()), is_cached=True))
+    return files, wanted[~found]
 
 
 def _union(ordered: np.ndarray, *others: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Searching the ledgers of many corpora at once."""
+"""Searching the ledgers of many corpora at once, and fetching the texts of the rows found."""
 
 import re
 from collections import defaultdict
@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypedDict, TypeVar
 from urllib.parse import quote, unquote
 
 import numpy as np
@@ -26,11 +26,34 @@ from danlu.text.urls import canonical_url, host_of
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Place = tuple[Artifact, str]  # a corpus, and a path in it
+DocumentKey = tuple[str, str, str, bytes]  # a source, a file, an id and a digest
 Chooser = Callable[[Artifact, pa.Table], np.ndarray]  # gives the numbers of the rows it wants
 
 NO_TEXT = xxh3_128_digest(b"")
+STORED_OF_LEFT_OUT = 400  # characters, of a record that its reader dropped
+UNREADABLE = (OSError, pa.ArrowException)  # what reading a missing or damaged file raises
 
 _READERS = 8  # each holds a shard's columns in memory
+
+
+class Fields(TypedDict):
+    """The columns of a ledger that look-ups read. docs/corpus.md describes them all."""
+
+    id: str
+    own_id: str | None
+    source: str
+    file: str
+    position: str
+    url: str | None
+    date: str | None
+    details: str | None
+    fate: str
+    reason: str | None
+    note: str | None
+    duplicate_of: str | None
+    similarity: float | None
+    digest: bytes
+    bands: bytes
 
 
 @dataclass(frozen=True)
@@ -40,10 +63,10 @@ class LedgerRow:
     corpus: Artifact
     path: str
     row: int
-    fields: dict[str, Any]
+    fields: Fields
 
     @property
-    def document(self) -> tuple[Any, ...]:
+    def document(self) -> DocumentKey:
         """What stays the same about it from one version of a corpus to the next."""
         fields = self.fields
         return fields["source"], fields["file"], fields["own_id"] or fields["id"], fields["digest"]
@@ -56,13 +79,13 @@ class LedgerRow:
 
 
 def shard_of(ledger: str, fate: str) -> str:
-    """It has the ledger's rows of this fate, in their order."""
+    """Names the shard that has a ledger's rows of one fate, in their order."""
     stem = ledger.removeprefix(LEDGER).removesuffix(".parquet")
     return f"{DOCUMENTS}{stem}-{SPLITS[fate]}.parquet"
 
 
 def distinct_files(corpora: Iterable[Artifact], folder: str) -> list[list[Place]]:
-    """Each file with the places that hold it: versions of a corpus have most of theirs alike."""
+    """Groups the places of each file in a folder: a corpus's versions share most of theirs."""
     places = defaultdict(list)
     for corpus in corpora:
         for path, checksum in corpus.manifest.files.items():
@@ -77,7 +100,10 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> li
 
 
 def scan(corpora: Sequence[Artifact], columns: Sequence[str], choose: Chooser) -> list[LedgerRow]:
-    """In the order of the corpora. Only a shard with a chosen row is read whole."""
+    """Finds the rows that `choose` picks by some columns, in the order of the corpora.
+
+    Only a file with a chosen row is read whole.
+    """
 
     def search(versions: list[list[Place]]) -> list[LedgerRow]:
         """One shard's versions mostly differ only in columns that are not searched."""
@@ -100,7 +126,7 @@ def scan(corpora: Sequence[Artifact], columns: Sequence[str], choose: Chooser) -
 
 
 def digest_of_columns(store: Store, path: str, columns: Sequence[str]) -> bytes:
-    """Of their bytes as stored, which takes a fraction of the time to decode them."""
+    """Hashes columns' bytes as stored, which takes a fraction of the time to decode them."""
     digest = xxh3_128()
     with store.open_sparsely(path) as stream:
         layout = pq.ParquetFile(stream).metadata
@@ -112,13 +138,13 @@ def digest_of_columns(store: Store, path: str, columns: Sequence[str]) -> bytes:
     return digest.digest()
 
 
-def _rows_of(store: Store, path: str, rows: list[int]) -> list[dict[str, Any]]:
+def _rows_of(store: Store, path: str, rows: list[int]) -> list[Fields]:
     table = read_columns(store, path) if rows else None
     return [table.slice(row, 1).to_pylist()[0] for row in rows] if table else []
 
 
 def by_ids(corpora: Sequence[Artifact], ids: Collection[str]) -> list[LedgerRow]:
-    """A renamed document answers to both of its ids."""
+    """Finds rows by id. A renamed document answers to both of its ids."""
     wanted = strings(list(ids))
 
     def choose(_: Artifact, ledger: pa.Table) -> np.ndarray:
@@ -127,43 +153,12 @@ def by_ids(corpora: Sequence[Artifact], ids: Collection[str]) -> list[LedgerRow]
     return scan(corpora, ["id", "own_id"], choose) if ids else []
 
 
-def by_digests(corpora: Sequence[Artifact], digests: Collection[bytes]) -> list[LedgerRow]:
-    if not digests:
-        return []
-    return scan(corpora, ["digest"], lambda _, ledger: among(ledger["digest"], digests))
-
-
-def first_copies(
-    corpora: Sequence[Artifact], digests: Collection[bytes], most: int
-) -> list[LedgerRow]:
-    """As `by_digests`, but only so many dropped copies a shard: a page may have a million."""
-
-    def choose(_: Artifact, ledger: pa.Table) -> np.ndarray:
-        rows = among(ledger["digest"], digests)
-        keys, dropped = digest_keys(ledger["digest"])[rows], equals(ledger["fate"], "dropped")[rows]
-        copies = (rows[dropped & (keys == key)][:most] for key in np.unique(keys))
-        return np.concatenate([rows[~dropped], *copies])
-
-    return scan(corpora, ["digest", "fate"], choose) if digests else []
-
-
-def text_keys(corpus: Artifact, fate: str) -> np.ndarray:
-    """Half the digest of each text with this fate. No two of a corpus's documents share one."""
-
-    def keys(path: str) -> np.ndarray:
-        ledger = read_columns(corpus.store, path, ["fate", "digest"])
-        return np.asarray(digest_keys(ledger["digest"])[equals(ledger["fate"], fate)])
-
-    paths = [path for path in corpus.manifest.files if path.startswith(f"{LEDGER}/")]
-    return np.concatenate([np.zeros(0, np.uint64), *in_parallel(keys, paths)])
-
-
-# MERGED: Finding records by their URL, however it is spelt.
-def is_url(query: str) -> bool:
+def is_address(query: str) -> bool:
     return len(query.split()) == 1 and "." in host_of(query)
 
 
 def by_url(corpora: Sequence[Artifact], url: str) -> list[LedgerRow]:
+    """Finds rows by their URL, however it is spelt."""
     wanted = canonical_url(url)
     # Making a URL canonical is slow, so it is spent only on those that have all these words.
     words = re.findall(r"[^\W_]+", unquote(re.sub(r"^https://|xn--[\w-]+", "", wanted)))
@@ -180,24 +175,50 @@ def by_url(corpora: Sequence[Artifact], url: str) -> list[LedgerRow]:
     return scan(corpora, ["url"], choose)
 
 
-# MERGED: The text of a ledger's record, from wherever the workspace still has it.
-STORED_OF_LEFT_OUT = 400  # characters, of a record that its reader dropped
-UNREADABLE = (OSError, pa.ArrowException)  # what reading a missing or damaged file raises
+def by_digests(corpora: Sequence[Artifact], digests: Collection[bytes]) -> list[LedgerRow]:
+    if not digests:
+        return []
+    return scan(corpora, ["digest"], lambda _, ledger: among(ledger["digest"], digests))
 
 
-def quotable_texts(workspace: Registry, sightings: Iterable[LedgerRow]) -> dict[bytes, str]:
-    """Never what a purge that was cut short has left. A damaged shard is passed over."""
-    purged = purged_digests(workspace)
-    unpurged = (each for each in sightings if each.fields["digest"] not in purged)
-    return stored_texts(workspace, unpurged, ignoring=UNREADABLE)
+def first_copies(
+    corpora: Sequence[Artifact], digests: Collection[bytes], most: int
+) -> list[LedgerRow]:
+    """Finds rows by digest, but only `most` dropped copies a file: a page may have a million."""
+
+    def choose(_: Artifact, ledger: pa.Table) -> np.ndarray:
+        rows = among(ledger["digest"], digests)
+        keys, dropped = digest_keys(ledger["digest"])[rows], equals(ledger["fate"], "dropped")[rows]
+        copies = (rows[dropped & (keys == key)][:most] for key in np.unique(keys))
+        return np.concatenate([rows[~dropped], *copies])
+
+    return scan(corpora, ["digest", "fate"], choose) if digests else []
+
+
+def text_keys(corpus: Artifact, fate: str) -> np.ndarray:
+    """Gives the key of each text with one fate. No two of a corpus's documents share one."""
+
+    def keys(path: str) -> np.ndarray:
+        ledger = read_columns(corpus.store, path, ["fate", "digest"])
+        return np.asarray(digest_keys(ledger["digest"])[equals(ledger["fate"], fate)])
+
+    paths = [path for path in corpus.manifest.files if path.startswith(f"{LEDGER}/")]
+    return np.concatenate([np.zeros(0, np.uint64), *in_parallel(keys, paths)])
+
+
+def quotable_texts(registry: Registry, rows: Iterable[LedgerRow]) -> dict[bytes, str]:
+    """Fetches texts, passing over damaged shards and what an interrupted purge has left."""
+    purged = purged_digests(registry)
+    unpurged = (each for each in rows if each.fields["digest"] not in purged)
+    return stored_texts(registry, unpurged, ignoring=UNREADABLE)
 
 
 def stored_texts(
-    workspace: Registry, sightings: Iterable[LedgerRow], ignoring: tuple[type[Exception], ...] = ()
+    registry: Registry, rows: Iterable[LedgerRow], ignoring: tuple[type[Exception], ...] = ()
 ) -> dict[bytes, str]:
-    """By digest. A dropped record's text is only in the cache, and a purged one's is nowhere."""
+    """Fetches texts by digest. A dropped one is only in the cache, and a purged one nowhere."""
     homes: dict[bytes, LedgerRow | None] = {}
-    for each in sightings:
+    for each in rows:
         is_held = each.shard in each.corpus.manifest.files
         homes[each.fields["digest"]] = each if is_held else homes.get(each.fields["digest"])
     shards: dict[tuple[Store, str], dict[str, bytes]] = {}
@@ -213,8 +234,8 @@ def stored_texts(
     found = in_parallel(read, shards)
     texts = {digest: text for each in found for digest, text in each.items()}
     if missing := homes.keys() - texts.keys():
-        search = partial(_from_batch, workspace.store, missing)
-        for cached in in_parallel(search, cached_batches(workspace.store)):
+        search = partial(_from_batch, registry.store, missing)
+        for cached in in_parallel(search, cached_batches(registry.store)):
             texts |= cached
     return texts
 
@@ -226,10 +247,10 @@ def _from_shard(corpus: Store, path: str, digests: dict[str, bytes]) -> dict[byt
     return {digest: text for digest, text in found.items() if text}
 
 
-def _from_batch(workspace: Store, wanted: set[bytes], path: str) -> dict[bytes, str]:
+def _from_batch(store: Store, wanted: set[bytes], path: str) -> dict[bytes, str]:
     with suppress(FileNotFoundError):  # the cache may be cleared at any time
-        digests = read_columns(workspace, path, ["digest"])["digest"]
+        digests = read_columns(store, path, ["digest"])["digest"]
         if rows := among(digests, wanted).tolist():
-            texts = read_columns(workspace, path, ["text"])["text"]
+            texts = read_columns(store, path, ["text"])["text"]
             return {digests[row].as_py(): text for row in rows if (text := texts[row].as_py())}
     return {}

@@ -1,36 +1,24 @@
-"""Artifacts chosen by kind, name, status, date and metric."""
+"""The look-ups that read only records: `ls`, `show` and `lineage`."""
 
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from fnmatch import fnmatchcase
-from typing import Any, get_args
+from typing import Any, TypedDict, cast, get_args
 
 from danlu.errors import InputError, suggest
 from danlu.lineage.graph import Direction, Graph, reach
 from danlu.lineage.marks import SAW_PURGED, marker, marks_of, words
+from danlu.lineage.standing import Marks
 from danlu.storage import Artifact, Ref, Registry
 from danlu.storage.catalogue import STANDS, Entry, Word
+from danlu.storage.records import SourceFileJson
 from danlu.storage.refs import KINDS
-from danlu.wording import number
+from danlu.storage.registry import Altered, Status, Summary
 
 STATUSES = (*get_args(Word), "collected", "purged", SAW_PURGED)
 
-_HEADLINES = {
-    "corpus": ("kept", "{} documents"),
-    "drift": ("corpus", "of {}"),
-    "novelty": ("new_documents", "{} new documents"),
-    "pretrained": ("parameters", "{} parameters"),
-    "tokenizer": ("vocab_size", "{} entries"),
-    "tokens": ("train_tokens", "{} tokens"),
-    "mix": ("train_tokens", "{} tokens"),
-    "model": ("validation_loss", "validation loss {}"),
-    "embeddings": ("dimensions", "{} dimensions"),
-    "evaluation": ("perplexity", "perplexity {}"),
-    "verdict": ("answer", "{}"),
-    "ablation": ("study", "{}"),
-}
 _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt,
                 "=": operator.eq}  # fmt: skip
 _CONDITION = re.compile(r"\s*([^<>=]+?)\s*(?:(<=|>=|<|>|=)=?\s*(\S+))?\s*")
@@ -38,41 +26,68 @@ _AGE = re.compile(r"(\d{1,4})([hdw])")
 _UNITS = {"h": timedelta(hours=1), "d": timedelta(days=1), "w": timedelta(weeks=1)}
 
 
+class Listed(Summary, Marks):
+    """A row of `ls`. Of the metrics it has only the plain numbers, and an evaluation's `tasks`."""
+
+    drifted: bool
+
+
+class Shown(Summary, Marks):
+    """What `show` gives: these keys, and every field of the manifest."""
+
+    location: str
+    gate: dict[str, Any] | None  # a Judgement
+    amendments: list[dict[str, Any]]
+
+
+class Node(Marks):
+    """An artifact in a lineage."""
+
+    status: Status
+    altered: Altered | None
+    inputs: list[str]
+    parent: str | None
+    used_by: list[str]
+    hub: str | None  # the published model that it was imported from
+    fingerprint: str
+    sources: dict[str, list[SourceFileJson]]
+    created: str
+
+
+class Lineage(TypedDict):
+    ref: str
+    direction: Direction
+    artifacts: dict[str, Node]  # by ref, nearest first
+
+
 def ls(
-    workspace: Registry,
-    kind: str | None = None,
-    name: str | None = None,
-    status: str | None = None,
-    since: str | date | None = None,
-    until: str | date | None = None,
-    metrics: Sequence[str] = (),
-) -> list[dict[str, Any]]:
+    registry: Registry,
+    kind: str | None,
+    name: str | None,
+    status: str | None,
+    since: str | date | None,
+    until: str | date | None,
+    metrics: Sequence[str],
+) -> list[Listed]:
     _require_among(kind, KINDS, "a kind of artifact")
     _require_among(status, STATUSES, "a status")
     first = _moment(since, timedelta(0)) if since else datetime.min.replace(tzinfo=UTC)
     last = _moment(until, timedelta(days=1)) if until else datetime.max.replace(tzinfo=UTC)
-    graph = Graph(workspace)
+    graph = Graph(registry)
     entries = graph.of_kind(*([kind] if kind else KINDS))
     tests = [_test(each, entries) for each in ([metrics] if isinstance(metrics, str) else metrics)]
-    listed, marks_of = [], marker(graph)
-    for entry in entries:
-        created = datetime.fromisoformat(entry.created)
-        row = _row(entry, created, marks_of(entry.ref))
-        if (
-            (not name or fnmatchcase(entry.name, name))
-            and (not status or _has_status(row, status))
-            and first <= created < last
-            and all(test(entry) for test in tests)
-        ):
-            listed.append(row)
-    return listed
+    marks = marker(graph)
+    rows = (
+        _listed(entry, marks(entry.ref))
+        for entry in entries
+        if (not name or fnmatchcase(entry.name, name))
+        and first <= datetime.fromisoformat(entry.created) < last
+        and all(test(entry) for test in tests)
+    )
+    return [row for row in rows if not status or _has_status(row, status)]
 
 
-def _has_status(row: dict[str, Any], status: str) -> bool:
-    return row["standing"] in STANDS if status == "accepted" else status in words(row)
-
-
-def _row(entry: Entry, created: datetime, marks: dict[str, Any]) -> dict[str, Any]:
+def _listed(entry: Entry, marks: Marks) -> Listed:
     return {
         "ref": entry.ref,
         "kind": entry.kind,
@@ -80,38 +95,34 @@ def _row(entry: Entry, created: datetime, marks: dict[str, Any]) -> dict[str, An
         "altered": entry.altered,
         **marks,
         "drifted": marks["standing"] == "drifted",
-        "created": created.isoformat(timespec="seconds"),
+        "created": datetime.fromisoformat(entry.created).isoformat(timespec="seconds"),
         "size": entry.size,
         "metrics": entry.metrics,
     }
 
 
-def figures_of(metrics: dict[str, Any]) -> dict[str, float]:
-    """Plain numbers by name, and each score of an evaluation as `TASK.METRIC`."""
+def _has_status(row: Listed, status: str) -> bool:
+    return row["standing"] in STANDS if status == "accepted" else status in words(row)
+
+
+def figures_of(metrics: Mapping[str, Any]) -> dict[str, float]:
+    """Picks the plain numbers by name, and each score of an evaluation as `TASK.METRIC`."""
     tasks = metrics.get("tasks")
     scores = {
         f"{task}.{metric}": score
         for task, each in (tasks.items() if isinstance(tasks, dict) else ())
         for metric, score in each.items()
     }
-    return {name: v for name, v in (metrics | scores).items() if type(v) in (int, float)}
-
-
-def headline(kind: str, metrics: dict[str, Any]) -> str:
-    """The figure by which a person tells one version from the next."""
-    metric, wording = _HEADLINES.get(kind, ("", ""))
-    parts = [wording.format(number(metrics[metric]))] if metric in metrics else []
-    if kind == "evaluation":
-        scores = figures_of({"tasks": metrics.get("tasks")})
-        parts += [f"{name} {score:.1f}" for name, score in list(scores.items())[:1]]
-    return ", ".join(parts)
+    return {name: v for name, v in {**metrics, **scores}.items() if type(v) in (int, float)}
 
 
 def metric_of(condition: str) -> str:
+    """Returns the metric that a condition such as `validation_loss<3` is about."""
     return re.split("[<>=]", condition)[0].strip()
 
 
 def _test(condition: str, entries: list[Entry]) -> Callable[[Entry], bool]:
+    """Turns a condition on a metric into a filter of entries."""
     name = metric_of(condition)
     try:
         _, sign, given = _CONDITION.fullmatch(condition).groups()  # type: ignore[union-attr]
@@ -136,7 +147,7 @@ def _require_among(word: str | None, known: Sequence[str], what: str) -> None:
 
 
 def _moment(given: str | date, into_day: timedelta) -> datetime:
-    """A bare date stands for the whole day. Without a zone, times are local, as `ls` shows them."""
+    """Parses a date or an age. A bare date is its whole day, and a time with no zone is local."""
     text = given if isinstance(given, str) else given.isoformat()
     if age := _AGE.fullmatch(text):
         return datetime.now(UTC) - int(age[1]) * _UNITS[age[2]]
@@ -148,44 +159,41 @@ def _moment(given: str | date, into_day: timedelta) -> datetime:
         raise InputError(f"`{text}` is not a date", fix=fix) from None
 
 
-# MERGED: One artifact, or one with all that it came from or led to, as JSON values.
-def show(workspace: Registry, ref: Ref | str) -> dict[str, Any]:
-    artifact = workspace.get(ref)
-    judgement = artifact.judgement
-    docs = judgement and judgement.data_docs and workspace.store.locate(judgement.data_docs)
-    return (
-        artifact.manifest.model_dump(mode="json")
-        | artifact.summary()
-        | marks_of(workspace, artifact)
-        | {
-            "location": artifact.store.url,
-            "gate": judgement and judgement.model_dump(mode="json") | {"data_docs": docs},
-            "amendments": [each.model_dump(mode="json") for each in artifact.amendments],
-        }
-    )
-
-
-def lineage(
-    workspace: Registry, ref: Ref | str, direction: Direction = "up", depth: int | None = None
-) -> dict[str, Any]:
-    root, graph = str(workspace.get(ref).ref), Graph(workspace)
-    reached = reach([root], graph.steps(direction), depth)
-    artifacts = workspace.load_all(map(Ref.parse, reached))
-    marks = marker(graph)
-    described = {
-        ref: _described(artifact, graph) | marks(ref)
-        for ref, artifact in zip(reached, artifacts, strict=True)
+def show(registry: Registry, artifact: Artifact) -> Shown:
+    gate = None
+    if judgement := artifact.judgement:
+        docs = judgement.data_docs and registry.store.locate(judgement.data_docs)
+        gate = judgement.model_dump(mode="json") | {"data_docs": docs}
+    shown: Shown = {
+        **artifact.summary(),
+        **marks_of(registry, artifact),
+        "location": artifact.store.url,
+        "gate": gate,
+        "amendments": [each.model_dump(mode="json") for each in artifact.amendments],
     }
-    return {"ref": root, "direction": direction, "artifacts": described}
+    return cast(Shown, artifact.manifest.model_dump(mode="json") | shown)
 
 
-def _described(artifact: Artifact, graph: Graph) -> dict[str, Any]:
-    manifest, ref = artifact.manifest, str(artifact.ref)
+def lineage(registry: Registry, ref: Ref | str, direction: Direction, depth: int | None) -> Lineage:
+    root, graph = str(registry.get(ref).ref), Graph(registry)
+    reached = registry.load_all(reach([root], graph.steps(direction), depth))
+    marks = marker(graph)
+    nodes = {str(each.ref): _node(each, graph, marks(str(each.ref))) for each in reached}
+    return Lineage(ref=root, direction=direction, artifacts=nodes)
+
+
+def _node(artifact: Artifact, graph: Graph, marks: Marks) -> Node:
+    manifest = artifact.manifest
+    stored = manifest.model_dump(mode="json", include={"sources", "created"})
     return {
         "status": artifact.status,
         "altered": artifact.altered,
         "inputs": [each.ref for each in manifest.inputs.values()],
-        "parent": manifest.parent and manifest.parent.ref,
-        "used_by": graph.made_into(ref),
+        "parent": manifest.parent.ref if manifest.parent else None,
+        "used_by": graph.made_into(str(artifact.ref)),
         "hub": manifest.settings.get("hub"),
-    } | manifest.model_dump(mode="json", include={"sources", "fingerprint", "created"})
+        "fingerprint": manifest.fingerprint,
+        "sources": stored["sources"],
+        "created": stored["created"],
+        **marks,
+    }

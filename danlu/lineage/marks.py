@@ -5,41 +5,32 @@ from typing import Any
 
 from danlu.lineage.exposure import all_that_saw_purged_text, those_that_saw_purged_text
 from danlu.lineage.graph import Graph
-from danlu.lineage.standing import Standings
+from danlu.lineage.standing import Marks, Standings
 from danlu.storage import Artifact, Registry
 from danlu.storage.catalogue import STANDS
 
-Marks = Mapping[str, Any]  # as in the commands' JSON
-
 SAW_PURGED = "saw purged text"
 PURGE_WARNING = "its weights were trained on a document that has since been purged"
-# Each mark is coloured as one of four.
-TONES = {
-    "champion": "champion",
-    **dict.fromkeys(("accepted", "former champion"), "accepted"),
-    **dict.fromkeys(("unjudged", "undecided", "set aside"), "unjudged"),
-    **dict.fromkeys(("refused", "drifted", "rolled back", SAW_PURGED), "refused"),
-}
 
 
-def marks_of(workspace: Registry, artifact: Artifact) -> dict[str, Any]:
+def marks_of(workspace: Registry, artifact: Artifact) -> Marks:
     return marks_of_each(workspace, [artifact])[str(artifact.ref)]
 
 
-def marks_of_each(workspace: Registry, artifacts: Sequence[Artifact]) -> dict[str, dict[str, Any]]:
+def marks_of_each(workspace: Registry, artifacts: Sequence[Artifact]) -> dict[str, Marks]:
     """By ref. It reads only the records that bear on them, so damage elsewhere stops nothing."""
     standings, exposed = Standings(workspace), those_that_saw_purged_text(workspace, artifacts)
     refs = (str(each.ref) for each in artifacts)
     return {ref: _marks(standings, ref, ref in exposed) for ref in refs}
 
 
-def marker(graph: Graph) -> Callable[[str], dict[str, Any]]:
+def marker(graph: Graph) -> Callable[[str], Marks]:
     """Gives the marks of any ref in the workspace."""
     exposed = all_that_saw_purged_text(graph)
     return lambda ref: _marks(graph.standings, ref, ref in exposed)
 
 
-def _marks(standings: Standings, ref: str, is_exposed: bool) -> dict[str, Any]:
+def _marks(standings: Standings, ref: str, is_exposed: bool) -> Marks:
     standing = standings.of(ref)
     return {
         "standing": standing.word,
@@ -49,7 +40,7 @@ def _marks(standings: Standings, ref: str, is_exposed: bool) -> dict[str, Any]:
     }
 
 
-def words(marks: Marks) -> list[str]:
+def words(marks: Mapping[str, Any]) -> list[str]:
     """The standing comes first. A champion has another if its gate has since refused it."""
     crown = marks["champion"] and marks["standing"] != "champion" and "champion"
     exposure = marks.get("saw_purged_text") and SAW_PURGED

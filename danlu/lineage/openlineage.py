@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict
 
 from danlu import progress
 from danlu.errors import DanluError, InputError
@@ -20,37 +20,37 @@ _USUAL_PATH = "/api/v1/lineage"
 _RETRIES = {"total": 2, "connect": 2, "read": 2}  # a run waits for these
 
 
+class Emitted(TypedDict):
+    destination: str
+    events: int
+
+
 def emit_lineage(
-    workspace: Registry,
-    destination: str,
-    ref: Ref | str | None = None,
-    direction: Direction = "up",
-    depth: int | None = None,
-) -> dict[str, Any]:
-    graph = Graph(workspace)
-    refs = reach([str(workspace.get(ref).ref)], graph.steps(direction), depth) if ref else None
-    artifacts = workspace.load_all(map(Ref.parse, refs or graph.entries))
-    oldest_first = sorted(artifacts, key=lambda artifact: artifact.manifest.created)
-    return {"destination": destination, "events": _send(workspace, oldest_first, destination)}
+    registry: Registry, destination: str, root: Ref | None, direction: Direction, depth: int | None
+) -> Emitted:
+    graph = Graph(registry)
+    refs = reach([str(root)], graph.steps(direction), depth) if root else graph.entries
+    oldest_first = sorted(registry.load_all(refs), key=lambda each: each.manifest.created)
+    return Emitted(destination=destination, events=_send(registry, oldest_first, destination))
 
 
-def announce(workspace: Registry, artifact: Artifact, destination: str) -> None:
-    """For a stage that has just been built. A catalogue that is down must not cost the run."""
+def announce(registry: Registry, artifact: Artifact, destination: str) -> None:
+    """Sends the events of a new artifact. A destination that is down must not cost the run."""
     try:
-        _send(workspace, [artifact], destination)
+        _send(registry, [artifact], destination)
     except DanluError as error:
         again = f"`danlu lineage {artifact.ref} --openlineage {destination}` sends them later"
         fix = error.fix if isinstance(error, InputError) else again
         progress.say(f"No OpenLineage events for {artifact.ref}: {error.cause}; {fix}")
 
 
-def _send(workspace: Registry, artifacts: Sequence[Artifact], destination: str) -> int:
+def _send(registry: Registry, artifacts: Sequence[Artifact], destination: str) -> int:
     if not find_spec("openlineage"):
         fix = "install Danlu's `openlineage` extra: pip install '.[openlineage]'"
         raise InputError("the OpenLineage client is not installed", fix=fix)
     from danlu.lineage.events import events_of
 
-    events = [event for artifact in artifacts for event in events_of(workspace, artifact)]
+    events = [event for artifact in artifacts for event in events_of(registry, artifact)]
     transport = _transport(destination)
     try:
         for event in events:
@@ -64,7 +64,7 @@ def _send(workspace: Registry, artifacts: Sequence[Artifact], destination: str) 
 
 
 def _transport(destination: str) -> "Transport":
-    """Without `OpenLineageClient`, whose own settings could add destinations and facets."""
+    """Does without `OpenLineageClient`, whose own settings could add destinations and facets."""
     from openlineage.client.transport.file import FileConfig, FileTransport
     from openlineage.client.transport.http import HttpConfig, HttpTransport
 

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from danlu.io.arrow import strings, where
+from danlu.lineage.answers import Piece
 from danlu.text.minhash import SHINGLE_WORDS
 from danlu.text.word_hashes import Hashes, shingle_hashes, word_hashes
 from danlu.text.words import UNSPACED_CLASS, words
@@ -36,15 +37,9 @@ class Overlaps:
     whole: np.ndarray  # whether the passage is most of the row, too
 
 
-@dataclass(frozen=True)
-class Piece:
-    """Part of a quotation."""
-
-    text: str
-    matched: bool
-
-
 class Passage:
+    """The text that is looked for."""
+
     def __init__(self, text: str) -> None:
         self.text, self._words = text, words(text)
         self._width = min(SHINGLE_WORDS, len(self._words))
@@ -76,7 +71,7 @@ class Passage:
         return Overlaps(rows[order], shares[order], verbatim[order], whole[order])
 
     def _shares(self, hashed: Hashes, least: float) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that hold more than this share of the words, and their shares."""
+        """Finds the rows that hold more than a share of the words, and their shares."""
         theirs, length = shingle_hashes(hashed, self._width), len(self._words)
         places = np.flatnonzero(self._sieve[(theirs.values >> self._shift).view(np.int64)])
         runs = np.searchsorted(self._runs, theirs.values[places]) % len(self._runs)
@@ -95,7 +90,7 @@ class Passage:
         return rows[shares > least], shares[shares > least]
 
     def similarity(self, text: str) -> float:
-        """That of dedup, by which texts under five words are alike only if they are identical."""
+        """Measures as dedup does: texts under five words are alike only if identical."""
         if len(self._words) < SHINGLE_WORDS:
             return float(text in (self.text, self.text.strip()))
         theirs = self._runs_in(text)
@@ -103,14 +98,14 @@ class Passage:
         return shared / (len(self._runs) + len(theirs) - shared)
 
     def containment(self, text: str) -> float:
-        """The share of the passage's runs that the text has."""
+        """Measures the share of the passage's runs that a text has."""
         return float(np.isin(self._runs, self._runs_in(text)).mean()) if self._words else 1.0
 
     def _runs_in(self, text: str) -> np.ndarray:
         return shingle_hashes(word_hashes(strings([text])), self._width).as_sets().values
 
     def quotation(self, text: str) -> list[Piece]:
-        """The matching words as the text spells them, with a little of what lies around."""
+        """Quotes the matching words as the text spells them, and a little around them."""
         start, stop = self._best_window(text)
         edges = [0, *(edge for span in self._spans(text, start, stop) for edge in span), len(text)]
         if len(edges) == 2:
@@ -118,7 +113,7 @@ class Passage:
         edges = [*edges[:_MOST_PIECES], len(text)] if len(edges) > _MOST_PIECES else edges
         before, *middle, after = (re.sub(r"\s+", " ", text[a:b]) for a, b in pairwise(edges))
         parts = [_ending(before.lstrip()), *map(_abridged, middle), _opening(after.rstrip())]
-        return [Piece(part, place % 2 == 1) for place, part in enumerate(parts) if part]
+        return [Piece(text=part, matched=n % 2 == 1) for n, part in enumerate(parts) if part]
 
     def _best_window(self, text: str) -> Span:
         length = max(_BLOCK, 2 * len(self.text))
@@ -144,7 +139,7 @@ class Passage:
             yield spelt[first][1][0], spelt[last][1][1]
 
     def _stretches(self, theirs: list[str]) -> Iterator[Span]:
-        """The first and last word of each stretch that matches."""
+        """Yields the first and last word of each stretch that matches."""
         before, whole, _ = f" {' '.join(theirs)} ".partition(f" {' '.join(self._words)} ")
         if whole:
             yield before.count(" "), before.count(" ") + len(self._words) - 1
@@ -168,7 +163,7 @@ def _rows_at(hashes: Hashes, places: np.ndarray) -> np.ndarray:
 
 
 def _opening(text: str) -> str:
-    """Cut between words, where there is a space near."""
+    """Returns the start of a text, cut between words where there is a space near."""
     return text if len(text) <= _AROUND else re.sub(r" \S{0,15}$", "", text[:_AROUND]) + "…"
 
 

@@ -1,10 +1,14 @@
-"""The records that match a text, and what `why` says of each match and of the search."""
+"""Searching the corpora for a passage, with an account of all that was not read.
+
+Stored texts are read. Where one is not stored, the MinHash bands in the ledgers can still find it
+as a whole.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +19,8 @@ from xxhash import xxh3_128_digest
 from danlu import progress
 from danlu.formats.corpus import read_columns, stored_permutations
 from danlu.io.arrow import among, digest_keys, integers, mask, strings, where
-from danlu.lineage.inventory import Gap, Holding, inventory
+from danlu.lineage.answers import Coverage, Gap, Match
+from danlu.lineage.inventory import TextFile, inventory
 from danlu.lineage.ledgers import (
     STORED_OF_LEFT_OUT,
     UNREADABLE,
@@ -31,34 +36,41 @@ from danlu.text import minhash
 
 Texts = dict[bytes, str]  # by digest, where they may be quoted
 
+READ_UNASKED = 1_000_000_000  # bytes of text
+_LEAST_SIMILARITY = 0.5
+_BYTES_AT_ONCE = 1 << 20
+_SPARE = 20  # candidates beyond those wanted, since an estimate may be too high
+
 
 class Matches:
+    """The rows of the ledgers whose texts best match one text."""
+
     def __init__(
         self,
-        workspace: Registry,
+        registry: Registry,
         corpora: Sequence[Artifact],
         text: str,
         limit: int,
         everything: bool,
     ) -> None:
         self._passage = Passage(text.removeprefix("\ufeff").replace("\r\n", "\n"))
-        self._search = search(workspace, corpora, self._passage, limit + 1, everything)
+        self._search = _search(registry, corpora, self._passage, limit + 1, everything)
         self._hits = {hit.digest: hit for hit in self._search.hits}
         latest = {each.document: each for each in first_copies(corpora, self._hits, limit + 1)}
         # The best first. There are more than `limit` if more match.
-        self.records = sorted(
+        self.rows = sorted(
             latest.values(), key=lambda e: (self._hits[e.fields["digest"]].rank, not e.shard)
         )
 
-    def is_a_document(self, records: list[LedgerRow], texts: Texts) -> bool:
-        """Whether the text is much like one of these as a whole, and not a passage of them."""
+    def is_a_document(self, rows: list[LedgerRow], texts: Texts) -> bool:
+        """Tells whether the text is much like one of these as a whole, and not a passage."""
         return any(
-            digest not in texts or self._passage.similarity(texts[digest]) >= LEAST_SIMILARITY
-            for digest in {each.fields["digest"] for each in records}
+            digest not in texts or self._passage.similarity(texts[digest]) >= _LEAST_SIMILARITY
+            for digest in {each.fields["digest"] for each in rows}
         )
 
-    def describe(self, record: LedgerRow, texts: Texts, as_document: bool) -> dict[str, Any]:
-        hit = self._hits[record.fields["digest"]]
+    def describe(self, row: LedgerRow, texts: Texts, as_document: bool) -> Match:
+        hit = self._hits[row.fields["digest"]]
         if (text := texts.get(hit.digest)) is None:
             return {
                 "similarity": hit.share,
@@ -73,10 +85,10 @@ class Matches:
             "verbatim": hit.verbatim,
             "exact": True,
             "share": hit.share,
-            "context": [asdict(piece) for piece in self._passage.quotation(text)],
+            "context": self._passage.quotation(text),
         }
 
-    def coverage(self) -> dict[str, Any]:
+    def coverage(self) -> Coverage:
         found = self._search
         return {
             "passages_searched": "too_large" not in found.gaps,
@@ -93,15 +105,8 @@ class Matches:
         }
 
 
-# MERGED: Searching the stored texts for a passage, with an account of all that was not read.
-READ_UNASKED = 1_000_000_000  # bytes of text
-LEAST_SIMILARITY = 0.5
-
-_BYTES_AT_ONCE = 1 << 20
-
-
 @dataclass(frozen=True)
-class Hit:
+class _Hit:
     """A text that holds the passage, or resembles it."""
 
     digest: bytes
@@ -115,15 +120,17 @@ class Hit:
 
 
 @dataclass
-class Search:
-    hits: list[Hit] = field(default_factory=list)  # the best, and the very best first
+class _Search:
+    """The outcome of searching some files."""
+
+    hits: list[_Hit] = field(default_factory=list)  # the best, and the very best first
     matches: int = 0  # of the texts that were read, whether or not they are among `hits`
     texts: int = 0
     bytes: int = 0
     gaps: Counter[Gap] = field(default_factory=Counter)  # what was not searched, and why
     unread_bytes: int = 0  # of those that are `too_large`
 
-    def add(self, other: "Search", most: int) -> None:
+    def add(self, other: "_Search", most: int) -> None:
         self.hits = sorted(self.hits + other.hits, key=lambda hit: hit.rank)[:most]
         self.matches += other.matches
         self.texts += other.texts
@@ -131,24 +138,24 @@ class Search:
         self.gaps += other.gaps
 
 
-def search(
-    workspace: Registry, corpora: Sequence[Artifact], passage: Passage, most: int, everything: bool
-) -> Search:
-    """For the `most` best texts. Unless it is to read `everything`, it stops at READ_UNASKED."""
-    stored = inventory(workspace, corpora)
-    totals = accumulate(each.bytes for each in stored.holdings)
+def _search(
+    registry: Registry, corpora: Sequence[Artifact], passage: Passage, most: int, everything: bool
+) -> _Search:
+    """Finds the `most` best texts. Unless it is to read `everything`, it stops at READ_UNASKED."""
+    stored = inventory(registry, corpora)
+    totals = accumulate(each.bytes for each in stored.files)
     affordable = sum(everything or total <= READ_UNASKED for total in totals)
-    chosen, rest = stored.holdings[:affordable], stored.holdings[affordable:]
-    found = Search(gaps=stored.missing, unread_bytes=sum(each.bytes for each in rest))
+    chosen, rest = stored.files[:affordable], stored.files[affordable:]
+    found = _Search(gaps=stored.missing, unread_bytes=sum(each.bytes for each in rest))
     if rest:
         found.gaps["too_large"] = sum(each.texts for each in rest)
 
-    def read(holding: Holding) -> Search:
+    def read(file: TextFile) -> _Search:
         try:
-            return _search_file(holding, passage, most)
+            return _search_file(file, passage, most)
         except UNREADABLE:
-            gap: Gap = "uncached" if holding.is_cached else "damaged"
-            return Search(gaps=Counter({gap: holding.texts}))
+            gap: Gap = "uncached" if file.is_cached else "damaged"
+            return _Search(gaps=Counter({gap: file.texts}))
         finally:
             bar.advance()
 
@@ -156,83 +163,79 @@ def search(
         for each in in_parallel(read, chosen):
             found.add(each, most)
     if found.gaps.keys() - {"unreadable", "left_out"}:
-        found.add(_search_ledgers(workspace, corpora, passage, most, found), most)
+        found.add(_search_ledgers(registry, corpora, passage, most, found), most)
     return found
 
 
-def _search_file(holding: Holding, passage: Passage, most: int) -> Search:
-    found = Search(texts=holding.texts, bytes=holding.bytes)
-    for texts in _texts_of(holding):
+def _search_file(file: TextFile, passage: Passage, most: int) -> _Search:
+    found = _Search(texts=file.texts, bytes=file.bytes)
+    for texts in _texts_of(file):
         hits, matches = _best_of(texts, passage, most)
-        found.add(Search(hits, matches), most)
-    if holding.is_cached and (cut := _cut_short(holding)):
+        found.add(_Search(hits, matches), most)
+    if file.is_cached and (cut := _cut_short(file)):
         found.gaps["left_out"] = cut
     return found
 
 
-def _texts_of(holding: Holding) -> Iterator[pa.Array]:
-    """A little at a time, which keeps the work in the processor's cache."""
-    at_once, start = max(_BYTES_AT_ONCE * holding.texts // max(holding.bytes, 1), 1), 0
-    with holding.store.open_sparsely(holding.path) as stream:
-        file = pq.ParquetFile(stream, pre_buffer=False)
-        for batch in file.iter_batches(at_once, columns=["text"], use_threads=False):
-            rows, start = holding.rows[start : start + len(batch)], start + len(batch)
+def _texts_of(file: TextFile) -> Iterator[pa.Array]:
+    """Yields a little at a time, which keeps the work in the processor's cache."""
+    at_once, start = max(_BYTES_AT_ONCE * file.texts // max(file.bytes, 1), 1), 0
+    with file.store.open_sparsely(file.path) as stream:
+        parquet = pq.ParquetFile(stream, pre_buffer=False)
+        for batch in parquet.iter_batches(at_once, columns=["text"], use_threads=False):
+            rows, start = file.rows[start : start + len(batch)], start + len(batch)
             if rows.any():
                 yield batch["text"] if rows.all() else batch["text"].filter(mask(rows))
 
 
-def _best_of(texts: pa.Array, passage: Passage, most: int) -> tuple[list[Hit], int]:
+def _best_of(texts: pa.Array, passage: Passage, most: int) -> tuple[list[_Hit], int]:
     found = passage.overlaps(texts)
     columns = (found.rows, found.shares, found.verbatim, found.whole)
     best = zip(*(column[:most].tolist() for column in columns), strict=True)
-    hits = [Hit(xxh3_128_digest(texts[row].as_py().encode()), *how) for row, *how in best]
+    hits = [_Hit(xxh3_128_digest(texts[row].as_py().encode()), *how) for row, *how in best]
     return hits, len(found.rows)
 
 
-def _cut_short(holding: Holding) -> int:
-    """The records that their reader dropped, and of which only the start was stored."""
-    batch = read_columns(holding.store, holding.path, ["reason", "filtered"])
+def _cut_short(file: TextFile) -> int:
+    """Counts the records that their reader dropped, and of which only the start was stored."""
+    batch = read_columns(file.store, file.path, ["reason", "filtered"])
     suspects = where(pc.and_not(batch["reason"].is_valid(), batch["filtered"]))
-    if not len(suspects := suspects[holding.rows[suspects]]):
+    if not len(suspects := suspects[file.rows[suspects]]):
         return 0
-    texts = read_columns(holding.store, holding.path, ["text"])["text"]
+    texts = read_columns(file.store, file.path, ["text"])["text"]
     return int(np.sum(integers(pc.utf8_length(texts))[suspects] == STORED_OF_LEFT_OUT))
 
 
 def _search_ledgers(
-    workspace: Registry, corpora: Sequence[Artifact], passage: Passage, most: int, read: Search
-) -> Search:
-    """A whole document can be known by its hashes, though its text was not read."""
+    registry: Registry, corpora: Sequence[Artifact], passage: Passage, most: int, read: _Search
+) -> _Search:
+    """Finds whole documents by their hashes, though their text was not read."""
     known = {hit.digest for hit in read.hits}
-    copies = near_copies(workspace, corpora, passage.text, most)
-    copies = [each for each in copies if each.sighting.fields["digest"] not in known]
-    texts = quotable_texts(workspace, [each.sighting for each in copies])
+    copies = _near_copies(registry, corpora, passage.text, most)
+    copies = [each for each in copies if each.row.fields["digest"] not in known]
+    texts = quotable_texts(registry, [each.row for each in copies])
     hits, _ = _best_of(strings(list(texts.values())), passage, len(texts))
     hits += [
-        Hit(digest, each.similarity, each.is_identical, whole=True)
+        _Hit(digest, each.similarity, each.is_identical, whole=True)
         for each in copies
-        if (digest := each.sighting.fields["digest"]) not in texts
-        and each.similarity >= LEAST_SIMILARITY
+        if (digest := each.row.fields["digest"]) not in texts
+        and each.similarity >= _LEAST_SIMILARITY
     ]
-    return Search(hits)
-
-
-# MERGED: Finding a text's near-copies from the ledgers alone, by MinHash.
-_SPARE = 20  # candidates beyond those wanted, since an estimate may be too high
+    return _Search(hits)
 
 
 @dataclass(frozen=True)
-class NearCopy:
-    sighting: LedgerRow
+class _NearCopy:
+    row: LedgerRow
     similarity: float  # that of dedup, estimated from the bands
     is_identical: bool
 
 
-def near_copies(
-    workspace: Registry, corpora: Sequence[Artifact], text: str, count: int
-) -> list[NearCopy]:
-    """A record of each of the likeliest texts, the likeliest first."""
-    probe = _Probe(text, stored_permutations(workspace.store), count + _SPARE)
+def _near_copies(
+    registry: Registry, corpora: Sequence[Artifact], text: str, count: int
+) -> list[_NearCopy]:
+    """Finds a row of each of the likeliest texts, the likeliest first."""
+    probe = _Probe(text, stored_permutations(registry.store), count + _SPARE)
     found = sorted(
         scan(corpora, ["digest", "bands"], probe.candidates), key=lambda e: bool(e.shard)
     )
@@ -241,6 +244,8 @@ def near_copies(
 
 
 class _Probe:
+    """A text's digest and MinHash, to be compared with the rows of ledgers."""
+
     def __init__(self, text: str, permutations: np.ndarray, most: int) -> None:
         self._digests = {xxh3_128_digest(each.encode()) for each in (text, text.strip())}
         self._signature = minhash.sign(minhash.shingles(strings([text])), permutations)
@@ -258,12 +263,12 @@ class _Probe:
         rows = rows[np.unique(digest_keys(ledger["digest"])[rows], return_index=True)[1]]
         return rows[np.argsort(-agreeing[rows], stable=True)[: self._most]]
 
-    def compare(self, sighting: LedgerRow) -> NearCopy:
-        if sighting.fields["digest"] in self._digests:
-            return NearCopy(sighting, 1.0, is_identical=True)
-        agreeing = np.frombuffer(sighting.fields["bands"], np.uint32) == self._keys(sighting.corpus)
-        estimate = float(agreeing.mean() ** (1 / _banding(sighting.corpus).rows))
-        return NearCopy(sighting, estimate, is_identical=False)
+    def compare(self, row: LedgerRow) -> _NearCopy:
+        if row.fields["digest"] in self._digests:
+            return _NearCopy(row, 1.0, is_identical=True)
+        agreeing = np.frombuffer(row.fields["bands"], np.uint32) == self._keys(row.corpus)
+        estimate = float(agreeing.mean() ** (1 / _banding(row.corpus).rows))
+        return _NearCopy(row, estimate, is_identical=False)
 
     def _keys(self, corpus: Artifact) -> np.ndarray:
         return np.asarray(_banding(corpus).keys(self._signature)[0].astype(np.uint32))

@@ -22,7 +22,7 @@ from danlu.storage.refs import NAME_PATTERN
 
 
 class Section(BaseModel):
-    """A field's docstring is its entry in the reference page and in Prefect's form."""
+    """A part of a recipe. A field's docstring is its entry in the reference and Prefect's form."""
 
     model_config = ConfigDict(
         extra="forbid",
@@ -100,7 +100,7 @@ Location = Annotated[str, AfterValidator(_locate)]
 """A local path, made absolute from the recipe's folder, or any URL that fsspec reads."""
 
 Folder = Annotated[Location, AfterValidator(_require_folder)]
-"""One that is local or on S3."""
+"""A location that is local or on S3."""
 
 Name = Annotated[str, AfterValidator(_check_name)]
 
@@ -110,10 +110,10 @@ Amount = Annotated[int, BeforeValidator(_expand_amount), Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
+OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
+"""Lets a list of one be written without its brackets."""
+
+
 class Gate(Section):
     suite: Location | None = None
     """Your own Great Expectations suite, as JSON or YAML, judged beside the built-in one."""
-
-
-OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
-"""Lets a list of one be written without its brackets."""

@@ -1,14 +1,15 @@
-from typing import Annotated, Literal, Self, get_args
+"""The `embeddings` section: how a model is pooled and calibrated into a sentence encoder."""
+
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from danlu.recipe.base import Amount, Gate, Location, Section
-from danlu.recipe.task import Task
 
 Pooling = Literal["cls", "mean", "last-two", "first-last"]
 Calibration = Literal["flow", "whitening", "none"]
 
-_WORDS_FIRST = Field(union_mode="left_to_right")  # or a word would be taken for a path
+WORDS_FIRST = Field(union_mode="left_to_right")  # or a word would be taken for a path
 
 
 def variant_name(pooling: str, calibration: str) -> str:
@@ -40,39 +41,6 @@ class Fitting(Section):
     """Keep only this many of whitening's strongest directions, such as 256. By default, all."""
 
 
-class StsSettings(Fitting):
-    """What is scored beside the main score: each pooling bare and under each calibration."""
-
-    poolings: list[Pooling] = Field(list(get_args(Pooling)), min_length=1)
-    """They all come from one pass of the encoder."""
-    calibrations: list[Literal["flow", "whitening"]] = ["flow", "whitening"]
-    """With none, only the scored pairs are encoded, which is several times quicker."""
-    max_length: int = Field(64, ge=8)
-    """Tokens a sentence; longer ones are cut. The paper's is 64. The main score is always at the
-    length that would ship."""
-
-
-class StsTask(StsSettings, Task):
-    """Sentence similarity by cosine, with no training: STS-B, SemEval STS, SICK or QNLI."""
-
-    kind: Literal["sts"]
-    text_field: str | None = None
-    """The column of the first sentence, when it has no usual name. Without a header, its number."""
-    pair_field: str | None = None
-    """The column of the second sentence."""
-    score_field: str | None = None
-    """The column of the gold score."""
-    seeds: int | None = Field(3, ge=1, le=100)
-    """Flows fitted for each pooling, of which the median is reported."""
-    fit_on: Annotated[Literal["target", "corpus"] | Location, _WORDS_FIRST] = "target"
-    """`target` is the task's own sentences, the scored ones included; `corpus` is a sample of
-    the training text. Otherwise a file or folder of NLI pairs, or of text."""
-    word_vectors: Location | None = None
-    """A GloVe or word2vec text file, whose averaged vectors are scored as `word-vectors`."""
-    max_examples: Amount | None = None
-    """Score a fixed subsample of this size. The scores say so."""
-
-
 class Embeddings(Fitting):
     """A sentence encoder made from the model. Leave the section out, and none is made."""
 
@@ -82,7 +50,7 @@ class Embeddings(Fitting):
     sentence-transformers modules, or `first-last` if it has none."""
     calibration: Calibration = "flow"
     """What spreads the vectors evenly: BERT-flow, whitening or nothing."""
-    fit_on: Annotated[Literal["corpus"] | Location, _WORDS_FIRST] = "corpus"
+    fit_on: Annotated[Literal["corpus"] | Location, WORDS_FIRST] = "corpus"
     """`corpus` is a sample of the training text. Otherwise a file or folder: a similarity task,
     NLI pairs, or text."""
     text_field: str | None = None

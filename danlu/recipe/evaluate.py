@@ -1,11 +1,55 @@
-from typing import Annotated, Any, Literal, Self, get_args
+"""The `evaluate` section: the keys of each kind of downstream task, and the gate's thresholds."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from danlu.errors import suggest
-from danlu.recipe.base import Gate, OneOrMore, Section, require_distinct
-from danlu.recipe.embeddings import StsTask
-from danlu.recipe.task import SupervisedTask
+from danlu.recipe.base import Amount, Gate, Location, Name, OneOrMore, Section, require_distinct
+from danlu.recipe.embeddings import WORDS_FIRST, Fitting, Pooling
+
+
+class Task(Section):
+    """A downstream task that the model is scored by."""
+
+    # What other parts of Danlu ask of a kind, without reading its files.
+    scores_vectors: ClassVar[bool] = False  # it judges the sentence encoder made of the model
+    needs_decoder: ClassVar[bool] = False
+    labels_documents: ClassVar[bool] = False  # its texts are often those of the corpus itself
+
+    name: Name
+    """What the scores and the gate call this task."""
+    kind: str
+    path: Location
+    """A folder or glob of files named for their splits (train, dev, test), or one file."""
+    splits: dict[Literal["train", "dev", "test"], Annotated[list[str], OneOrMore]] | None = None
+    """The files of each split, as names, folders or globs within `path`, when their names do not
+    tell: `{train: '*.csv', test: june.csv}`. Test wins over dev, and dev over train."""
+    seeds: int | None = Field(None, ge=1, le=100)
+    """Runs, of which the median is reported. By default five on GPUs and one on a CPU."""
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    """`auto` is mixed precision on a GPU, and fp32 on a CPU or for a model that overflows in fp16.
+    Recent CPUs are faster in `bf16`."""
+
+
+class SupervisedTask(Task):
+    """A task with examples to learn from."""
+
+    mode: Literal["auto", "fine-tune", "probe", "as-is"] = "auto"
+    """`probe` fits a linear head on the frozen encoder; `as-is` scores the head that the model
+    has. `auto` fine-tunes, unless the model has the head and the task has no training split."""
+    epochs: int | None = Field(None, ge=1)
+    """Passes over the training examples. By default the paper's on GPUs, and fewer on a CPU."""
+    learning_rate: float | None = Field(None, gt=0)
+    """The peak rate. By default the paper's from base size up, and more for narrower models."""
+    batch_size: int | None = Field(None, ge=1)
+    """Examples an update."""
+    max_length: int | None = Field(None, ge=16)
+    """Tokens an input, at most what the model can read."""
+    max_train_examples: Amount | None = None
+    """Learn from a fixed subsample of this size. The scores say so."""
+    max_examples: Amount | None = None
+    """Score a fixed subsample of this size. The scores say so."""
 
 
 class GlueTask(SupervisedTask):
@@ -20,6 +64,8 @@ class GlueTask(SupervisedTask):
 
 class ClassifyTask(SupervisedTask):
     """Your own texts or pairs, with a label, several labels or a number each."""
+
+    labels_documents = True
 
     kind: Literal["classify"]
     text_field: str | None = None
@@ -37,6 +83,8 @@ class ClassifyTask(SupervisedTask):
 
 class TagTask(SupervisedTask):
     """Entity tagging, from CoNLL or from records."""
+
+    labels_documents = True
 
     kind: Literal["tag"]
     text_field: str | None = None
@@ -68,6 +116,8 @@ class SquadTask(SupervisedTask):
 class SummarizeTask(SupervisedTask):
     """Summarisation by an encoder-decoder. Search defaults to the model's own, or else BART's."""
 
+    needs_decoder = True
+
     kind: Literal["summarize"]
     text_field: str | None = None
     """The column of the document, when it has no usual name."""
@@ -83,6 +133,42 @@ class SummarizeTask(SupervisedTask):
     """The longest summary."""
 
 
+class StsSettings(Fitting):
+    """What is scored beside the main score: each pooling bare and under each calibration."""
+
+    poolings: list[Pooling] = Field(list(get_args(Pooling)), min_length=1)
+    """They all come from one pass of the encoder."""
+    calibrations: list[Literal["flow", "whitening"]] = ["flow", "whitening"]
+    """With none, only the scored pairs are encoded, which is several times quicker."""
+    max_length: int = Field(64, ge=8)
+    """Tokens a sentence; longer ones are cut. The paper's is 64. The main score is always at the
+    length that would ship."""
+
+
+class StsTask(StsSettings, Task):
+    """Sentence similarity by cosine, with no training: STS-B, SemEval STS, SICK or QNLI."""
+
+    scores_vectors = True
+
+    kind: Literal["sts"]
+    text_field: str | None = None
+    """The column of the first sentence, when it has no usual name. Without a header, its number."""
+    pair_field: str | None = None
+    """The column of the second sentence."""
+    score_field: str | None = None
+    """The column of the gold score."""
+    seeds: int | None = Field(3, ge=1, le=100)
+    """Flows fitted for each pooling, of which the median is reported."""
+    fit_on: Annotated[Literal["target", "corpus"] | Location, WORDS_FIRST] = "target"
+    """`target` is the task's own sentences, the scored ones included; `corpus` is a sample of
+    the training text. Otherwise a file or folder of NLI pairs, or of text."""
+    word_vectors: Location | None = None
+    """A GloVe or word2vec text file, whose averaged vectors are scored as `word-vectors`."""
+    max_examples: Amount | None = None
+    """Score a fixed subsample of this size. The scores say so."""
+
+
+# The one list of kinds. Each has its code in tasks/downstream/kinds, in a file of its name.
 AnyTask = GlueTask | ClassifyTask | TagTask | SquadTask | SummarizeTask | StsTask
 
 TASKS = {get_args(task.model_fields["kind"].annotation)[0]: task for task in get_args(AnyTask)}

@@ -37,6 +37,7 @@ def parse_recipe(given: Mapping[str, Any], folder: Path, origin: str = "the reci
 
 
 def explain(problems: list[ErrorDetails], given: Any, origin: str, manual: str) -> InputError:
+    """Turns pydantic's problems into one error, with the key that it is about."""
     # Of the branches of a union, the one that got furthest is the one that was meant.
     keys = [_key_of(problem, given) for problem in problems]
     key, problem = max(
@@ -62,7 +63,7 @@ def explain(problems: list[ErrorDetails], given: Any, origin: str, manual: str) 
 
 
 def _key_of(problem: ErrorDetails, given: Any) -> str:
-    """The dotted key of a problem, without the names that pydantic gives to union branches."""
+    """Spells a problem's dotted key, without the names that pydantic gives to union branches."""
     parts = []
     for part in problem["loc"]:
         if (isinstance(given, dict) and part in given) or (
@@ -76,6 +77,7 @@ def _key_of(problem: ErrorDetails, given: Any) -> str:
 
 
 def parse_override(override: str) -> tuple[str, Any]:
+    """Splits `a.b=value` into its key and its value, which is YAML."""
     key, equals, value = (part.strip() for part in override.partition("="))
     if not equals or not key:
         raise InputError(f"`{override}` is not an override", "--set", "write it as a.b=value")

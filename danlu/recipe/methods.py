@@ -1,23 +1,150 @@
-"""The pretraining methods: the switches that each has, and where its paper sets them."""
+"""The settings of each pretraining method, with its paper's choices as their defaults.
 
-from typing import Any, Literal, Self
+A setting is declared here alone: `pretrain` takes each as an optional key, with its docstring, and
+the trainer receives these same classes. The methods themselves are in `ray_train.methods`.
+"""
 
-from pydantic import model_validator
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from danlu.recipe.base import Section, Share
+from pydantic import Field, JsonValue, model_validator
 
-Method = Literal["bert", "roberta", "spanbert", "mpnet", "mass", "bart"]
+from danlu.recipe.base import Amount, Section, Share
+
 Packing = Literal[
     "full-sentences", "doc-sentences", "single-sentence", "segment-pair", "sentence-pair"
 ]
 Masking = Literal["subword", "whole-word", "entity", "noun-phrase", "span"]
+Annotation = Literal["entities", "noun_phrases"]
 
-ENCODER_DECODERS = ("mass", "bart")
 PAIRS = ("segment-pair", "sentence-pair")
-ANNOTATIONS: dict[str, Literal["entities", "noun_phrases"]] = {  # that a masking needs
-    "entity": "entities",
-    "noun-phrase": "noun_phrases",
-}
+ANNOTATIONS: dict[str, Annotation] = {"entity": "entities", "noun-phrase": "noun_phrases"}
+
+
+class AdamW(Section):
+    """The optimizer's settings, besides its rate. A method's paper may choose other defaults."""
+
+    weight_decay: float = Field(0.01, ge=0)
+    """Decoupled, and not applied to biases or norms: 0.01, or 0.1 for spanbert."""
+    adam_beta2: float = Field(0.98, gt=0, lt=1)
+    """Adam's β2: 0.98, or 0.999 for bert and spanbert. Its β1 is 0.9."""
+    adam_epsilon: float = Field(1e-6, gt=0)
+    """Adam's ε: 1e-6, or 1e-8 for spanbert."""
+    # Also where a paper clips nothing: it steadies small batches.
+    max_gradient_norm: float = Field(1.0, ge=0)
+    """Larger gradients are scaled down to this norm: 1, or 0.1 for bart. 0 leaves them alone."""
+
+
+class Switches(Section):
+    """The switches that every method has."""
+
+    has_decoder: ClassVar[bool] = False  # whether the method trains an encoder-decoder
+
+    packing: Packing = "full-sentences"
+    """What a sequence holds: sentences that run on across documents (roberta, mpnet), or stop at
+    the end of one (spanbert, bart); one sentence (mass); two runs of sentences (bert); or two
+    single sentences."""
+    static_masks: bool = False
+    """Gives each sequence ten masks that take turns (bert), instead of a new one at each visit."""
+
+    @classmethod
+    def from_recipe(cls, given: Mapping[str, Any]) -> Self:
+        """Adds what the given keys imply, and raises ValueError if they conflict."""
+        return cls(**given)
+
+    def as_json(self) -> dict[str, JsonValue]:
+        """The `switches` of a model's manifest, which has the packing beside them."""
+        return self.model_dump(exclude={"packing"})
+
+
+class MaskingSwitches(Switches):
+    """The switches of a method that masks an encoder's input."""
+
+    masking: Masking = "subword"
+    """For the encoder methods, what is hidden at a time: a token (bert, roberta), a word (mpnet)
+    or a span of words (spanbert). `entity` and `noun-phrase` need `tokenizer.spans`."""
+    mask_share: float = Field(0.15, gt=0, le=1)
+    """The share of the tokens to predict: 0.15, or 0.5 for the fragment of mass."""
+
+
+class MaskedLMSwitches(MaskingSwitches):
+    """The switches that BERT, RoBERTa and SpanBERT share. The defaults are RoBERTa's."""
+
+    next_sentence: bool = False
+    """For bert, roberta and spanbert: next-sentence prediction. On when `packing` gives pairs."""
+    span_boundary: bool = False
+    """For bert, roberta and spanbert: also predicts each span from the two tokens around it.
+    On for spanbert."""
+
+    @classmethod
+    def from_recipe(cls, given: Mapping[str, Any]) -> Self:
+        if "packing" in given:
+            given = {"next_sentence": given["packing"] in PAIRS, **given}
+        elif given.get("next_sentence"):
+            given = {"packing": "segment-pair", **given}
+        switches = cls(**given)
+        if switches.next_sentence and switches.packing not in PAIRS:
+            raise ValueError(f"`next_sentence` needs `packing` to be {' or '.join(PAIRS)}")
+        return switches
+
+
+class BertSwitches(MaskedLMSwitches):
+    packing: Packing = "segment-pair"
+    static_masks: bool = True
+    next_sentence: bool = True
+
+
+class SpanBertSwitches(MaskedLMSwitches):
+    packing: Packing = "doc-sentences"
+    masking: Masking = "span"
+    span_boundary: bool = True
+
+
+class MPNetSwitches(MaskingSwitches):
+    masking: Masking = "whole-word"
+    position_compensation: bool = True
+    """For mpnet. False hides where the targets still to come are: XLNet's permuted LM."""
+    permutation: bool = True
+    """For mpnet. False predicts the targets from left to right."""
+    output_dependency: bool = True
+    """For mpnet. False shows no target to another, and so needs no permutation: a masked LM."""
+
+    @classmethod
+    def from_recipe(cls, given: Mapping[str, Any]) -> Self:
+        switches = cls(**{"permutation": given.get("output_dependency", True), **given})
+        if not switches.output_dependency and (
+            switches.permutation or not switches.position_compensation
+        ):
+            raise ValueError(
+                "without `output_dependency` the targets have no order and their masks are all "
+                "seen: leave out `permutation` and `position_compensation`"
+            )
+        return switches
+
+
+class MassSwitches(Switches):
+    has_decoder = True
+
+    packing: Packing = "single-sentence"
+    mask_share: float = 0.5
+    fragment_tokens: Amount | None = None
+    """For mass: the fragment's length as a count, in place of `mask_share`."""
+    discrete: bool = False
+    """For mass: scattered tokens instead of one fragment."""
+    feed: bool = False
+    """For mass: the decoder reads the whole sentence, and not only the fragment."""
+
+    @classmethod
+    def from_recipe(cls, given: Mapping[str, Any]) -> Self:
+        if {"mask_share", "fragment_tokens"} <= given.keys():
+            raise ValueError("`mask_share` and `fragment_tokens` each set the fragment: keep one")
+        return cls(**given)
+
+    def as_json(self) -> dict[str, JsonValue]:
+        switches = super().as_json()
+        if self.fragment_tokens:
+            del switches["mask_share"]
+        return switches
 
 
 class Noise(Section):
@@ -41,82 +168,35 @@ class Noise(Section):
         return self
 
 
-_ROBERTA = {
-    "packing": "full-sentences",
-    "static_masks": False,
-    "masking": "subword",
-    "mask_share": 0.15,
-    "next_sentence": False,
-    "span_boundary": False,
-}
-_DEFAULTS: dict[str, dict[str, Any]] = {
-    "bert": _ROBERTA | {"packing": "segment-pair", "static_masks": True, "next_sentence": True},
-    "roberta": _ROBERTA,
-    "spanbert": _ROBERTA | {"packing": "doc-sentences", "masking": "span", "span_boundary": True},
-    "mpnet": {
-        "packing": "full-sentences",
-        "static_masks": False,
-        "masking": "whole-word",
-        "mask_share": 0.15,
-        "position_compensation": True,
-        "permutation": True,
-        "output_dependency": True,
-    },
-    "mass": {
-        "packing": "single-sentence",
-        "static_masks": False,
-        "mask_share": 0.5,
-        "fragment_tokens": None,
-        "discrete": False,
-        "feed": False,
-    },
-    "bart": {
-        "packing": "doc-sentences",
-        "static_masks": False,
-        "noise": dict.fromkeys(Noise.model_fields, 0.0) | {"infilling": 0.3, "permutation": 1.0},
-    },
-}
-SWITCHES = frozenset(key for defaults in _DEFAULTS.values() for key in defaults)
+class BartSwitches(Switches):
+    has_decoder = True
+
+    packing: Packing = "doc-sentences"
+    noise: Noise = Field(default_factory=lambda: Noise(infilling=0.3, permutation=1))
 
 
-def resolve_switches(method: str, given: dict[str, Any]) -> dict[str, Any]:
+METHOD_SWITCHES: dict[str, type[Switches]] = {
+    "bert": BertSwitches,
+    "roberta": MaskedLMSwitches,
+    "spanbert": SpanBertSwitches,
+    "mpnet": MPNetSwitches,
+    "mass": MassSwitches,
+    "bart": BartSwitches,
+}
+SWITCHES = frozenset(key for each in METHOD_SWITCHES.values() for key in each.model_fields)
+
+if TYPE_CHECKING:
+    MethodName = str
+else:
+    MethodName = Literal[*METHOD_SWITCHES]
+
+
+def resolve_switches(method: str, given: Mapping[str, Any]) -> Switches:
     """Every switch of the method: as given, as follows from those given, or as in its paper."""
-    _refuse_foreign(method, given)
-    switches = _DEFAULTS[method] | _implied(method, given) | given
-    _refuse_conflicts(switches, given)
-    if "fragment_tokens" in given:
-        del switches["mask_share"]
-    return switches
-
-
-def _refuse_foreign(method: str, given: dict[str, Any]) -> None:
-    for key in sorted(given.keys() - _DEFAULTS[method].keys()):
-        owners = ", ".join(name for name, defaults in _DEFAULTS.items() if key in defaults)
-        raise ValueError(f"`{key}` is not a switch of {method}, only of {owners}")
-    if given.get("packing") in PAIRS and "next_sentence" not in _DEFAULTS[method]:
+    own = METHOD_SWITCHES[method]
+    for key in sorted(given.keys() - own.model_fields.keys()):
+        owners = (name for name, each in METHOD_SWITCHES.items() if key in each.model_fields)
+        raise ValueError(f"`{key}` is not a switch of {method}, only of {', '.join(owners)}")
+    if given.get("packing") in PAIRS and "next_sentence" not in own.model_fields:
         raise ValueError(f"{method} reads no pairs, so `packing` cannot be {given['packing']}")
-
-
-def _implied(method: str, given: dict[str, Any]) -> dict[str, Any]:
-    implied: dict[str, Any] = {}
-    if "packing" in given and "next_sentence" in _DEFAULTS[method]:
-        implied["next_sentence"] = given["packing"] in PAIRS
-    if given.get("next_sentence"):
-        implied["packing"] = "segment-pair"
-    if given.get("output_dependency") is False:
-        implied["permutation"] = False
-    return implied
-
-
-def _refuse_conflicts(switches: dict[str, Any], given: dict[str, Any]) -> None:
-    if switches.get("next_sentence") and switches["packing"] not in PAIRS:
-        raise ValueError(f"`next_sentence` needs `packing` to be {' or '.join(PAIRS)}")
-    if {"mask_share", "fragment_tokens"} <= given.keys():
-        raise ValueError("`mask_share` and `fragment_tokens` each set the fragment: keep one")
-    if switches.get("output_dependency") is False and (
-        switches["permutation"] or not switches["position_compensation"]
-    ):
-        raise ValueError(
-            "without `output_dependency` the targets have no order and their masks are all seen: "
-            "leave out `permutation` and `position_compensation`"
-        )
+    return own.from_recipe(given)

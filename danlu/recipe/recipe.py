@@ -1,3 +1,5 @@
+"""The top level of a recipe, with the sections that belong to no one stage."""
+
 import re
 from typing import Literal
 
@@ -13,8 +15,9 @@ from danlu.recipe.tokenizer import Tokenizer, TokenizerGate, TokensGate
 
 
 class Compute(Section):
-    """Where the work runs. Naming an `accelerator` chooses larger defaults, and so builds another
-    model. No other key changes a fingerprint, though hardware changes rounding and dropout."""
+    """Where the work runs. Naming an `accelerator` changes results: it chooses larger defaults for
+    the model, its training, its evaluation and the verdict. No other key here rebuilds anything,
+    though other hardware rounds differently and draws other dropout."""
 
     dask: str = Field("local", pattern=r"^(local|(tcp|tls)://[^@\s]+)$")
     """`local`, or the address of a Dask scheduler."""

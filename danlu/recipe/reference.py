@@ -41,7 +41,7 @@ def reference_page() -> str:
 
 
 class _Page:
-    """Says nothing twice: some sections have two places, and kinds of task share most keys."""
+    """Writes each thing once: some sections have two places, and kinds of task share most keys."""
 
     def __init__(self) -> None:
         self._keys: dict[type[BaseModel], str] = {}

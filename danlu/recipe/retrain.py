@@ -1,3 +1,5 @@
+"""The settings of a retrain: when it runs, its drift gate, its training and its verdict."""
+
 import re
 from datetime import datetime
 from typing import Any, Literal

@@ -15,6 +15,10 @@ from danlu.recipe.methods import SWITCHES
 
 Scale = Literal["recipe", "laptop", "paper"]
 
+_BUILT_IN = read_yaml(str(Path(__file__).with_name("studies.yaml")), "study", as_spelt=True)
+BUILT_IN: tuple[str, ...] = tuple(_BUILT_IN)
+
+
 _BUDGETS = ("steps", "epochs", "tokens")
 _FROM_SCRATCH: dict[str, Any] = {"pretrain.init_from": None, "tokenizer.add_words": []}
 _SCALES: dict[Scale, dict[str, Any]] = {
@@ -41,7 +45,7 @@ _SCALES: dict[Scale, dict[str, Any]] = {
 
 
 def _dotted(given: Any) -> Any:
-    """`pretrain: {method: bart}` and `pretrain.method: bart` say the same."""
+    """Flattens changes: `pretrain: {method: bart}` and `pretrain.method: bart` say the same."""
     if not isinstance(given, dict):
         return given
     flat: dict[str, Any] = {}
@@ -115,12 +119,15 @@ class Study(Section):
         return given
 
     def common_changes(self, scale: Scale) -> list[Mapping[str, Any]]:
-        """In the order in which they are made."""
+        """Lists the changes that every variant gets, in the order in which they are made."""
         return [self.set, _SCALES[scale], self.paper if scale == "paper" else {}]
 
 
 def changed(recipe: Mapping[str, Any], *layers: Mapping[str, Any]) -> dict[str, Any]:
-    """A new budget replaces the old one, and a method starts from its paper's switches."""
+    """Applies changes to a recipe.
+
+    A new budget replaces the old one, and a method starts from its paper's switches.
+    """
     result = dict(recipe)
     for changes in layers:
         outdated = set(SWITCHES if "pretrain.method" in changes else ())
@@ -131,11 +138,6 @@ def changed(recipe: Mapping[str, Any], *layers: Mapping[str, Any]) -> dict[str, 
         for key, value in changes.items():
             apply_override(result, key, value)
     return result
-
-
-_BUILT_IN = read_yaml(str(Path(__file__).with_name("studies.yaml")), "study", as_spelt=True)
-
-BUILT_IN: tuple[str, ...] = tuple(_BUILT_IN)
 
 
 def load_study(name_or_path: str) -> Study:

@@ -1,3 +1,5 @@
+"""The settings of the tokenizer and the tokens, and their gates."""
+
 from pathlib import Path
 from typing import Literal
 

@@ -29,6 +29,8 @@ STANDS = ("champion", "former champion", "accepted")
 
 
 class Standing(NamedTuple):
+    """What has become of an artifact, and why."""
+
     word: Word
     reason: str = ""
 
@@ -39,6 +41,8 @@ class Standing(NamedTuple):
 
 
 class Entry(NamedTuple):
+    """What listings and standings need to know of an artifact."""
+
     ref: str
     kind: str
     name: str
@@ -57,13 +61,48 @@ class Entry(NamedTuple):
     records: list[int]  # the numbers of its last judgement and its last amendment, or 0
 
 
-Catalogue = dict[str, Entry]  # by ref, in the order of the line, then by name and number
+Entries = dict[str, Entry]  # by ref, in the order of the line, then by name and number
 
 
-def catalogue(workspace: Registry) -> Catalogue:
-    store = workspace.store
-    reader, known = _Reader(workspace), _remembered(store)
-    refs = {str(ref): ref for ref in workspace.refs()}
+class Catalogue:
+    """Entries by ref. Unless it is given them all, it reads a name's when first asked for one."""
+
+    def __init__(self, registry: Registry, entries: Entries | None = None) -> None:
+        self.registry, self._is_whole = registry, entries is not None
+        self._versions: dict[tuple[str, str], Entries] = {}
+        for ref, entry in (entries or {}).items():
+            self._versions.setdefault((entry.kind, entry.name), {})[ref] = entry
+
+    def versions(self, kind: str, name: str) -> Entries:
+        if (kind, name) not in self._versions:
+            self._versions[kind, name] = {} if self._is_whole else self._read(kind, name)
+        return self._versions[kind, name]
+
+    def find(self, ref: str | None) -> Entry | None:
+        if not ref:
+            return None
+        kind, name = ref.partition("@")[0].split("/")
+        return self.versions(kind, name).get(ref)
+
+    def entry(self, ref: str) -> Entry:
+        if found := self.find(ref):
+            return found
+        raise self.registry.damaged(Ref.parse(ref))
+
+    def _read(self, kind: str, name: str) -> Entries:
+        store = self.registry.store
+        refs = [Ref(kind, name, number) for number in store.numbers(layout.claims(kind, name))]
+        if not refs:
+            return {}
+        folders = (f"{layout.JUDGEMENTS}/{kind}/{name}", f"{layout.AMENDMENTS}/{kind}")
+        return {each.ref: each for each in store.each(_Reader(self.registry, folders).entry, refs)}
+
+
+def read_catalogue(registry: Registry) -> Entries:
+    """Reads the entry of every artifact, and saves them if that took long."""
+    store = registry.store
+    reader, known = _Reader(registry), _remembered(store)
+    refs = {str(ref): ref for ref in registry.refs()}
     unread = [ref for key, ref in refs.items() if not reader.is_current(known.get(key), ref)]
     known |= {entry.ref: entry for entry in store.each(reader.entry, unread)}
     entries = {key: known[key] for key in refs}
@@ -73,17 +112,7 @@ def catalogue(workspace: Registry) -> Catalogue:
     return entries
 
 
-def versions_of(workspace: Registry, kind: str, name: str) -> Catalogue:
-    """The entries of one name, for a question that need not read the whole workspace."""
-    store = workspace.store
-    refs = [Ref(kind, name, number) for number in store.numbers(layout.claims(kind, name))]
-    if not refs:
-        return {}
-    folders = (f"{layout.JUDGEMENTS}/{kind}/{name}", f"{layout.AMENDMENTS}/{kind}")
-    return {entry.ref: entry for entry in store.each(_Reader(workspace, folders).entry, refs)}
-
-
-def _remembered(store: Store) -> Catalogue:
+def _remembered(store: Store) -> Entries:
     try:
         return {row[0]: Entry(*row) for row in orjson.loads(store.read(CACHE))}
     except (OSError, ValueError, TypeError):
@@ -94,10 +123,10 @@ class _Reader:
     """Reads records as plain JSON: their models would take several times as long."""
 
     def __init__(
-        self, workspace: Registry, tops: Sequence[str] = (layout.JUDGEMENTS, layout.AMENDMENTS)
+        self, registry: Registry, tops: Sequence[str] = (layout.JUDGEMENTS, layout.AMENDMENTS)
     ) -> None:
-        self._workspace = workspace
-        self._store = store = workspace.store
+        self._registry = registry
+        self._store = store = registry.store
         self._last: dict[str, int] = defaultdict(int)
         for top, paths in zip(
             tops, store.each(lambda top: (store / top).walk(), tops), strict=True
@@ -116,7 +145,7 @@ class _Reader:
         try:
             return self._entry(ref)
         except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
-            raise self._workspace.damaged(ref) from error
+            raise self._registry.damaged(ref) from error
 
     def _entry(self, ref: Ref) -> Entry:
         claim = self._read(f"{layout.claims(ref.kind, ref.name)}/{ref.number}.json")
@@ -160,7 +189,7 @@ class _Reader:
 
 
 def _figures(metrics: dict[str, Any]) -> dict[str, Any]:
-    """No document's text is among them, so a take-down need not look here."""
+    """Keeps the metrics that belong in a list. None holds text, so no purge need look here."""
     return {
         key: value
         for key, value in metrics.items()

@@ -90,7 +90,7 @@ def promote(registry: Registry, name: str, model: Artifact, reason: str = "") ->
 def roll_back(registry: Registry, name: str, reason: str = "") -> Move:
     """Undoes the latest promotion that is not yet undone."""
     current, made = require_champion(registry, name), moves(registry, name)
-    standing = succession(made)
+    standing = _succession(made)
     if len(standing) < 2:
         cause = f"there is no champion before {current.ref} to go back to"
         raise InputError(cause, f"model/{name}@champion", "choose one with `danlu promote REF`")
@@ -106,7 +106,7 @@ def roll_back(registry: Registry, name: str, reason: str = "") -> Move:
     raise InputError("the champion has just moved", f"model/{name}@champion", fix)
 
 
-def succession(made: Sequence[Move]) -> list[str]:
+def _succession(made: Sequence[Move]) -> list[str]:
     """Lists the champions that no rollback has removed, oldest first."""
     standing: list[str] = []
     for move in made:

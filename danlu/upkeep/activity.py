@@ -14,7 +14,7 @@ from danlu.storage.refs import KINDS
 
 @dataclass(frozen=True)
 class Leftover:
-    """Of a build that is running, was interrupted, or lost a race."""
+    """A folder of a build that is running, was interrupted, or lost a race."""
 
     work: str  # KIND/FINGERPRINT
     path: str
@@ -24,14 +24,14 @@ class Leftover:
 class Activity:
     """The work that is running, by what its lease is for, such as KIND/FINGERPRINT."""
 
-    def __init__(self, workspace: Registry) -> None:
+    def __init__(self, registry: Registry) -> None:
         """Takes a few seconds if a lease must be watched to tell whether its holder is alive."""
-        self._url, self._folder = workspace.store.url, workspace.store / "leases"
+        self._url, self._folder = registry.store.url, registry.store / "leases"
         self._leases = self._last_leases()
         self.running = _by_work(renewed(self._folder, self._leases))
 
     def require_none_began(self) -> None:
-        """Work that has ended again counts too, as does a stalled holder who has come back."""
+        """Refuses if work has begun since, even if it has ended, or a stalled holder is back."""
         changed = {
             path: lease
             for path, lease in self._last_leases().items()
@@ -42,7 +42,7 @@ class Activity:
             raise InputError(cause, self._url, "run the same command again")
 
     def idle_seconds(self) -> dict[str, float]:
-        """Roughly: only good for telling days apart, as the holder's clock is not this one."""
+        """Says how long each work has been idle: roughly, as its holder's clock is another."""
         leases = _by_work(self._last_leases())
         return {work: max(time.time() - lease.expires, 0) for work, lease in leases.items()}
 
@@ -56,12 +56,15 @@ def _by_work(leases: dict[str, Lease]) -> dict[str, Lease]:
 
 
 def leftovers(
-    workspace: Registry, data: dict[str, int], artifacts: Iterable[Artifact]
+    registry: Registry, data: dict[str, int], artifacts: Iterable[Artifact]
 ) -> list[Leftover]:
-    """`data` must be listed before the artifacts are, or a fresh one would pass for a leftover."""
+    """Lists the folders that belong to no artifact.
+
+    `data` must be listed before the artifacts are, or a fresh one would pass for a leftover.
+    """
     committed = {artifact.manifest.folder for artifact in artifacts}
     sizes: Counter[tuple[str, ...]] = Counter()
-    for path, size in (workspace.store / "work").sizes().items():
+    for path, size in (registry.store / "work").sizes().items():
         sizes["work", *path.split("/")[:2]] += size
     for path, size in data.items():
         parts = ["data", *path.split("/")]
@@ -74,7 +77,7 @@ def leftovers(
     ]
 
 
-def manifest_of(workspace: Registry, leftover: Leftover) -> str | None:
-    """An attempt has one if it was cut off just before it claimed a number."""
-    store, path = workspace.store, layout.manifest(*leftover.work.partition("/")[::2])
+def manifest_of(registry: Registry, leftover: Leftover) -> str | None:
+    """Finds the manifest of an attempt that was cut off just before it claimed a number."""
+    store, path = registry.store, layout.manifest(*leftover.work.partition("/")[::2])
     return path if store.exists(path) and store.read_json(path)["folder"] == leftover.path else None

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Literal, TypedDict
 
 from pydantic import ValidationError
 
@@ -18,47 +18,57 @@ _RECORDS: dict[str, type[Record]] = {
     layout.MANIFESTS: Manifest,
     layout.JUDGEMENTS: Judgement,
     layout.AMENDMENTS: Amendment,
-    "champions": Move,
+    layout.CHAMPIONS: Move,
     layout.PURGES: purges.Purge,
 }
 _READERS = 8
 
 
-class _Problem(NamedTuple):
+class Problem(TypedDict):
     ref: str | None
     path: str  # within the workspace
     problem: str
 
 
-def verify(workspace: Registry, ref: Ref | str | None = None) -> dict[str, Any]:
-    if ref:
-        loaded, problems = [workspace.get(ref)], list[_Problem]()
+class Verified(TypedDict):
+    """How much `verify` read, and what it found."""
+
+    status: Literal["ok", "damaged"]
+    artifacts: int
+    files: int
+    size: int
+    problems: list[Problem]
+
+
+def verify(registry: Registry, only: Artifact | None) -> Verified:
+    if only:
+        loaded, problems = [only], list[Problem]()
     else:
-        problems = [each for top in _RECORDS for each in _records(workspace, top)]
-        found = workspace.store.each(lambda each: _load(workspace, each), workspace.refs())
+        problems = [each for top in _RECORDS for each in _records(registry, top)]
+        found = registry.store.each(lambda each: _load(registry, each), registry.refs())
         loaded = [each for each in found if isinstance(each, Artifact)]
-        problems += [each for each in found if isinstance(each, _Problem)]
-        problems += _links(workspace, loaded, {each.ref for each in problems})
+        problems += [each for each in found if not isinstance(each, Artifact)]
+        problems += _links(registry, loaded, {each["ref"] for each in problems})
     distinct = list({each.manifest.folder: each for each in reversed(loaded)}.values())[::-1]
-    problems += _files(workspace, distinct)
+    problems += _files(registry, distinct)
     return {
         "status": "damaged" if problems else "ok",
         "artifacts": len(loaded),
         "files": sum(len(each.manifest.files) for each in distinct),
         "size": sum(each.size for each in distinct),
-        "problems": [each._asdict() for each in problems],
+        "problems": problems,
     }
 
 
-def _records(workspace: Registry, top: str) -> Iterator[_Problem]:
-    folder = workspace.store / top
+def _records(registry: Registry, top: str) -> Iterator[Problem]:
+    folder = registry.store / top
 
-    def check(path: str) -> _Problem | None:
+    def check(path: str) -> Problem | None:
         try:
             _RECORDS[top].model_validate_json(folder.read(path))
         except ValidationError as error:
             why = error.errors()[0]["msg"]
-            return _Problem(None, f"{top}/{path}", f"the record is not valid: {why}")
+            return _problem(None, f"{top}/{path}", f"the record is not valid: {why}")
         return None
 
     paths = [path for path in folder.walk() if path.endswith(".json")]
@@ -68,23 +78,24 @@ def _records(workspace: Registry, top: str) -> Iterator[_Problem]:
         numbers[parent].add(number)
     for parent, present in numbers.items() if top != layout.MANIFESTS else ():
         if gap := next((n for n in range(1, len(present) + 1) if n not in present), None):
-            yield _Problem(None, f"{parent}/{gap}.json", "the record is missing")
+            yield _problem(None, f"{parent}/{gap}.json", "the record is missing")
 
 
-def _load(workspace: Registry, ref: Ref) -> Artifact | _Problem:
+def _load(registry: Registry, ref: Ref) -> Artifact | Problem:
     claim = f"{layout.claims(ref.kind, ref.name)}/{ref.number}.json"
     try:
-        (artifact,) = workspace.load_all([ref])
+        (artifact,) = registry.load_all([ref])
     except DanluError:
-        return _Problem(str(ref), claim, "a record of it is missing or not valid")
-    fingerprint = workspace.store.read_json(claim)["fingerprint"]
+        return _problem(str(ref), claim, "a record of it is missing or not valid")
+    fingerprint = registry.store.read_json(claim)["fingerprint"]
     if (artifact.manifest.kind, artifact.manifest.fingerprint) != (ref.kind, fingerprint):
         path = layout.manifest(ref.kind, fingerprint)
-        return _Problem(str(ref), path, "the manifest is another artifact's")
+        return _problem(str(ref), path, "the manifest is another artifact's")
     return artifact
 
 
-def _links(workspace: Registry, loaded: list[Artifact], broken: set[str | None]) -> list[_Problem]:
+def _links(registry: Registry, loaded: list[Artifact], broken: set[str | None]) -> list[Problem]:
+    """Checks that every input, parent and champion is there, and is what it was."""
     known, problems = {str(each.ref): each for each in loaded}, []
     for ref, artifact in known.items():
         manifest = artifact.manifest
@@ -94,21 +105,21 @@ def _links(workspace: Registry, loaded: list[Artifact], broken: set[str | None])
                 given.ref not in known or known[given.ref].as_input() != given
             ):
                 told = f"it was made from {given.ref}, which is missing or no longer the same"
-                problems.append(_Problem(ref, path, told))
-    for name in champion_names(workspace):
+                problems.append(_problem(ref, path, told))
+    for name in champion_names(registry):
         try:
-            made = moves(workspace, name)
+            made = moves(registry, name)
         except ValidationError:  # told of with the records
             continue
         for move in made:
             if move.model not in known and move.model not in broken:
-                path = f"champions/{name}/{move.number}.json"
-                problems.append(_Problem(move.model, path, "this champion is missing"))
+                path = f"{layout.CHAMPIONS}/{name}/{move.number}.json"
+                problems.append(_problem(move.model, path, "this champion is missing"))
     return problems
 
 
-def _files(workspace: Registry, artifacts: list[Artifact]) -> list[_Problem]:
-    def check(file: tuple[Artifact, str]) -> _Problem | None:
+def _files(registry: Registry, artifacts: list[Artifact]) -> list[Problem]:
+    def check(file: tuple[Artifact, str]) -> Problem | None:
         artifact, path = file
         expected = artifact.manifest.files[path]
         try:
@@ -130,15 +141,19 @@ def _files(workspace: Registry, artifacts: list[Artifact]) -> list[_Problem]:
         for (artifact, path), problem in zip(files, pool.map(check, files), strict=True):
             problems += [problem] if problem else []
             bar.advance(artifact.manifest.files[path].size)
-    return problems + [each for own in workspace.store.each(_strays, artifacts) for each in own]
+    return problems + [each for own in registry.store.each(_strays, artifacts) for each in own]
 
 
-def _strays(artifact: Artifact) -> list[_Problem]:
-    """A reader that lists a folder would take such a file for part of the artifact."""
+def _strays(artifact: Artifact) -> list[Problem]:
+    """Finds unlisted files, which a reader of the folder would take for part of the artifact."""
     listed = {*artifact.manifest.files, *(p for each in artifact.amendments for p in each.files)}
     paths = (path for path in artifact.store.walk() if not f"/{path}".count("/."))
     return [_at(artifact, p, "the manifest does not list it") for p in paths if p not in listed]
 
 
-def _at(artifact: Artifact, path: str, problem: str) -> _Problem:
-    return _Problem(str(artifact.ref), f"{artifact.manifest.folder}/{path}", problem)
+def _at(artifact: Artifact, path: str, problem: str) -> Problem:
+    return _problem(str(artifact.ref), f"{artifact.manifest.folder}/{path}", problem)
+
+
+def _problem(ref: str | None, path: str, problem: str) -> Problem:
+    return Problem(ref=ref, path=path, problem=problem)

@@ -18,7 +18,8 @@ from danlu.display.blocks import (
     joined,
 )
 from danlu.kinds import metrics_of
-from danlu.lineage.marks import PURGE_WARNING, SAW_PURGED, Marks, words
+from danlu.lineage.marks import PURGE_WARNING, SAW_PURGED, words
+from danlu.lineage.standing import Marks
 from danlu.storage import Artifact, Registry
 from danlu.storage.records import Finding
 from danlu.wording import counted, duration, flattened, size

@@ -2,22 +2,22 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
 
 from danlu.display.blocks import Edge, Graph, Node, Span, Table, Text
 from danlu.display.markdown import flowchart
 from danlu.lineage.graph import Direction, reach
-from danlu.lineage.lookups import lineage
+from danlu.lineage.lookups import Lineage, lineage
+from danlu.lineage.lookups import Node as InLineage
 from danlu.lineage.marks import words
 from danlu.storage import Ref, Registry
 from danlu.wording import counted, size
-
-Json = dict[str, Any]
 
 MOST_IN_A_CHART = 60  # Mermaid draws 500 edges at most, and a reader follows far fewer
 
 _ASIDES = ("drift/", "novelty/")  # they read a corpus and a model, but the line does not run there
 _MOST_FILES = 5
+
+_Artifacts = dict[str, InLineage]  # by ref
 
 
 def mermaid(
@@ -26,7 +26,7 @@ def mermaid(
     return flowchart(lineage_graph(lineage(registry, ref, direction, depth), MOST_IN_A_CHART))
 
 
-def lineage_graph(found: Json, most: int | None = None) -> Graph:
+def lineage_graph(found: Lineage, most: int | None = None) -> Graph:
     """Of all that was found, or of the `most` nearest artifacts."""
     artifacts = dict(islice(found["artifacts"].items(), most))
     is_up = found["direction"] == "up"
@@ -45,7 +45,7 @@ def lineage_graph(found: Json, most: int | None = None) -> Graph:
     return Graph(nodes, edges)
 
 
-def source_files(found: Json) -> Table:
+def source_files(found: Lineage) -> Table:
     files = {
         (source, file["name"], size(file["size"]), file["sha256"][:16])
         for artifact in found["artifacts"].values()
@@ -55,26 +55,26 @@ def source_files(found: Json) -> Table:
     return Table(sorted(files), ("source", "file", "size", "sha256"), right=[2])
 
 
-def _above_looking_up(artifacts: Json) -> dict[str, str]:
+def _above_looking_up(artifacts: _Artifacts) -> dict[str, str]:
     """Each goes under the first that was made from it, so that the line's order shows."""
     in_order = sorted(artifacts, key=lambda r: (r.startswith(_ASIDES), artifacts[r]["created"]))
     inputs = [(earlier, ref) for ref in in_order for earlier in artifacts[ref]["inputs"]]
     parents = [(artifacts[ref]["parent"], ref) for ref in in_order]
     above: dict[str, str] = {}
-    for earlier, ref in inputs + parents:  # a corpus goes under its heir only if nothing read it
-        if earlier in artifacts:
+    for earlier, ref in [*inputs, *parents]:  # a corpus goes under its heir only if nothing read it
+        if earlier and earlier in artifacts:
             above.setdefault(earlier, ref)
     return above
 
 
-def _above_looking_down(artifacts: Json) -> dict[str, str]:
+def _above_looking_down(artifacts: _Artifacts) -> dict[str, str]:
     """Each goes under the last made of what it read."""
     in_order = sorted(artifacts, key=lambda ref: artifacts[ref]["created"])
     above = {later: ref for ref in in_order for later in artifacts[ref]["used_by"]}
     return {ref: above[ref] for ref in in_order if ref in above}
 
 
-def _edges(artifacts: Json) -> Iterator[Edge]:
+def _edges(artifacts: _Artifacts) -> Iterator[Edge]:
     """Less those from an input that another input leads to anyway."""
     # An artifact that two recipes share has two refs, and one is enough.
     distinct = {each["fingerprint"]: ref for ref, each in reversed(artifacts.items())}
@@ -90,12 +90,12 @@ def _edges(artifacts: Json) -> Iterator[Edge]:
         yield from (Edge(each, ref) for each in own if each not in beyond)
 
 
-def _sources(ref: str, artifacts: Json) -> Iterator[Node]:
+def _sources(ref: str, artifacts: _Artifacts) -> Iterator[Node]:
     """Its files, less those that its parent in the graph has already."""
     artifact = artifacts[ref]
     if artifact["hub"]:
         yield Node(f"{ref} hub", f"hub: {artifact['hub']}", under=ref)
-    parent = artifacts.get(artifact["parent"])
+    parent = artifacts.get(artifact["parent"] or "")
     for name, files in artifact["sources"].items():
         earlier = parent["sources"].get(name, []) if parent else []
         known = {(file["name"], file["sha256"]) for file in earlier}

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from danlu.display.blocks import (
     Block,
@@ -17,14 +17,16 @@ from danlu.display.blocks import (
     joined,
 )
 from danlu.kinds import kind_of
-from danlu.lineage.lookups import figures_of
-from danlu.lineage.marks import Marks, warnings, words
+from danlu.lineage.lookups import Listed, figures_of
+from danlu.lineage.marks import warnings, words
+from danlu.lineage.standing import Marks
 from danlu.storage.champions import Move
 from danlu.storage.refs import KINDS
 from danlu.views.artifact import when
 from danlu.wording import number, size
 
-Json = dict[str, Any]
+if TYPE_CHECKING:
+    from danlu.lineage.diff import Diff
 
 _BRIEF_FILES = 20
 _SPLITS = {"train": "for training", "holdout": "held out"}
@@ -39,10 +41,12 @@ def kind_and_name(subject: str) -> tuple[str | None, str | None]:
     return None, kind or None
 
 
-def listing(listed: Sequence[Json], metrics: Sequence[str] = (), filtered: bool = False) -> Blocks:
+def listing(
+    listed: Sequence[Listed], metrics: Sequence[str] = (), filtered: bool = False
+) -> Blocks:
     """A column for each of `metrics`, or else each artifact's headline."""
 
-    def row(artifact: Json) -> list[Text]:
+    def row(artifact: Listed) -> list[Text]:
         figures = figures_of(artifact["metrics"]) if metrics else {}
         last = [number(figures[name]) for name in metrics]
         last = last or [kind_of(artifact["kind"]).headline(artifact["metrics"])]
@@ -55,11 +59,13 @@ def listing(listed: Sequence[Json], metrics: Sequence[str] = (), filtered: bool 
     yield Table([*map(row, listed)], header, right=range(3, 4 + len(metrics)), wraps=False)
 
 
-def difference(diff: Json) -> Blocks:
+def difference(diff: "Diff") -> Blocks:
     refs, documents = diff["refs"], diff["documents"] or {}
     files = [(each["change"], each["source"], each["file"]) for each in diff["files"]]
-    columns = ("shared", "added", "removed")
-    counts = [(_SPLITS[key], *(number(own[c]) for c in columns)) for key, own in documents.items()]
+    counts = [
+        (_SPLITS[split], *map(number, (own["shared"], own["added"], own["removed"])))
+        for split, own in documents.items()
+    ]
     figures = {key: pair for key, pair in diff["figures"].items() if pair[0] != pair[1]}
     evaluations = [each or "not evaluated" for each in diff["evaluations"]]
     yield Paragraph(Span(" → ".join(refs), "strong"))
@@ -67,7 +73,7 @@ def difference(diff: Json) -> Blocks:
     yield Section("Settings", [_sides(diff["settings"], refs) if diff["settings"] else _SAME])
     changed: Block = Table(files, ("change", "source", "file"), brief=_BRIEF_FILES)
     yield Section("Source files", [changed if files else _SAME])
-    yield Section("Documents", [Table(counts, ("", *columns), right=(1, 2, 3))])
+    yield Section("Documents", [Table(counts, ("", "shared", "added", "removed"), right=(1, 2, 3))])
     yield Section("Figures", [_changes(figures, refs)])
     yield Section("Scores", [_changes(diff["scores"], evaluations)])
     is_other_text = documents and (documents["holdout"]["added"] or documents["holdout"]["removed"])

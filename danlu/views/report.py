@@ -69,7 +69,7 @@ def write_report(
         body.append(
             Paragraph(Span(f"Left out, and shown by --name: {', '.join(others)}.", "quiet"))
         )
-    header = [
+    header: list[Text] = [
         Span("Danlu report", "strong"),
         Span(f"{registry.store.url} · {when(datetime.now(), zone=True)}", "quiet"),
         joined((Span(each, link=each) for each in shown if len(shown) > 1), " · "),
@@ -133,7 +133,7 @@ class _Line:
     """What the report says of one name."""
 
     def __init__(self, graph: Graph, name: str, entries: list[Entry]) -> None:
-        self._name, self._graph, self._registry = name, graph, graph.workspace
+        self._name, self._graph, self._registry = name, graph, graph.registry
         self._marks, self._moves = marker(graph), moves(self._registry, name)
         self._entries = {kind: [each for each in entries if each.kind == kind] for kind in KINDS}
         recent = [each.ref for own in self._entries.values() for each in own[-_VERSIONS:]]
@@ -356,7 +356,7 @@ def _new_files(graph: Graph, corpus: Artifact) -> Node:
         return ((f.name, f.sha256) for own in artifact.manifest.sources.values() for f in own)
 
     parent = corpus.manifest.parent
-    known = set(files_of(graph.workspace.get(parent.ref))) if parent else set()
+    known = set(files_of(graph.registry.get(parent.ref))) if parent else set()
     first, *others = [file[0] for file in files_of(corpus) if file not in known] or [""]
     note = f"and {counted(len(others), 'other file')}" if others else first and "1 new file"
     return Node(f"files of {corpus.ref}", first or "no new file", note=note, column="files")

@@ -1,12 +1,15 @@
 """What `verify` found, and what `gc` or a take-down would delete, or has."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from danlu.display.blocks import Block, Blocks, Lines, Paragraph, Section, Span, Table, Text
 from danlu.views.why import model_line
 from danlu.wording import counted, size
 
-Json = dict[str, Any]
+if TYPE_CHECKING:
+    from danlu.upkeep.gc import Collected
+    from danlu.upkeep.purge.erasing import Purged
+    from danlu.upkeep.verify import Verified
 
 _WHAT = {
     "artifact": "its bulk; records and lineage stay",
@@ -21,7 +24,7 @@ _MODELS = (
 )
 
 
-def verification(checked: Json) -> Blocks:
+def verification(checked: "Verified") -> Blocks:
     extent = f"{counted(checked['artifacts'], 'artifact')}, {counted(checked['files'], 'file')}"
     extent += f", {size(checked['size'])}"
     if not (problems := checked["problems"]):
@@ -30,11 +33,11 @@ def verification(checked: Json) -> Blocks:
     for each in problems:
         lines.append([Span(f"{each['ref']}: " if each["ref"] else "", "strong"), each["problem"]])
         lines.append(Span(f"  {each['path']}", "quiet"))
-    title = [Span("Damaged", "bad"), f": {counted(len(problems), 'problem')} in {extent}."]
+    title: Text = [Span("Damaged", "bad"), f": {counted(len(problems), 'problem')} in {extent}."]
     return Section(title, [Lines(lines)]), Paragraph("Restore these from a copy of the workspace.")
 
 
-def collection(freed: Json) -> Blocks:
+def collection(freed: "Collected") -> Blocks:
     rows = [(each["name"], size(each["size"]), _WHAT[each["what"]]) for each in freed["items"]]
     yield Table(rows, right=[1], wraps=False)
     for each in freed["running"]:
@@ -44,12 +47,12 @@ def collection(freed: Json) -> Blocks:
     yield Paragraph(Span(told, "strong") if rows else "Nothing to free.")
 
 
-def take_down(purged: Json) -> Blocks:
+def take_down(purged: "Purged") -> Blocks:
     documents = purged["documents"]
     several = len({each["exact_id"] for each in documents if not each["copy"]}) > 1
     rows = [
         (
-            each["exact_id" if several else "id"],
+            each["exact_id"] if several else each["id"],
             "a copy" if each["copy"] else "named",
             f"{each['source']}: {', '.join(filter(None, (each['file'], each['position'])))}",
             each["text"] or "",

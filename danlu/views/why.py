@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from math import floor
-from typing import Any
 
 from danlu.display.blocks import (
     Blocks,
@@ -19,11 +18,10 @@ from danlu.display.blocks import (
     badges,
     joined,
 )
+from danlu.lineage.answers import InCorpus, Match, ModelThatSaw, Original, Story, Why
 from danlu.lineage.ledgers import STORED_OF_LEFT_OUT
 from danlu.lineage.marks import words
 from danlu.wording import counted, size
-
-Json = dict[str, Any]
 
 _FATES = {"kept": "kept for training", "held_out": "held out", "dropped": "dropped"}
 _DROPS = "`danlu export CORPUS FILE --dropped` lists them"
@@ -48,21 +46,21 @@ class Controls:
     more: str
 
 
-def why_answer(answer: Json, controls: Controls) -> Blocks:
+def why_answer(answer: Why, controls: Controls) -> Blocks:
     """What was not searched comes before the documents, where it cannot be overlooked."""
     yield Paragraph(Span(_headline(answer), "strong"))
     yield from map(Paragraph, _extent(answer, controls))
     yield Section("Not searched", [Bullets(_gaps(answer, controls))])
     for document in answer["documents"]:
-        yield Section(document["id"], _story(document))
+        yield Section(document["id"], _story(document, document["match"], document["duplicate_of"]))
 
 
-def model_line(model: Json) -> Text:
+def model_line(model: ModelThatSaw) -> Text:
     how = "trained on it in" if model["how"] == "directly" else "started from"
     return [f"{model['ref']} (", *badges(words(model)), f"): {how} {model['through']}"]
 
 
-def _headline(answer: Json) -> str:
+def _headline(answer: Why) -> str:
     """It denies only what was searched in full."""
     if answer["matched_by"] in ("id", "url"):
         return f"Found by its {'id' if answer['matched_by'] == 'id' else 'URL'}."
@@ -75,7 +73,7 @@ def _headline(answer: Json) -> str:
     return f"{absent} What follows is a resemblance." if answer["found"] else absent
 
 
-def _closeness(match: Json) -> str:
+def _closeness(match: Match) -> str:
     if match["verbatim"]:
         return "has it word for word"
     if match["share"] is None:
@@ -85,7 +83,7 @@ def _closeness(match: Json) -> str:
     return f"only resembles it: {floor(100 * match['share'] + 1e-9)}% of the words match"
 
 
-def _extent(answer: Json, controls: Controls) -> list[str]:
+def _extent(answer: Why, controls: Controls) -> list[str]:
     """How much was read, and whether more matches than is shown."""
     sentences = []
     if read := answer["searched"]:
@@ -101,7 +99,7 @@ def _extent(answer: Json, controls: Controls) -> list[str]:
     return sentences
 
 
-def _gaps(answer: Json, controls: Controls) -> list[str]:
+def _gaps(answer: Why, controls: Controls) -> list[str]:
     return [
         _GAPS[gap["cause"]].format(
             texts=counted(gap["count"], "text"),
@@ -114,25 +112,29 @@ def _gaps(answer: Json, controls: Controls) -> list[str]:
     ]
 
 
-def _story(document: Json) -> Blocks:
-    match = document.get("match")
+def _story(
+    document: Story,
+    match: Match | None = None,
+    original: Original | None = None,
+    similarity: float | None = None,
+) -> Blocks:
     if match:
         tone: Tone = "good" if match["verbatim"] else "warning"
         yield Paragraph(Span(f"This document {_closeness(match)}.", tone))
-    if context := match and match["context"]:
+    if context := match["context"] if match else []:
         yield Quote(
             [Span(each["text"], "match" if each["matched"] else "plain") for each in context]
         )
     missing = Span("purged" if document["purged"] else "not stored", "warning")
     text = " ".join(document["text"].split()) if document["text"] else missing
     place = ", ".join(filter(None, (document["file"], document["position"])))
-    file, similarity = document["source_file"], document.get("similarity")
+    file = document["source_file"]
     yield Facts(
         [
             ("text", None if context else text),
             ("similarity", None if similarity is None else f"{similarity:.2f}"),
             ("source", f"{document['source']}: {place}"),
-            ("file", file and joined([file["location"], f"sha256 {file['sha256']}"])),
+            ("file", joined([file["location"], f"sha256 {file['sha256']}"]) if file else None),
             ("url", document["url"]),
             ("date", document["date"]),
             ("own id", document["own_id"]),
@@ -142,21 +144,22 @@ def _story(document: Json) -> Blocks:
             ("models", joined(map(model_line, document["models"])) or "none was trained on it"),
         ]
     )
-    if original := document.get("duplicate_of"):
+    if original:
         verb = "superseded by" if document["reason"] == "superseded" else "a copy of"
-        yield Section(f"It is {verb} {original['id']}", _story(original))
+        story = _story(original, similarity=original["similarity"])
+        yield Section(f"It is {verb} {original['id']}", story)
 
 
-def _fate(record: Json) -> str:
+def _fate(record: Story | InCorpus) -> str:
     reason = f" as {record['reason'].replace('_', ' ')}" if record["reason"] else ""
     return _FATES[record["fate"]] + reason
 
 
-def _corpora(corpora: list[Json]) -> Iterator[str]:
+def _corpora(corpora: list[InCorpus]) -> Iterator[str]:
     """A line for each name and fate."""
 
-    def name_of(corpus: Json) -> str:
-        return str(corpus["ref"]).partition("@")[0]
+    def name_of(corpus: InCorpus) -> str:
+        return corpus["ref"].partition("@")[0]
 
     by_name = sorted(corpora, key=name_of)
     for (name, fate), run in groupby(by_name, lambda each: (name_of(each), _fate(each))):

@@ -29,7 +29,7 @@ def draft_view(draft: Draft, recipe: str) -> Blocks:
 
 def _tasks(draft: Draft) -> _Rows:
     for task in draft.tasks:
-        yield task.name, "\n".join([task.account.summary(), *task.account.notes()])
+        yield task.name, "\n".join([task.report.summary(), *task.report.notes()])
 
 
 def _guesses(draft: Draft) -> _Rows:
@@ -37,7 +37,7 @@ def _guesses(draft: Draft) -> _Rows:
         for guess in source.guesses:
             yield source.name, f"{guess.key}: {guess.values[0]} ({evidence_for(guess)})"
     for task in draft.tasks:
-        for key, value, evidence in task.account.guesses:
+        for key, value, evidence in task.report.guesses:
             yield task.name, f"{key}: {value} ({evidence})"
     if draft.text.is_chinese:
         yield "tokenizer", "level: character (the text is in Chinese characters)"

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from danlu.display.blocks import Blocks, Facts, Lines, Paragraph, Section, Span
 from danlu.errors import DanluError
-from danlu.kinds import metrics_of
 from danlu.storage import Artifact, Registry
 from danlu.storage.champions import moves
 from danlu.views.artifact import Outcome, refusal, run_summary
@@ -40,10 +39,6 @@ def retrain_view(report: "Report", workspace: Registry) -> Blocks:
 def evaluation_view(outcomes: Sequence[Outcome], workspace: Registry) -> Blocks:
     yield from run_summary(outcomes, workspace)
     yield Section("Predictions", [Lines([outcomes[-1].artifact.store.locate("predictions")])])
-
-
-def ablation_view(ablation: Artifact, workspace: Registry) -> Blocks:
-    return metrics_of(ablation).summary(ablation, workspace)
 
 
 def vectors_view(embedded: "Embedded", workspace: Registry) -> Blocks:

@@ -40,7 +40,7 @@ class DeploymentArguments(TypedDict):
     version: str
     tags: list[str]
     entrypoint: str
-    pull_steps: list[JsonValue]
+    pull_steps: list[dict[str, JsonValue]]
     parameters: dict[str, JsonValue]
     parameter_openapi_schema: JsonSchemaValue
     enforce_parameter_schema: bool

@@ -75,8 +75,8 @@ class Dispatcher:
 
     def poll(self) -> None:
         """Does whatever the states of the runs now call for."""
-        for run in self._runs_in(StateType.PAUSED):
-            self._time_pause(run)  # first, since stopping its process may outlast its timeout
+        for paused in self._runs_in(StateType.PAUSED):
+            self._time_pause(paused)  # first, since stopping its process may outlast its timeout
         for queue in list(self._running):
             self._watch(queue)
         now = datetime.now(UTC)
@@ -107,9 +107,10 @@ class Dispatcher:
         is_stopped = all(process.id != run.id for process in self._running.values())
         # Its process is stopped, so it must be rescheduled whichever kind of pause was asked for.
         if details.pause_timeout or not details.pause_reschedule:
-            state, at = Suspended(), details.pause_timeout
+            state: State[None] = Suspended()
+            at = details.pause_timeout
             state.state_details.scheduled_time = at
-            state.message = at and f"It resumes at {at.astimezone():%Y-%m-%d %H:%M:%S %Z}."
+            state.message = f"It resumes at {at.astimezone():%F %T %Z}." if at else None
             self._set(run.id, state, force=True)
         elif is_stopped and details.scheduled_time and details.scheduled_time <= datetime.now(UTC):
             self._set(run.id, Scheduled(name="Resuming"))

@@ -16,11 +16,11 @@ from flows.flow import run_workflow
 from flows.serving.fields import MODEL_REF, require_permitted
 from flows.serving.served import base_overrides
 from tasks.core.runner import Outcome
-from tasks.planning.estimates import describe_study, estimate_study
 from tasks.workflows.ablate import Experiment
 from tasks.workflows.evaluate import Scoring
 from tasks.workflows.line import Line, Until
 from tasks.workflows.retrain import Retraining, load_unattended
+from tasks.workflows.study_estimate import describe_study, estimate_study
 
 _CORPUS = ("corpus.filters", "corpus.dedup.threshold", "corpus.holdout.share")
 _TOKENIZER = ("tokenizer.vocab_size", "tokenizer.sample_bytes")
@@ -106,6 +106,7 @@ class RecipeForm(Form):
 
     def _changes(self) -> list[_Change]:
         # A value that the form merely showed must not undo a later edit of the file.
+        changed: dict[str, JsonValue]
         changed = {k: v for k, v in self.settings.items() if v not in (None, self.shown.get(k))}
         if changed.keys() & _BUDGET:  # a recipe takes one budget, so this replaces the file's
             changed = {key: None for key in _BUDGET if key not in changed} | changed

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from danlu import progress
 from danlu.errors import DanluError
-from danlu.storage import purges
+from danlu.storage import layout, purges
 from danlu.storage.records import now
 from danlu.upkeep import servers
 from danlu.workspace import Workspace
@@ -71,7 +71,7 @@ class Sweeper:
     def _follow(self, location: str) -> None:
         if not (workspace := Workspace(location)).exists:
             return
-        if len(workspace.store.numbers(purges.FOLDER)) != len(self._purges[location]):
+        if len(workspace.store.numbers(layout.PURGES)) != len(self._purges[location]):
             from danlu.upkeep.purge.pages import Censor  # slow to import, and seldom needed
 
             self._purges[location] = purges.purges(workspace)

@@ -1,22 +1,52 @@
-"""Our models to and from Hugging Face folders. Only `verify` imports Transformers."""
+"""The architectures that Danlu trains, by their model type in Transformers.
+
+Only `layers` and `weights` import PyTorch, so a plan can size and cost a model without it.
+"""
 
 import json
 import re
+from collections.abc import Mapping
+from typing import Any
 
+from danlu.errors import InputError
 from danlu.formats.model import WEIGHTS
 from danlu.io.store import Store
+from ray_train.architectures.bart import Bart
+from ray_train.architectures.base import Architecture
+from ray_train.architectures.bert import Bert, MPNet, Roberta, XlmRoberta
+from ray_train.architectures.shape import Shape
 
-# MERGED: Whether a checkpoint has a pretraining head. It needs no PyTorch.
-# How the tensors of a masked-LM head begin, or those of a decoder. `architectures` cannot tell:
-# many an embedder calls itself a masked LM, and was saved without that head.
+ARCHITECTURES: dict[str, type[Architecture]] = {
+    each.model_type: each for each in (Bert, Roberta, XlmRoberta, MPNet, Bart)
+}
+
+# How the tensors of a masked-LM head begin, or those of a decoder. A config's `architectures`
+# cannot tell: many an embedder calls itself a masked LM, and was saved without that head.
 _MASK_HEADS = re.compile(
     r"(cls\.predictions\.transform|(lm_head|(generator_)?predictions)\.dense|vocab_transform)\."
     r"|decoder\.bias|(model\.)?decoder\.(layers|block)\."
 )
 
 
+def architecture_of(shape: Shape) -> Architecture:
+    return ARCHITECTURES[shape.model_type](shape)
+
+
+def architecture_to_continue(model_type: str, place: str) -> type[Architecture]:
+    """The architecture of a published model. `place` is where the user named that model."""
+    if model_type not in ARCHITECTURES:
+        fix = f"choose a model of type {', '.join(ARCHITECTURES)}"
+        raise InputError(f"a model of type `{model_type}` cannot be continued", place, fix)
+    return ARCHITECTURES[model_type]
+
+
+def usable_positions(config: Mapping[str, Any]) -> int:
+    """The longest sequence that a model reads. Other types are taken to count as RoBERTa does."""
+    return ARCHITECTURES.get(config["model_type"], Roberta).usable_positions(config)
+
+
 def has_mask_head(artifact: Store) -> bool:
-    """By the names in the header of its safetensors file."""
+    """Whether a model of any type has a pretraining head, by the header of its weights file."""
     with artifact.open_sparsely(WEIGHTS) as weights:
         names = json.loads(weights.read(int.from_bytes(weights.read(8), "little")))
     return any(map(_MASK_HEADS.match, names))

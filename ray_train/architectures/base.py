@@ -1,42 +1,23 @@
-"""A shape to and from `config.json`. It needs no PyTorch."""
+"""What an architecture declares: its sizes, its layers, its Hugging Face names and its cost."""
 
-from typing import Any
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from pydantic import ValidationError
+from pydantic import JsonValue, ValidationError
 
 from danlu.errors import InputError
 from danlu.formats.tokenizer import Vocabulary
-from ray_train.architectures.shape import Shape
-from ray_train.launcher import Json
+from ray_train.architectures.shape import SIZES, Shape, Size
 
-CLASSES = {
-    "bert": "BertForMaskedLM",
-    "roberta": "RobertaForMaskedLM",
-    "xlm-roberta": "XLMRobertaForMaskedLM",
-    "mpnet": "MPNetForMaskedLM",
-    "bart": "BartForConditionalGeneration",
-}
-# Each field of a shape: its key, and what Transformers assumes when a config lacks it.
-_ENCODER_KEYS: dict[str, tuple[str, Any]] = {
-    "model_type": ("model_type", None),
-    "layers": ("num_hidden_layers", 12),
-    "hidden_size": ("hidden_size", 768),
-    "heads": ("num_attention_heads", 12),
-    "feed_forward_size": ("intermediate_size", 3072),
-    "norm_epsilon": ("layer_norm_eps", 1e-12),
-    "activation": ("hidden_act", "gelu"),
-}
-_BART_KEYS: dict[str, tuple[str, Any]] = {
-    "model_type": ("model_type", None),
-    "layers": ("encoder_layers", 12),
-    "decoder_layers": ("decoder_layers", 12),
-    "hidden_size": ("d_model", 1024),
-    "heads": ("encoder_attention_heads", 16),
-    "feed_forward_size": ("encoder_ffn_dim", 4096),
-    "scale_embedding": ("scale_embedding", False),
-    "activation": ("activation_function", "gelu"),
-}
-_REQUIRED = {
+if TYPE_CHECKING:
+    from ray_train.architectures.layers.models import Model
+
+WORDS = "embeddings.word_embeddings.weight"  # the canonical name of the word embeddings
+
+_REQUIRED: dict[str, JsonValue] = {
     "position_embedding_type": "absolute",
     "tie_word_embeddings": True,
     "is_decoder": False,
@@ -44,50 +25,152 @@ _REQUIRED = {
 }
 
 
-def _keys(model_type: str) -> dict[str, tuple[str, Any]]:
-    if model_type == "bart":
-        return _BART_KEYS
-    return _ENCODER_KEYS | (
-        {} if model_type == "mpnet" else {"token_types": ("type_vocab_size", 2)}
-    )
+class ConfigKey(NamedTuple):
+    name: str
+    default: JsonValue  # what Transformers assumes when a config lacks it
 
 
-def _first_position(config: Json) -> int:
-    """RoBERTa counts from one past its config's padding id, whatever the tokenizer's is."""
-    fixed = {"bert": 0, "mpnet": 2, "bart": 2}
-    return int(fixed.get(config["model_type"], config.get("pad_token_id", 1) + 1))
+@dataclass(frozen=True)
+class Architecture(ABC):
+    """A model type of Transformers, at one shape. Only `build` may import PyTorch."""
 
+    shape: Shape
 
-def usable_positions(config: Json) -> int:
-    if config["model_type"] == "bart":  # whose table has two rows more than it says
-        return int(config.get("max_position_embeddings", 1024))
-    return int(config.get("max_position_embeddings", 512)) - _first_position(config)
+    model_type: ClassVar[str]
+    title: ClassVar[str]  # with its article, as a model card begins
+    published_class: ClassVar[str]
+    auto_class: ClassVar[str] = "AutoModelForMaskedLM"
+    has_decoder: ClassVar[bool] = False
+    sizes: ClassVar[Mapping[str, Size]] = SIZES
+    config_keys: ClassVar[Mapping[str, ConfigKey]]  # by field of the shape
+    # The fields in which a new model differs from the defaults of `Shape`.
+    shape_defaults: ClassVar[Mapping[str, Any]] = {}
 
+    # Sizes and layers
 
-def read_shape(config: Json, vocabulary: Vocabulary) -> Shape:
-    """Of a published model, with room for any tokens that have been added to its tokenizer."""
-    keys = _keys(config["model_type"])
-    fields = {"token_types": 0} | {field: config.get(*key) for field, key in keys.items()}
-    try:
-        shape = Shape(
-            vocab_size=max(config.get("vocab_size", 0), vocabulary.size),
-            max_length=usable_positions(config),
-            first_position=_first_position(config),
-            **fields,
+    @classmethod
+    def new_shape(cls, size: str, vocab_size: int, max_length: int) -> Shape:
+        """For a tokenizer trained here, whose padding id is 1."""
+        layers, hidden_size, heads = cls.sizes[size]
+        decoder_layers = layers // 2 if cls.has_decoder else 0
+        return Shape(
+            model_type=cls.model_type,
+            layers=layers - decoder_layers,
+            decoder_layers=decoder_layers,
+            hidden_size=hidden_size,
+            heads=heads,
+            feed_forward_size=4 * hidden_size,
+            vocab_size=vocab_size,
+            max_length=max_length,
+            **cls.shape_defaults,
         )
-    except ValidationError as error:
-        key, _ = keys[str(error.errors()[0]["loc"][0])]
-        raise _unsupported(key, config.get(key)) from None
-    for key, value in (_REQUIRED | _decoder_sizes(shape)).items():
-        if config.get(key, value) != value:
-            raise _unsupported(key, config[key])
-    return shape
 
+    @abstractmethod
+    def build(self, dropout_rate: float = 0) -> "Model":
+        """The model, with weights that are still to be initialised or loaded."""
 
-def _decoder_sizes(shape: Shape) -> Json:
-    """They are the encoder's."""
-    sizes = {"decoder_attention_heads": shape.heads, "decoder_ffn_dim": shape.feed_forward_size}
-    return sizes if shape.decoder_layers else {}
+    # config.json
+
+    @classmethod
+    def first_position(cls, config: Mapping[str, Any]) -> int:
+        return 2
+
+    @classmethod
+    def usable_positions(cls, config: Mapping[str, Any]) -> int:
+        return int(config.get("max_position_embeddings", 512)) - cls.first_position(config)
+
+    @classmethod
+    def read_shape(cls, config: Mapping[str, Any], vocabulary: Vocabulary) -> Shape:
+        """The shape of a published model, with room for tokens added to its tokenizer."""
+        fields = {field: config.get(*key) for field, key in cls.config_keys.items()}
+        try:
+            shape = Shape(
+                model_type=cls.model_type,
+                vocab_size=max(config.get("vocab_size", 0), vocabulary.size),
+                max_length=cls.usable_positions(config),
+                first_position=cls.first_position(config),
+                **{"token_types": 0} | fields,
+            )
+        except ValidationError as error:
+            key, _ = cls.config_keys[str(error.errors()[0]["loc"][0])]
+            raise _unsupported(key, config.get(key)) from None
+        for key, value in cls(shape).required_config().items():
+            if config.get(key, value) != value:
+                raise _unsupported(key, config[key])
+        return shape
+
+    def required_config(self) -> dict[str, JsonValue]:
+        """The keys for which our layers can compute one value only."""
+        return dict(_REQUIRED)
+
+    def config(self, vocabulary: Vocabulary, dropout_rate: float) -> dict[str, JsonValue]:
+        """The export's config.json. A subclass adds its positions and its dropout."""
+        return {
+            "architectures": [self.published_class],
+            "model_type": self.model_type,
+            **{key.name: getattr(self.shape, field) for field, key in self.config_keys.items()},
+            "vocab_size": self.shape.vocab_size,
+            "bos_token_id": vocabulary.start_id,
+            "pad_token_id": vocabulary.pad_id,
+            "eos_token_id": vocabulary.end_id,
+            "tie_word_embeddings": True,
+            "dtype": "float32",
+        }
+
+    # model.safetensors
+
+    @abstractmethod
+    def published_names(self, name: str) -> list[str]:
+        """What Transformers calls one of our tensors: a name for each equal part of its rows.
+
+        There is none for a head that the published class has no place for.
+        """
+
+    def canonical_name(self, name: str) -> str:
+        """One spelling for a tensor, whichever class and version of Transformers saved it."""
+        name = re.sub(r"^(bert|roberta|mpnet|model)\.", "", name).replace(".decoder.bias", ".bias")
+        name = re.sub(r"^(shared|(en|de)coder\.embed_tokens|lm_head)\.weight$", WORDS, name)
+        return name.replace(".gamma", ".weight").replace(".beta", ".bias")
+
+    def class_for(self, tensors: Collection[str]) -> str:
+        """The class of Transformers that loads all of these published tensors."""
+        return self.published_class
+
+    @property
+    def zero_tensors(self) -> dict[str, tuple[int, ...]]:
+        """The shapes of tensors that the published class has, and our layers take to be zero."""
+        return {}
+
+    # Cost. A sequence has `rows` in the encoder, and `targets` scored over the vocabulary.
+
+    @property
+    @abstractmethod
+    def parameters(self) -> int:
+        """Those of the matrices and embeddings, which is nearly all."""
+
+    @abstractmethod
+    def flops_per_token(self, length: int, target_share: float = 0.15) -> float:
+        """A nominal cost. It sets a recipe's default steps, so changing it would retrain models."""
+
+    @abstractmethod
+    def executed_flops(self, rows: float, targets: float) -> float:
+        """The FLOPs of the matrix products in one sequence's forward and backward pass."""
+
+    def gpu_flops(self, rows: float, targets: float) -> float:
+        """What one sequence costs a GPU, with any slow operation counted as the FLOPs it delays."""
+        return self.executed_flops(rows, targets)
+
+    def activation_bytes(self, rows: float, targets: float, checkpointed: bool) -> float:
+        """The memory that one sequence takes on a GPU."""
+        shape = self.shape
+        layer_rows = (
+            shape.layers * rows + 1.5 * shape.decoder_layers * targets
+        )  # these attend twice
+        a_row = 28 * shape.hidden_size + 4 * shape.feed_forward_size
+        hidden = a_row * layer_rows
+        if checkpointed:
+            hidden = 4 * shape.hidden_size * layer_rows + a_row * rows
+        return hidden + 10 * targets * shape.vocab_size
 
 
 def _unsupported(key: str, value: object) -> InputError:
@@ -96,32 +179,3 @@ def _unsupported(key: str, value: object) -> InputError:
         "pretrain.init_from",
         "choose a standard BERT, RoBERTa, XLM-RoBERTa, MPNet or BART",
     )
-
-
-def write_config(shape: Shape, vocabulary: Vocabulary, dropout_rate: float) -> Json:
-    config = {
-        "architectures": [CLASSES[shape.model_type]],
-        **{key: getattr(shape, field) for field, (key, _) in _keys(shape.model_type).items()},
-        "vocab_size": shape.vocab_size,
-        "bos_token_id": vocabulary.start_id,
-        "pad_token_id": vocabulary.pad_id,
-        "eos_token_id": vocabulary.end_id,
-        "tie_word_embeddings": True,
-        "dtype": "float32",
-    }
-    if shape.decoder_layers:
-        return config | {
-            **_decoder_sizes(shape),
-            "is_encoder_decoder": True,
-            "max_position_embeddings": shape.max_length,
-            "dropout": dropout_rate,
-            "attention_dropout": dropout_rate,
-            "decoder_start_token_id": vocabulary.end_id,
-            "forced_eos_token_id": vocabulary.end_id,
-        }
-    return config | {
-        "max_position_embeddings": shape.first_position + shape.max_length,
-        "hidden_dropout_prob": dropout_rate,
-        "attention_probs_dropout_prob": dropout_rate,
-        "pad_token_id": shape.first_position - 1 if shape.first_position else vocabulary.pad_id,
-    }

@@ -1,4 +1,4 @@
-"""A sequence before its noise, with the words, sentences and spans that noise goes by."""
+"""A sequence on its way to the model: a passage of text, an example with noise, then a batch."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ IGNORED = -100  # the label of a token that is not a target, as in Transformers
 
 Ids = NDArray[np.int64]
 Flags = NDArray[np.bool_]
+Piece = tuple[int, int]  # a start and a stop in a shard
 
 
 def no_labels(length: int) -> Ids:
@@ -42,6 +43,75 @@ class Example(NamedTuple):
     @property
     def length(self) -> int:
         return max(len(self.ids), len(self.decoder.ids) if self.decoder else 0)
+
+
+@dataclass(slots=True)
+class Passage:
+    """A sequence before its noise: `<s>`, then pieces of a shard, each followed by `</s>`."""
+
+    shard: TokenArrays
+    pieces: list[Piece]
+    ids: Ids
+    next_sentence: int = IGNORED  # as in Example
+
+    @classmethod
+    def of(
+        cls,
+        shard: TokenArrays,
+        pieces: list[Piece],
+        vocabulary: Vocabulary,
+        next_sentence: int = IGNORED,
+    ) -> Self:
+        ids = np.empty(1 + sum(stop - start + 1 for start, stop in pieces), np.int64)
+        ids[0], end = vocabulary.start_id, 0
+        for start, stop in pieces:
+            place, end = end + 1, end + 1 + stop - start
+            ids[place:end], ids[end] = shard.ids[start:stop], vocabulary.end_id
+        return cls(shard, pieces, ids, next_sentence)
+
+    def _placed(self) -> Iterator[tuple[int, int, int]]:
+        place = 1
+        for start, stop in self.pieces:
+            yield place, start, stop
+            place += stop - start + 1
+
+    @property
+    def tokens(self) -> int:
+        """The tokens of text, without the special ones."""
+        return len(self.ids) - 1 - len(self.pieces)
+
+    def word_starts(self) -> Flags:
+        """A special token is a word of its own, and so is what a cut has left of one."""
+        flags = np.ones(len(self.ids), bool)
+        for place, start, stop in self._placed():
+            flags[place + 1 : place + stop - start] = self.shard.word_starts(start + 1, stop)
+        return flags
+
+    def sentence_starts(self) -> list[int]:
+        starts = []
+        for place, start, stop in self._placed():
+            starts += [place + cut - start for cut in sentence_cuts(self.shard, start, stop)[:-1]]
+        return starts
+
+    def spans(self, kind: SpanKind) -> Ids:
+        """The annotated spans of a kind, as rows of start and stop."""
+        found = [self.shard.spans(kind, *piece) + place for place, *piece in self._placed()]
+        return np.concatenate(found)
+
+    def example(self, seen: Ids, targets: Ids) -> Example:
+        """For an encoder, which must predict the original tokens at the targets."""
+        labels, segments = no_labels(len(seen)), None
+        labels[targets] = self.ids[targets]
+        if self.next_sentence != IGNORED:
+            start, stop = self.pieces[0]
+            segments = (np.arange(len(seen)) >= stop - start + 2).astype(np.int64)
+        return Example(seen, labels, self.tokens, None, segments, self.next_sentence)
+
+
+def sentence_cuts(shard: TokenArrays, start: int, stop: int) -> list[int]:
+    """A range's start, the starts of the sentences inside it, and its stop."""
+    first, last = shard.sentence_starts.searchsorted((start + 1, stop))
+    return [start, *shard.sentence_starts[first:last].tolist(), stop]
 
 
 @dataclass(frozen=True)
@@ -125,75 +195,3 @@ def in_batches(examples: Sequence[Example], size: int, full_length: int = 0) -> 
         stop = start + size * max(1, full_length // ordered[start].length)
         yield Batch.of(ordered[start:stop])
         start = stop
-
-
-Piece = tuple[int, int]  # a start and a stop in a shard
-
-
-@dataclass(slots=True)
-class Passage:
-    """`<s>`, then pieces of a shard, each followed by `</s>`."""
-
-    shard: TokenArrays
-    pieces: list[Piece]
-    ids: Ids
-    next_sentence: int = IGNORED  # as in Example
-
-    @classmethod
-    def of(
-        cls,
-        shard: TokenArrays,
-        pieces: list[Piece],
-        vocabulary: Vocabulary,
-        next_sentence: int = IGNORED,
-    ) -> Self:
-        ids = np.empty(1 + sum(stop - start + 1 for start, stop in pieces), np.int64)
-        ids[0], end = vocabulary.start_id, 0
-        for start, stop in pieces:
-            place, end = end + 1, end + 1 + stop - start
-            ids[place:end], ids[end] = shard.ids[start:stop], vocabulary.end_id
-        return cls(shard, pieces, ids, next_sentence)
-
-    def _placed(self) -> Iterator[tuple[int, int, int]]:
-        place = 1
-        for start, stop in self.pieces:
-            yield place, start, stop
-            place += stop - start + 1
-
-    @property
-    def tokens(self) -> int:
-        """Of text."""
-        return len(self.ids) - 1 - len(self.pieces)
-
-    def word_starts(self) -> Flags:
-        """A special token is a word of its own, and so is what a cut has left of one."""
-        flags = np.ones(len(self.ids), bool)
-        for place, start, stop in self._placed():
-            flags[place + 1 : place + stop - start] = self.shard.word_starts(start + 1, stop)
-        return flags
-
-    def sentence_starts(self) -> list[int]:
-        starts = []
-        for place, start, stop in self._placed():
-            starts += [place + cut - start for cut in sentence_cuts(self.shard, start, stop)[:-1]]
-        return starts
-
-    def spans(self, kind: SpanKind) -> Ids:
-        """A row of start and stop for each."""
-        found = [self.shard.spans(kind, *piece) + place for place, *piece in self._placed()]
-        return np.concatenate(found)
-
-    def example(self, seen: Ids, targets: Ids) -> Example:
-        """For an encoder, which must predict the original tokens at the targets."""
-        labels, segments = no_labels(len(seen)), None
-        labels[targets] = self.ids[targets]
-        if self.next_sentence != IGNORED:
-            start, stop = self.pieces[0]
-            segments = (np.arange(len(seen)) >= stop - start + 2).astype(np.int64)
-        return Example(seen, labels, self.tokens, None, segments, self.next_sentence)
-
-
-def sentence_cuts(shard: TokenArrays, start: int, stop: int) -> list[int]:
-    """A range's start, the starts of the sentences inside it, and its stop."""
-    first, last = shard.sentence_starts.searchsorted((start + 1, stop))
-    return [start, *shard.sentence_starts[first:last].tolist(), stop]

@@ -30,7 +30,7 @@ def round_up(count: float, _: object = None) -> int:
 
 
 class Masker:
-    """Special tokens are never targets. The defaults are RoBERTa's."""
+    """Chooses and hides targets, which are never special tokens. The defaults are RoBERTa's."""
 
     def __init__(
         self,
@@ -84,7 +84,7 @@ class Masker:
 
 
 def span_lengths(count: int, random: np.random.Generator) -> list[int]:
-    """In words."""
+    """Draws the lengths of SpanBERT's spans, in words."""
     lengths: list[int] = (_SPAN_LENGTHS_UP_TO.searchsorted(random.random(count)) + 1).tolist()
     return lengths
 

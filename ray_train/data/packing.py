@@ -1,4 +1,7 @@
-"""Cutting a shard into stretches of whole sentences, and reading one as a sequence."""
+"""Cutting a shard into stretches of whole sentences, and reading one as a sequence.
+
+BERT's packings read a stretch as a pair: text, then either what follows it or another document's.
+"""
 
 from bisect import bisect_left
 from collections.abc import Callable
@@ -14,17 +17,24 @@ from ray_train.data import packing as pairs
 from ray_train.data.batch import Ids, Passage, Piece, sentence_cuts
 
 _SAMPLED_PAIRS = 2000  # of a shard: their mean length is then known to about 1%
+FOLLOWS, UNRELATED = 0, 1  # the labels, as in Transformers
+
+_SHORT_SHARE = 0.1  # of the pairs, so that fine-tuning does not meet short texts first
+
+_Pair = tuple[list[Piece], int]
 
 
 @dataclass(frozen=True)
 class Packer:
+    """One of the recipe's packings, at one sequence length."""
+
     packing: str
     sequence_length: int
     vocabulary: Vocabulary
 
     @property
     def _room(self) -> int:
-        """For text, beside the special tokens."""
+        """The tokens of text that fit beside the special ones."""
         return self.sequence_length - (3 if self.packing in PAIRS else 2)
 
     def cut(self, shard: TokenArrays) -> Ids:
@@ -36,7 +46,7 @@ class Packer:
     ) -> Passage:
         """With a `</s>` wherever one document gives way to the next. Only pairs are random."""
         if self.packing in PAIRS:
-            draw = pairs.segment_pair if self.packing == "segment-pair" else pairs.sentence_pair
+            draw = pairs._segment_pair if self.packing == "segment-pair" else pairs._sentence_pair
             pieces, label = draw(shard, start, stop, self._room, random)
             return Passage.of(shard, pieces, self.vocabulary, label)
         cuts = [start, stop]
@@ -46,7 +56,7 @@ class Packer:
         return Passage.of(shard, list(pairwise(cuts)), self.vocabulary)
 
     def count_tokens(self, shard: TokenArrays, starts: Ids) -> int:
-        """Of text, in one pass over the stretches: for pairs, an estimate."""
+        """The tokens of text in one pass over the stretches. For pairs it is an estimate."""
         if self.packing not in PAIRS:
             return len(shard.ids)
         random, count = np.random.default_rng(0), len(starts) - 1
@@ -55,17 +65,17 @@ class Packer:
         return round(count * sum(passage.tokens for passage in passages) / _SAMPLED_PAIRS)
 
 
-def full_sentences(shard: TokenArrays, room: int) -> Ids:
+def _full_sentences(shard: TokenArrays, room: int) -> Ids:
     """Runs on into the next document, after a separator."""
     return _pack(shard, room, document_cost=1)
 
 
-def doc_sentences(shard: TokenArrays, room: int) -> Ids:
+def _doc_sentences(shard: TokenArrays, room: int) -> Ids:
     """Stops at the end of a document."""
     return _pack(shard, room, document_cost=room)
 
 
-def single_sentences(shard: TokenArrays, room: int) -> Ids:
+def _single_sentences(shard: TokenArrays, room: int) -> Ids:
     """Every other packing starts from these, so a sentence is cut only if it does not fit."""
     starts = shard.sentence_starts
     pieces = -(-np.diff(starts) // room)
@@ -73,25 +83,25 @@ def single_sentences(shard: TokenArrays, room: int) -> Ids:
     return np.append(np.repeat(starts[:-1], pieces) + within * room, starts[-1])
 
 
-def overfull_segments(shard: TokenArrays, room: int) -> Ids:
+def _overfull_segments(shard: TokenArrays, room: int) -> Ids:
     """Collects sentences until they fill the room or the document ends. A pair is cut to fit."""
-    cuts, documents = single_sentences(shard, room), shard.document_starts
+    cuts, documents = _single_sentences(shard, room), shard.document_starts
     document_ends = documents[documents.searchsorted(cuts[:-1], "right")]
     return _hop(cuts, cuts.searchsorted(np.minimum(cuts[:-1] + room, document_ends)))
 
 
 PACKINGS: dict[str, Callable[[TokenArrays, int], Ids]] = {
-    "full-sentences": full_sentences,
-    "doc-sentences": doc_sentences,
-    "single-sentence": single_sentences,
-    "segment-pair": overfull_segments,
-    "sentence-pair": single_sentences,
+    "full-sentences": _full_sentences,
+    "doc-sentences": _doc_sentences,
+    "single-sentence": _single_sentences,
+    "segment-pair": _overfull_segments,
+    "sentence-pair": _single_sentences,
 }
 
 
 def _pack(shard: TokenArrays, room: int, document_cost: int) -> Ids:
     """Fills each sequence greedily. Entering another document uses up `document_cost` of room."""
-    cuts, documents = single_sentences(shard, room), np.unique(shard.document_starts)
+    cuts, documents = _single_sentences(shard, room), np.unique(shard.document_starts)
     used_at_start = cuts + document_cost * np.searchsorted(documents, cuts, "right")
     used_at_end = cuts + document_cost * np.searchsorted(documents, cuts, "left")
     return _hop(cuts, np.searchsorted(used_at_end, used_at_start + room, "right") - 1)
@@ -104,17 +114,9 @@ def _hop(cuts: Ids, following: Ids) -> Ids:
     return cuts[chosen]
 
 
-# MERGED: BERT's pairs: text, and then either what follows it or text of another document.
-FOLLOWS, UNRELATED = 0, 1  # the labels, as in Transformers
-
-_SHORT_SHARE = 0.1  # of the pairs, so that fine-tuning does not meet short texts first
-
-Pair = tuple[list[Piece], int]
-
-
-def segment_pair(
+def _segment_pair(
     shard: TokenArrays, start: int, stop: int, room: int, random: np.random.Generator
-) -> Pair:
+) -> _Pair:
     """Splits a stretch between two of its sentences."""
     short, length, split, coin = random.random(4).tolist()
     target = 2 + int(length * (room - 1)) if short < _SHORT_SHARE else room
@@ -127,9 +129,9 @@ def segment_pair(
     return _cut_to_fit((start, middle), other, room, random), UNRELATED
 
 
-def sentence_pair(
+def _sentence_pair(
     shard: TokenArrays, start: int, stop: int, room: int, random: np.random.Generator
-) -> Pair:
+) -> _Pair:
     """The stretch is one sentence."""
     if random.random() < 0.5 and stop < _document_around(shard, start)[1]:
         return _cut_to_fit((start, stop), _run(shard, stop, 1), room, random), FOLLOWS

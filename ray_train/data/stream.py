@@ -1,4 +1,7 @@
-"""The endless, shuffled order of training sequences, which can be entered at any position."""
+"""The endless, shuffled order of training sequences, and the seeds of all that is random.
+
+No draw depends on an earlier one, so a run can enter the stream at any position.
+"""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -11,10 +14,14 @@ import numpy as np
 from danlu.formats.tokens import TokenArrays
 from danlu.io.store import Store
 from ray_train.data.batch import Ids, Passage
-from ray_train.data.shards import open_index, open_shard, packer_of
-from ray_train.pretrain.job import TrainingText
+from ray_train.data.shards import TrainingText, open_index, open_shard
 
 _JUMP = 0x9E3779B97F4A7C15F39CC0605CEDC835  # the golden share of the period, as in PCG64.jumped
+WINDOW_SHARDS = 16  # the most that one stream has open, which is what bounds its memory
+STATIC_MASKS = 10
+
+Visit = tuple[Passage, np.random.Generator]
+"""A sequence, and the random numbers for its noise, which last until the stream's next visit."""
 
 
 class Purpose(IntEnum):
@@ -34,29 +41,8 @@ def generator(seed: int, purpose: Purpose, *place: int) -> np.random.Generator:
     return np.random.Generator(np.random.PCG64([seed, int(purpose), *place]))
 
 
-class NumberedGenerators:
-    """One for each example. Seeding each afresh would cost as much as a short example's noise."""
-
-    def __init__(self, seed: int, purpose: Purpose) -> None:
-        self._bits = np.random.PCG64([seed, int(purpose)])
-        self._origin, self._generator = self._bits.state, np.random.Generator(self._bits)
-
-    def __getitem__(self, number: int) -> np.random.Generator:
-        """Good until the next is asked for."""
-        self._bits.state = self._origin
-        self._bits.advance(number * _JUMP % 2**128)
-        return self._generator
-
-
-WINDOW_SHARDS = 16  # the most that one stream has open, which is what bounds its memory
-STATIC_MASKS = 10
-
-Visit = tuple[Passage, np.random.Generator]
-"""A sequence, and the random numbers for its noise, which last until the stream's next visit."""
-
-
 class Stream:
-    """Each source in its share of the tokens; without shares, all shards as one."""
+    """Gives each source its share of the tokens. Without shares, all shards are one source."""
 
     def __init__(self, text: TrainingText, static_masks: bool = False) -> None:
         everything = range(len(text.shards))
@@ -108,8 +94,8 @@ class _Epochs:
         self._text, self._shards, self._number = text, np.array(shards), number
         self._counts = np.array([text.indexes[shard].sequences for shard in shards])
         self.mean_length = sum(text.indexes[n].tokens for n in shards) / int(self._counts.sum())
-        self._packer, self._static = packer_of(text), static
-        self._generators = NumberedGenerators(text.seed, Purpose.NOISE)
+        self._packer, self._static = text.packer, static
+        self._generators = _NumberedGenerators(text.seed, Purpose.NOISE)
         self._before = np.cumsum([0, *(index.sequences for index in text.indexes)])  # each shard
         self._open = lru_cache(WINDOW_SHARDS)(partial(_open_with_index, text))
         self._window = self._window_at(0)
@@ -144,6 +130,20 @@ class _Epochs:
         order = generator(seed, Purpose.WINDOW_ORDER, number, epoch, which).permutation(size)
         shards, firsts = self._shards[windows[which]], np.cumsum(counts) - counts
         return _Window(range(stop - size, stop), epoch, shards.tolist(), firsts.tolist(), order)
+
+
+class _NumberedGenerators:
+    """A generator for each example. Seeding each would cost as much as a short one's noise."""
+
+    def __init__(self, seed: int, purpose: Purpose) -> None:
+        self._bits = np.random.PCG64([seed, int(purpose)])
+        self._origin, self._generator = self._bits.state, np.random.Generator(self._bits)
+
+    def __getitem__(self, number: int) -> np.random.Generator:
+        """Good until the next is asked for."""
+        self._bits.state = self._origin
+        self._bits.advance(number * _JUMP % 2**128)
+        return self._generator
 
 
 def _open_with_index(text: TrainingText, shard: int) -> tuple[TokenArrays, Ids]:

@@ -8,9 +8,8 @@ from danlu.formats.tokenizer import read_vocabulary
 from danlu.storage import Artifact
 from ray_train.data.batch import IGNORED, Batch, Example, Passage
 from ray_train.data.masking import Masker
-from ray_train.data.shards import count_tokens, list_shards, open_shard, packer_of
+from ray_train.data.shards import Sample, Shard, Text, count_tokens, list_shards, open_shard
 from ray_train.data.stream import Purpose, generator
-from ray_train.pretrain.job import Sample, Shard, Text
 
 _MAX_SHARDS = 32
 _MAX_PASSES = 8  # over a text smaller than the sample, each with other masks
@@ -48,7 +47,7 @@ def validation_examples(sample: Sample, noise: Noise | None = None) -> list[Exam
 
 
 def _draw_passages(sample: Sample, random: np.random.Generator) -> Iterator[Passage]:
-    packer, passes = packer_of(sample), sample.max_tokens / count_tokens(sample.shards)
+    packer, passes = sample.packer, sample.max_tokens / count_tokens(sample.shards)
     for shard in sample.shards:
         arrays = open_shard(sample, shard)
         starts = packer.cut(arrays)

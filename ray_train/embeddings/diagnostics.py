@@ -1,21 +1,20 @@
-"""The BERT-flow paper's measurements of an embedding space, as JSON values."""
+"""The BERT-flow paper's measurements of an embedding space, as `diagnostics.json` has them."""
 
 import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
+from typing import TypedDict
 
 import torch
 from rapidfuzz.distance import Levenshtein
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from danlu.datasets.metrics.labels import spearman
-from danlu.datasets.metrics.similarity import cosines
+from danlu.datasets.metrics import cosines, spearman
+from danlu.datasets.texts import CalibrationTexts
 from danlu.text.words import words
 from ray_train.embeddings.calibration import Calibrator
 from ray_train.embeddings.encoder import Encoder
-from ray_train.embeddings.handover import Texts
-from ray_train.launcher import Json
 
 _RANK_BANDS = (0, 100, 500, 5_000, 10_000)
 _NEIGHBOURS = (3, 5, 7)
@@ -23,9 +22,38 @@ _MAX_WORDS_A_BAND = 1_000
 _COSINE_BINS = 100
 
 
+class FrequencyBand(TypedDict):
+    ranks: list[int]  # the first and the last
+    norm: float
+    knn: dict[str, float]  # by k
+
+
+class Anisotropy(TypedDict):
+    mean_cosine: float
+    effective_dimensions: float
+    cosine_histogram: list[float]
+    spectrum: list[float]
+
+
+class LexicalBias(TypedDict):
+    distances: list[int]
+    similarities: dict[str, list[float]]
+    spearman: dict[str, float]
+
+
+class Diagnostics(TypedDict):
+    word_frequency: list[FrequencyBand]
+    anisotropy: dict[str, Anisotropy]  # pooled, and calibrated
+    edit_distance: LexicalBias | None
+
+
 def diagnose(
-    encoder: Encoder, texts: Texts, held_out: Tensor, paired: Tensor, calibrator: Calibrator | None
-) -> Json:
+    encoder: Encoder,
+    texts: CalibrationTexts,
+    held_out: Tensor,
+    paired: Tensor,
+    calibrator: Calibrator | None,
+) -> Diagnostics:
     def stages(vectors: Tensor) -> dict[str, Tensor]:
         return {"pooled": vectors} | ({"calibrated": calibrator(vectors)} if calibrator else {})
 
@@ -36,9 +64,9 @@ def diagnose(
     }
 
 
-def frequency_bands(embeddings: Tensor, ranked: Sequence[int]) -> list[Json]:
+def frequency_bands(embeddings: Tensor, ranked: Sequence[int]) -> list[FrequencyBand]:
     """By frequency rank: the words' mean norm, and mean distance to their k nearest others."""
-    bands = []
+    bands: list[FrequencyBand] = []
     for start, stop in pairwise(_RANK_BANDS):
         if tokens := list(ranked[start:stop]):
             spaced = tokens[:: math.ceil(len(tokens) / _MAX_WORDS_A_BAND)]
@@ -59,7 +87,7 @@ def _nearest(some: Tensor, everything: Tensor) -> Tensor:
     return torch.cdist(some, everything).topk(count, largest=False).values[:, 1:]  # not itself
 
 
-def anisotropy(vectors: Tensor) -> Json:
+def anisotropy(vectors: Tensor) -> Anisotropy:
     """How far the vectors of distinct sentences are from pointing every way alike.
 
     Evenly spread in d dimensions, two vectors' squared cosine averages 1/d. Its reciprocal is
@@ -77,7 +105,9 @@ def anisotropy(vectors: Tensor) -> Json:
     }
 
 
-def lexical_bias(pairs: Sequence[tuple[str, str, float]], vectors: Mapping[str, Tensor]) -> Json:
+def lexical_bias(
+    pairs: Sequence[tuple[str, str, float]], vectors: Mapping[str, Tensor]
+) -> LexicalBias:
     """How closely the gold scores and each kind of cosine follow the edit distance in words."""
     distances = [Levenshtein.distance(words(first), words(second)) for first, second, _ in pairs]
     similarities = {"gold": [score for _, _, score in pairs]}

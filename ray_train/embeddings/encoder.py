@@ -1,4 +1,4 @@
-"""One pass of a frozen encoder over each distinct sentence, for every pooling at once."""
+"""Sentence vectors from a frozen encoder, by Danlu's poolings or by the model's own modules."""
 
 import re
 from collections import Counter
@@ -9,15 +9,27 @@ from typing import Any
 
 import torch
 import transformers
+from safetensors.torch import load_file
 from tokenizers import normalizers
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from danlu.errors import DanluError, DivergedError, InputError
 from danlu.formats.embeddings import AnyPooling
-from danlu.formats.pipeline import read_pipeline
+from danlu.formats.pipeline import (
+    MODULE_WEIGHTS,
+    Dense,
+    LayerNorm,
+    Mode,
+    Module,
+    Normalize,
+    Pipeline,
+    Pooling,
+    WeightedLayerPooling,
+    read_pipeline,
+)
 from danlu.io.store import Store
 from ray_train.architectures.layers.operations import Linear
-from ray_train.embeddings.modules import Modules, pool_tokens
 
 # The hidden states that each mean averages. State 0 is the input embedding, not the first layer.
 AVERAGED_STATES = {"mean": (-1,), "last-two": (-2, -1), "first-last": (1, -1)}
@@ -27,14 +39,20 @@ _BATCH_TOKENS = {"cpu": 1024, "cuda": 16_384}
 _CHARACTERS_A_TOKEN = 100
 
 
+Weights = dict[str, Tensor]
+
+
 class Encoder:
-    """Always in 32 bits: whitening magnifies rounding errors along with the weakest directions."""
+    """Makes one pass over each distinct sentence, for every pooling at once.
+
+    Always in 32 bits: whitening magnifies rounding errors along with the weakest directions.
+    """
 
     def __init__(
         self, folder: Path, max_length: int | None, device: torch.device, prompt: str | None = None
     ) -> None:
         """Whatever the pooling, text is read as the model's pipeline says, if it has one."""
-        self.model, self._folder = _load_frozen(folder).to(device), Path(folder)
+        self.model, self.folder = _load_frozen(folder).to(device), Path(folder)
         self.pipeline = read_pipeline(Store(str(folder)))
         self.prompt = self.pipeline.prompt() if prompt is None else prompt
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
@@ -85,11 +103,11 @@ class Encoder:
         if pooling == "cls":
             return states[-1][:, 0]
         tokens = torch.stack([states[layer] for layer in AVERAGED_STATES[pooling]]).mean(0)
-        return pool_tokens(tokens, mask, "mean")
+        return _pool_tokens(tokens, mask, "mean")
 
     @cached_property
-    def _modules(self) -> Modules:
-        return Modules(self.pipeline, self._folder, self.model.device)
+    def _modules(self) -> "Modules":
+        return Modules(self.pipeline, self.folder, self.model.device)
 
     @cached_property
     def _prompt_tokens(self) -> int:
@@ -156,3 +174,63 @@ def _usable_positions(model: Any) -> int:
     padding = getattr(table, "padding_idx", None)
     positions = getattr(model.config, "max_position_embeddings", 512)  # T5's are relative
     return int(positions - (0 if padding is None else padding + 1))
+
+
+class Modules:
+    """Runs sentence-transformers' stock modules, from a model's hidden states to a vector."""
+
+    def __init__(self, pipeline: Pipeline, folder: Path, device: torch.device) -> None:
+        self._kept = pipeline.truncate_dim
+        self._steps = [
+            (module, _load_weights(folder / path, device) if module.has_weights else {})
+            for path, module in pipeline.modules.items()
+        ]
+
+    def __call__(self, states: Sequence[Tensor], mask: Tensor, prompt_tokens: int) -> Tensor:
+        """`states` are those of every layer, padded on the right."""
+        x = states[-1]
+        for module, weights in self._steps:
+            if isinstance(module, WeightedLayerPooling):
+                shares = weights["layer_weights"] / weights["layer_weights"].sum()
+                x = torch.einsum(
+                    "l,lbtw->btw", shares, torch.stack([*states[module.layer_start :]])
+                )
+            elif isinstance(module, Pooling):
+                pooled = mask.clone()
+                pooled[:, : 0 if module.include_prompt else prompt_tokens] = 0
+                x = torch.cat([_pool_tokens(x, pooled, mode) for mode in module.pooling_mode], 1)
+            else:
+                x = _transform(x, module, weights)
+        return x[:, : self._kept]
+
+
+def _pool_tokens(tokens: Tensor, mask: Tensor, mode: Mode) -> Tensor:
+    rows, places = torch.arange(len(mask)), torch.arange(1, mask.shape[1] + 1).to(mask) * mask
+    if mode == "cls":
+        return tokens[rows, mask.argmax(1)]
+    if mode == "lasttoken":
+        return tokens[rows, places.argmax(1)]
+    if mode == "max":
+        return tokens.masked_fill(mask[..., None] == 0, -torch.inf).amax(1)
+    weights = places if mode == "weightedmean" else mask
+    total = weights.sum(1, keepdim=True)
+    divisor = total.sqrt() if mode == "mean_sqrt_len_tokens" else total
+    return (tokens * weights[..., None]).sum(1) / divisor
+
+
+def _transform(x: Tensor, module: Module, weights: Weights) -> Tensor:
+    if isinstance(module, Dense):
+        activation = getattr(torch.nn, module.activation_function.rpartition(".")[2])()
+        bias = weights["linear.bias"] if module.bias else None
+        y: Tensor = activation(F.linear(x, weights["linear.weight"], bias))
+        if not module.use_residual:
+            return y
+        return y + (x if x.shape == y.shape else F.linear(x, weights["residual.weight"]))
+    if isinstance(module, LayerNorm):
+        return F.layer_norm(x, [module.dimension], weights["norm.weight"], weights["norm.bias"])
+    return F.normalize(x) if isinstance(module, Normalize) else x  # dropout is for training
+
+
+def _load_weights(folder: Path, device: torch.device) -> Weights:
+    stored = load_file(folder / MODULE_WEIGHTS)
+    return {name: tensor.to(device, torch.float32) for name, tensor in stored.items()}

@@ -1,54 +1,75 @@
-"""The Ray tasks that build a sentence encoder, and that embed with one."""
+"""What a worker does for the embeddings stage and for `danlu embed`."""
 
-import io
 import shutil
 import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 from pydantic_core import to_json
 from safetensors.torch import save_file
+from torch import Tensor
 
-from danlu.formats.embeddings import CALIBRATION, DESCRIPTION, DIAGNOSTICS
+from danlu.datasets.texts import CalibrationTexts
+from danlu.formats.embeddings import CALIBRATION, DESCRIPTION, DIAGNOSTICS, Description
 from danlu.formats.model import FOLDER
-from danlu.io.store import Store
-from ray_train.downstream.assignment import reporter
+from danlu.io.store import Checksum, Store
 from ray_train.embeddings.calibration import Calibrator, fit_calibrator, load_calibrator
-from ray_train.embeddings.dense import dense_layers
-from ray_train.embeddings.diagnostics import diagnose
+from ray_train.embeddings.diagnostics import anisotropy, diagnose
 from ray_train.embeddings.encoder import Encoder
-from ray_train.embeddings.export import write_modules
-from ray_train.embeddings.handover import BuildOrder, Order
-from ray_train.embeddings.inspection import inspect_folder
+from ray_train.embeddings.export import dense_layers, read_dense_layers, run_layers, write_modules
 from ray_train.hardware import keep_freed_memory, select_hardware
-from ray_train.launcher import Emit, Json
+
+Report = Callable[[float], None]  # takes the share that is done
 
 
-def build_encoder(payload: Json, emit: Emit) -> Json:
-    """Fits the calibration, lays out the encoder's folder, and measures what was laid out."""
-    order = BuildOrder.model_validate(payload)
-    texts, pooling = order.read_texts(), order.description.pooling
+def load_encoder(
+    folder: Path, max_length: int | None, gpu: bool, prompt: str | None = None
+) -> Encoder:
+    keep_freed_memory()
+    return Encoder(folder, max_length, select_hardware(gpu).device, prompt)
+
+
+def build_encoder(
+    encoder: Encoder,
+    description: Description,
+    texts: CalibrationTexts,
+    seed: int,
+    output: Store,
+    report: Report,
+) -> tuple[dict[str, float], dict[str, Checksum]]:
+    """Fits the calibration and writes the encoder's folder. Returns its measures and checksums."""
+    pooling = description.pooling
     groups = [texts.sentences, texts.held_out, [text for pair in texts.pairs for text in pair[:2]]]
-    with order.model.on_this_node() as model, tempfile.TemporaryDirectory() as scratch:
-        encoder = _encoder(model, order)
-        everything = [sentence for group in groups for sentence in group]
-        vectors = encoder.encode(everything, [pooling], reporter(emit))[pooling]
-        fitting, held_out, paired = vectors.split([*map(len, groups)])
-        calibrator = fit_calibrator(order.description, fitting, order.seed)
-        folder = shutil.copytree(model, Path(scratch, FOLDER), copy_function=shutil.copyfile)
-        pooling_modules = _lay_out(folder, encoder, order, calibrator)
+    everything = [sentence for group in groups for sentence in group]
+    vectors = encoder.encode(everything, [pooling], report)[pooling]
+    fitting, held_out, paired = vectors.split([*map(len, groups)])
+    calibrator = fit_calibrator(description, fitting, seed)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, FOLDER)
+        shutil.copytree(encoder.folder, folder, copy_function=shutil.copyfile)
+        pooling_modules = _lay_out(folder, encoder, description, calibrator)
         diagnostics = diagnose(encoder, texts, held_out, paired, calibrator)
         (folder / DIAGNOSTICS).write_bytes(to_json(diagnostics, inf_nan_mode="null"))
-        measured = inspect_folder(folder, held_out, pooling_modules)
-        checksums = Store(order.output).upload_folder(folder, FOLDER)
-    return {
-        "measured": measured,
-        "checksums": {path: checksum.model_dump() for path, checksum in checksums.items()},
-    }
+        measures = inspect_folder(folder, held_out, pooling_modules)
+        return measures, output.upload_folder(folder, FOLDER)
 
 
-def _lay_out(folder: Path, encoder: Encoder, order: Order, calibrator: Calibrator | None) -> int:
-    description = order.description.model_copy(update={"max_length": encoder.max_length})
+def embed(
+    encoder: Encoder, description: Description, sentences: Sequence[str], report: Report
+) -> np.ndarray:
+    pooling = description.pooling
+    vectors = encoder.encode(sentences, [pooling], report)[pooling]
+    if pooling == "own":  # an encoder's own modules end with its calibration
+        return vectors.numpy()
+    calibrator = load_calibrator(encoder.folder, description, vectors.shape[1])
+    return (calibrator(vectors) if calibrator else vectors).numpy()
+
+
+def _lay_out(
+    folder: Path, encoder: Encoder, description: Description, calibrator: Calibrator | None
+) -> int:
+    description = description.model_copy(update={"max_length": encoder.max_length})
     (folder / DESCRIPTION).write_bytes(description.encode())
     if calibrator:
         save_file(calibrator.state_dict(), folder / CALIBRATION)
@@ -56,24 +77,36 @@ def _lay_out(folder: Path, encoder: Encoder, order: Order, calibrator: Calibrato
     return write_modules(folder, encoder, description.pooling, layers)
 
 
-def embed_part(payload: Json, emit: Emit) -> Json:
-    order = Order.model_validate(payload)
-    sentences, pooling = order.read_texts().sentences, order.description.pooling
-    with order.model.on_this_node() as model:
-        encoder = _encoder(model, order)
-        vectors = encoder.encode(sentences, [pooling], reporter(emit))[pooling]
-        # An encoder's own modules end with its calibration.
-        calibrator = pooling != "own" and load_calibrator(
-            model, order.description, vectors.shape[1]
-        )
-    vectors, array = calibrator(vectors) if calibrator else vectors, io.BytesIO()
-    np.save(array, vectors.numpy())
-    Store(order.scratch).write(order.VECTORS, array.getvalue())
-    cut = encoder.count_cut(sentences)
-    return {"dimensions": vectors.shape[1], "max_length": encoder.max_length, "cut": cut}
+def inspect_folder(folder: Path, pooled: Tensor, pooling_modules: int) -> dict[str, float]:
+    """What the gate is told of an encoder, measured on its files as they were written.
+
+    `pooled` are of sentences that the calibration has not seen, after that many modules.
+    """
+    description = Description.model_validate_json((folder / DESCRIPTION).read_bytes())
+    assert description.max_length is not None
+    calibrator = load_calibrator(folder, description, pooled.shape[1])
+    vectors = calibrator(pooled) if calibrator else pooled
+    measures: dict[str, float] = {
+        "dimensions": vectors.shape[1],
+        "max_length": description.max_length,
+        "non_finite_values": int((~vectors.isfinite()).sum()),
+    }
+    if calibrator is None:
+        return measures
+    recovered = calibrator.inverse(vectors)
+    # Dropped dimensions cannot come back, so then the round trip starts from the other side.
+    trip = (
+        (recovered, pooled) if vectors.shape == pooled.shape else (calibrator(recovered), vectors)
+    )
+    before, after = (anisotropy(each)["effective_dimensions"] for each in (pooled, vectors))
+    exported = run_layers(read_dense_layers(folder, pooling_modules), pooled)
+    return measures | {
+        "inverse_error": _relative_error(*trip),
+        "export_error": _relative_error(exported, vectors),
+        "isotropy_gain": after / before,
+    }
 
 
-def _encoder(folder: Path, order: Order) -> Encoder:
-    keep_freed_memory()
-    device = select_hardware(order.gpu).device
-    return Encoder(folder, order.description.max_length, device, order.prompt)
+def _relative_error(found: Tensor, expected: Tensor) -> float:
+    """Of the worst vector."""
+    return float(((found - expected).norm(dim=1) / expected.norm(dim=1)).max())

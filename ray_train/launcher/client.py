@@ -1,9 +1,8 @@
 """The run's side of Ray: the same calls for a cluster on this machine and for a remote one."""
 
-import pkgutil
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
-from typing import Any, Protocol, Self, overload
+from typing import Any, Protocol, Self
 
 from danlu import machine, progress
 from danlu.io.store import Store
@@ -33,19 +32,6 @@ from ray_train.launcher.request import (
     from_json,
 )
 
-Json = dict[str, Any]
-
-
-class _Named(TrainRequest[Json, Json]):
-    function: str
-    payload: Json
-
-    def run(self, emit: Emit[Json]) -> Json:
-        return dict(pkgutil.resolve_name(self.function)(self.payload, emit))
-
-    def step_of(self, event: Json) -> int:
-        return int(event.get("progress", {}).get("step", 0))
-
 
 class _Cluster(Protocol):
     def replies(self, order: Order, work: str | None) -> Generator[Reply]:
@@ -71,43 +57,7 @@ class Launcher:
 
             self._cluster = RayJobs(compute.ray)
 
-    @overload
     def map(
-        self,
-        requests: Sequence[Request[Result, Event]],
-        on_event: Callable[[int, Event], None] | None = None,
-        work: str | None = None,
-    ) -> list[Result]: ...
-    @overload
-    def map(
-        self,
-        requests: str,
-        payloads: Sequence[Json],
-        on_event: Callable[[int, Json], None] | None = None,
-        work: str | None = None,
-    ) -> list[Json]: ...
-    def map(self, requests: Any, *rest: Any, **named: Any) -> Any:  # type: ignore[misc]
-        if isinstance(requests, str):
-            requests, rest = [_Named(function=requests, payload=p) for p in rest[0]], rest[1:]
-        return self._map(requests, *rest, **named)
-
-    @overload
-    def train(
-        self, request: TrainRequest[Result, Event], on_event: Emit[Event], work: str | None = None
-    ) -> Result: ...
-    @overload
-    def train(
-        self, request: str, payload: Json, on_event: Emit[Json], work: str | None = None
-    ) -> Json: ...
-    def train(self, request: Any, *rest: Any, **named: Any) -> Any:  # type: ignore[misc]
-        if isinstance(request, str):
-            request, rest = _Named(function=request, payload=rest[0]), rest[1:]
-        return self._train(request, *rest, **named)
-
-    def survey(self, function: str, payload: Json) -> Json:
-        return self.describe_pool(payload["probe"]).model_dump()
-
-    def _map(
         self,
         requests: Sequence[Request[Result, Event]],
         on_event: Callable[[int, Event], None] | None = None,
@@ -126,7 +76,7 @@ class Launcher:
         results = self._ask(Map(calls=[*map(Call.of, requests)]), relay, work)
         return [*map(from_json, results, result_types)]
 
-    def _train(
+    def train(
         self, request: TrainRequest[Result, Event], on_event: Emit[Event], work: str | None = None
     ) -> Result:
         """Runs the request on every Ray Train worker. The result is rank 0's."""

@@ -1,14 +1,16 @@
-"""What `pretrain.method` chooses: the noise, the heads and the loss."""
+"""The methods that `pretrain.method` chooses from. Their settings are in `danlu.recipe.methods`."""
 
 from typing import Any
 
 from ray_train.methods.bart import Bart
-from ray_train.methods.base import Objective
+from ray_train.methods.base import Method
 from ray_train.methods.masked_lm import Bert, Roberta, SpanBert
 from ray_train.methods.mass import Mass
 from ray_train.methods.mpnet import MPNet
 
-OBJECTIVES: dict[str, type[Objective[Any]]] = {
+AnyMethod = Method[Any, Any]
+
+METHODS: dict[str, type[AnyMethod]] = {
     "bert": Bert,
     "roberta": Roberta,
     "spanbert": SpanBert,
@@ -16,5 +18,3 @@ OBJECTIVES: dict[str, type[Objective[Any]]] = {
     "mass": Mass,
     "bart": Bart,
 }
-
-__all__ = ["OBJECTIVES", "Objective"]

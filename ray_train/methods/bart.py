@@ -1,48 +1,60 @@
 """BART: the encoder reads a damaged text, and the decoder writes the whole original."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from ray_train.architectures.layers.models import EncoderDecoder
-from ray_train.architectures.shape import Shape
+from danlu.recipe.methods import AdamW, BartSwitches
+from ray_train.architectures import bart
 from ray_train.data.batch import Example, Flags, Ids, Passage
 from ray_train.data.masking import round_up
-from ray_train.methods.base import Objective
+from ray_train.methods.base import Method, Paper, TargetKind, Workload
+
+if TYPE_CHECKING:
+    from ray_train.architectures.layers.models import EncoderDecoder  # noqa: F401
 
 _MEAN_SPAN = 3  # words
 
 
-class Bart(Objective[EncoderDecoder]):
-    def model(self, shape: Shape, dropout_rate: float) -> EncoderDecoder:
-        return EncoderDecoder(shape, dropout_rate)
+class Bart(Method[BartSwitches, "EncoderDecoder"]):
+    paper = Paper("BART", 4e-4, 8192, adamw=AdamW(max_gradient_norm=0.1), share_without_dropout=0.1)
+    architecture = bart.Bart
+
+    @classmethod
+    def workload(cls, switches: BartSwitches) -> Workload:
+        return Workload(1, 1)
 
     def example(self, passage: Passage, random: np.random.Generator) -> Example:
         ids = passage.ids
         seen = np.concatenate([ids[:1], self._damage(passage, random), ids[-1:]])
-        shifted = np.concatenate([[self.decoder_start_id], ids[:-1]])
+        shifted = np.concatenate([[self.vocabulary.end_id], ids[:-1]])
         return Example.for_decoder(seen, Example(shifted, ids), passage.tokens)
+
+    def _target_kind(self, example: Example, position: int, label: int) -> TargetKind:
+        return "restored"
 
     def _damage(self, passage: Passage, random: np.random.Generator) -> Ids:
         """The text between the first and last special tokens, which stay where they are."""
         noise, mask_id = self.switches.noise, self.vocabulary.mask_id
         order = np.arange(1, len(passage.ids) - 1)
-        if share := noise.get("permutation"):
-            order = permute_sentences([*passage.sentence_starts(), len(order) + 1], share, random)
+        if share := noise.permutation:
+            order = _permute_sentences([*passage.sentence_starts(), len(order) + 1], share, random)
         text = passage.ids[order]
-        if share := noise.get("infilling"):
+        if share := noise.infilling:
             room = self.packer.sequence_length - 2
-            text = infill(text, passage.word_starts()[order], share, mask_id, room, random)
-        masked, deleted = (round_up(noise.get(k, 0) * len(order)) for k in ("masking", "deletion"))
+            text = _infill(text, passage.word_starts()[order], share, mask_id, room, random)
+        masked, deleted = (round_up(each * len(order)) for each in (noise.masking, noise.deletion))
         if masked or deleted:
             drawn = random.permutation((text != mask_id).nonzero()[0])
             text[drawn[:masked]] = mask_id
             text = np.delete(text, drawn[masked : masked + deleted])
-        if (chance := noise.get("rotation")) and random.random() < chance:
+        if noise.rotation and random.random() < noise.rotation:
             first = int(random.random() * len(text))
             text = np.concatenate([text[first:], text[:first]])
         return text
 
 
-def permute_sentences(cuts: list[int], share: float, random: np.random.Generator) -> Ids:
+def _permute_sentences(cuts: list[int], share: float, random: np.random.Generator) -> Ids:
     """The tokens' positions, once a share of the sentences have been shuffled among themselves."""
     order = list(range(len(cuts) - 1))
     moved = random.permutation(len(order))[: round_up(share * len(order))].tolist()
@@ -62,7 +74,7 @@ def span_lengths(budget: int, random: np.random.Generator) -> list[int]:
             budget -= length
 
 
-def infill(
+def _infill(
     text: Ids, starts: Flags, share: float, mask_id: int, room: int, random: np.random.Generator
 ) -> Ids:
     """Each span of words becomes one mask, and each span of no words adds a mask."""

@@ -1,42 +1,132 @@
+"""What a pretraining method declares: its paper, its architecture, its noise and its loss."""
+
 from abc import ABC, abstractmethod
-from typing import Generic, TypeVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar, Generic, Literal, NamedTuple, TypedDict, TypeVar, cast
 
 import numpy as np
-from torch import Tensor
+from pydantic import JsonValue
 
-from ray_train.architectures.layers.models import Model
+from danlu.recipe.methods import PAIRS, AdamW, Switches
+from ray_train.architectures import architecture_of
+from ray_train.architectures.base import Architecture
 from ray_train.architectures.shape import Shape
-from ray_train.data.batch import Batch, Example, Passage
+from ray_train.data.batch import IGNORED, Batch, Example, Passage
 from ray_train.data.packing import Packer
-from ray_train.pretrain.job import Switches
 
-M = TypeVar("M", bound=Model)
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from ray_train.architectures.layers.models import Model
+
+S = TypeVar("S", bound=Switches)
+M = TypeVar("M", bound="Model")
+
+TargetKind = Literal["masked", "replaced", "kept", "restored"]
 
 
-class Objective(ABC, Generic[M]):
-    """Its loss is a sum of terms, each a mean over its own targets in the whole update."""
+@dataclass(frozen=True)
+class Paper:
+    """How a method's paper optimises it."""
 
-    def __init__(self, packer: Packer, switches: Switches) -> None:
+    title: str
+    learning_rate: float  # at its batch size
+    batch_size: int
+    warmup_steps: int = 10_000
+    adamw: AdamW = field(default_factory=AdamW)
+    share_without_dropout: float = 0  # of the steps, at the end
+
+
+class Workload(NamedTuple):
+    """The work for each token of text. It sets a recipe's default steps, so it must not change."""
+
+    rows: float  # of the encoder
+    targets: float  # predictions over the vocabulary
+
+
+class Target(TypedDict):
+    """A token that the model must predict, as `danlu preview` shows it."""
+
+    position: int  # in the original
+    id: int
+    order: int | None  # its turn, unless all are predicted at once
+    kind: TargetKind  # what the encoder sees of it
+    span_boundary: bool  # whether that head predicts it too
+
+
+class Method(ABC, Generic[S, M]):
+    """A way to pretrain a model of class `M`, with switches of class `S`.
+
+    The loss is a sum of terms, each a mean over its own targets in the whole update. A plan loads
+    every method, so a method imports PyTorch only inside the functions that are given a model.
+    """
+
+    paper: ClassVar[Paper]
+    architecture: ClassVar[type[Architecture]]  # of a new model: a continued one keeps its own
+    card_note: ClassVar[str] = ""  # what the model card says of the export
+    target_offset: ClassVar[int] = 0  # from a predicting row's position to that of its target
+
+    def __init__(self, packer: Packer, switches: S) -> None:
         self.packer, self.vocabulary, self.switches = packer, packer.vocabulary, switches
         self.terms = ["tokens"]
 
-    @property
-    def decoder_start_id(self) -> int:
-        """The token that a decoder's export starts to write from."""
-        return self.vocabulary.end_id
+    # What a plan needs
 
+    @classmethod
+    def paper_for(cls, shape: Shape) -> Paper:
+        return cls.paper
+
+    @classmethod
+    def new_shape(cls, switches: S, size: str, vocab_size: int, max_length: int) -> Shape:
+        shape = cls.architecture.new_shape(size, vocab_size, max_length)
+        return shape.model_copy(update={"token_types": 2}) if switches.packing in PAIRS else shape
+
+    @classmethod
     @abstractmethod
-    def model(self, shape: Shape, dropout_rate: float) -> M:
-        """With every head that the loss needs."""
+    def workload(cls, switches: S) -> Workload: ...
+
+    # The noise
 
     @abstractmethod
     def example(self, passage: Passage, random: np.random.Generator) -> Example:
         """Adds the noise to one sequence, drawing on `random` alone."""
 
+    def describe_targets(self, example: Example) -> list[Target]:
+        batch = Batch.of([example.decoder or example])
+        slots = np.flatnonzero(batch.labels != IGNORED) if example.order is None else example.order
+        positions = (batch.positions[slots] + self.target_offset).tolist()
+        labels = batch.labels[slots].tolist()
+        in_turn = example.decoder is not None or example.order is not None
+        return [
+            Target(
+                position=position,
+                id=label,
+                order=turn if in_turn else None,
+                kind=self._target_kind(example, position, label),
+                span_boundary=False,
+            )
+            for turn, (position, label) in enumerate(zip(positions, labels, strict=True))
+        ]
+
+    def _target_kind(self, example: Example, position: int, label: int) -> TargetKind:
+        if (seen := example.ids[position]) == self.vocabulary.mask_id:
+            return "masked"
+        return "kept" if seen == label else "replaced"
+
+    # The model and its loss
+
+    def model(self, shape: Shape, dropout_rate: float) -> M:
+        """Builds the model, with every head that the loss needs."""
+        return cast(M, architecture_of(shape).build(dropout_rate))
+
     def targets(self, batch: Batch) -> list[int]:
-        """How many each term has."""
+        """How many targets each term has."""
         return [batch.targets]
 
-    def losses(self, model: M, batch: Batch) -> list[Tensor]:
+    def losses(self, model: M, batch: Batch) -> list["Tensor"]:
         """Each term, summed over its targets."""
         return [model.loss(batch)]
+
+    def export_config(self) -> dict[str, JsonValue]:
+        """The keys of the export's config.json that follow the method, not the architecture."""
+        return {}

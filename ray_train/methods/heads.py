@@ -1,4 +1,4 @@
-"""BERT's next-sentence prediction: from a pair's first token, whether its second part follows."""
+"""The two further heads of a masked LM. Each finds its targets in a batch, and sums their loss."""
 
 from typing import NamedTuple
 
@@ -13,6 +13,9 @@ from ray_train.architectures.layers.rows import for_targets
 from ray_train.architectures.shape import Shape
 from ray_train.data.batch import IGNORED, Batch, Ids
 
+_LONGEST = 15  # only a span's first tokens are targets
+_OFFSET_WIDTH = 200
+
 
 class Pairs(NamedTuple):
     rows: Ids  # of each one's first token
@@ -20,26 +23,21 @@ class Pairs(NamedTuple):
 
 
 class NextSentence(nn.Module):
+    """BERT's head: from a pair's first token, it tells whether the second part follows."""
+
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.pooler = Linear(shape.hidden_size, shape.hidden_size)
         self.classifier = Linear(shape.hidden_size, 2)
 
     @staticmethod
-    def ask(batch: Batch, _: Vocabulary) -> Pairs:
+    def targets(batch: Batch, _: Vocabulary) -> Pairs:
         return Pairs(batch.starts, np.array([each.next_sentence for each in batch.examples]))
 
     def forward(self, states: Tensor, pairs: Pairs, _words: Tensor) -> Tensor:
-        """The summed loss."""
         logits = self.classifier(self.pooler(states).tanh())
         labels = for_targets(pairs.labels, states.device, IGNORED)
         return F.cross_entropy(logits.float(), labels, ignore_index=IGNORED, reduction="sum")
-
-
-# MERGED:
-# SpanBERT's span boundary objective: each token of a span, from the two tokens around the span.
-_LONGEST = 15  # only a span's first tokens are targets
-_OFFSET_WIDTH = 200
 
 
 class SpanTokens(NamedTuple):
@@ -47,8 +45,14 @@ class SpanTokens(NamedTuple):
     offsets: Ids  # within the span
     labels: Ids
 
+    @property
+    def own_rows(self) -> Ids:
+        return self.rows[:, 0] + 1 + self.offsets
+
 
 class SpanBoundary(nn.Module):
+    """SpanBERT's head: it predicts each token of a span from the two tokens around the span."""
+
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         width = shape.hidden_size
@@ -60,7 +64,7 @@ class SpanBoundary(nn.Module):
         self.bias = nn.Parameter(torch.empty(shape.vocab_size))
 
     @staticmethod
-    def ask(batch: Batch, vocabulary: Vocabulary) -> SpanTokens:
+    def targets(batch: Batch, vocabulary: Vocabulary) -> SpanTokens:
         """A span is a run of targets. One that touches either end of a text has no boundary."""
         is_target = batch.labels != IGNORED
         [targets], [others] = is_target.nonzero(), (~is_target).nonzero()
@@ -72,10 +76,16 @@ class SpanBoundary(nn.Module):
         return SpanTokens(rows[asked], offsets[asked], batch.labels[targets[asked]])
 
     def forward(self, states: Tensor, tokens: SpanTokens, words: Tensor) -> Tensor:
-        """The summed loss, from the states of `tokens.rows`."""
+        """`states` are those of `tokens.rows`."""
         offsets = F.embedding(for_targets(tokens.offsets, states.device), self.offsets)
         boundaries = states.unflatten(0, (len(offsets), 2)).flatten(1)
         hidden = self.first_norm(F.gelu(self.first(torch.cat([boundaries, offsets], 1))))
         hidden = self.second_norm(F.gelu(self.second(hidden)))
         labels = for_targets(tokens.labels, states.device, IGNORED)
         return vocabulary_loss(hidden, words, self.bias, labels)
+
+
+HEADS: dict[str, type[NextSentence | SpanBoundary]] = {  # by the switch that adds each
+    "next_sentence": NextSentence,
+    "span_boundary": SpanBoundary,
+}

@@ -4,31 +4,50 @@ To predict the token at position p, the decoder reads the original token at p âˆ
 p âˆ’ 1. So its positions are those of the sentence, and do not start again from zero.
 """
 
-import numpy as np
+from typing import TYPE_CHECKING
 
-from ray_train.architectures.layers.models import EncoderDecoder
+import numpy as np
+from pydantic import JsonValue
+
+from danlu.recipe.methods import MassSwitches
+from ray_train.architectures import bart
 from ray_train.architectures.shape import Shape
 from ray_train.data.batch import Example, Ids, Passage, no_labels
 from ray_train.data.masking import Masker
 from ray_train.data.packing import Packer
-from ray_train.methods.base import Objective
-from ray_train.pretrain.job import Switches
+from ray_train.methods.base import Method, Paper, Workload
+
+if TYPE_CHECKING:
+    from ray_train.architectures.layers.models import EncoderDecoder  # noqa: F401
 
 _AT_EACH_END = 0.2  # of the fragments of sentences
 _WINDOW = 64
+_NOMINAL_SHARE = 0.15  # of the tokens, for the cost of a fragment that is given as a count
 
 
-class Mass(Objective[EncoderDecoder]):
-    def __init__(self, packer: Packer, switches: Switches) -> None:
+class Mass(Method[MassSwitches, "EncoderDecoder"]):
+    paper = Paper("MASS", 5e-4, 1024)  # it gives its batch for one GPU, and is taken at eight
+    architecture = bart.Bart
+    card_note = "Transformers numbers the decoder's positions from zero, as fine-tuning needs."
+    target_offset = 1
+
+    def __init__(self, packer: Packer, switches: MassSwitches) -> None:
         super().__init__(packer, switches)
         self._masker = Masker(self.vocabulary)
 
-    @property
-    def decoder_start_id(self) -> int:
-        return self.vocabulary.start_id
+    @classmethod
+    def new_shape(
+        cls, switches: MassSwitches, size: str, vocab_size: int, max_length: int
+    ) -> Shape:
+        shape = super().new_shape(switches, size, vocab_size, max_length)
+        return shape.model_copy(update={"scale_embedding": True})
 
-    def model(self, shape: Shape, dropout_rate: float) -> EncoderDecoder:
-        return EncoderDecoder(shape, dropout_rate)
+    @classmethod
+    def workload(cls, switches: MassSwitches) -> Workload:
+        return Workload(1, _NOMINAL_SHARE if switches.fragment_tokens else switches.mask_share)
+
+    def export_config(self) -> dict[str, JsonValue]:
+        return {"decoder_start_token_id": self.vocabulary.start_id}
 
     def example(self, passage: Passage, random: np.random.Generator) -> Example:
         ids = passage.ids

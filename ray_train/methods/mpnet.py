@@ -10,28 +10,38 @@ Each slot knows the first few targets: the sequence none, true target j the firs
 the j − 1 before it. It sees those as they are, and the others by their placeholders.
 """
 
-import numpy as np
-from torch import Tensor
+from typing import TYPE_CHECKING
 
-from ray_train.architectures.layers.models import MaskedLanguageModel
-from ray_train.architectures.layers.rows import as_tensor, grid_length
-from ray_train.architectures.shape import Shape
+import numpy as np
+
+from danlu.recipe.methods import MPNetSwitches
+from ray_train.architectures import bert
 from ray_train.data.batch import Batch, Example, Passage, no_labels
 from ray_train.data.masking import Masker, round_to_nearest
 from ray_train.data.packing import Packer
-from ray_train.methods.base import Objective
-from ray_train.pretrain.job import Switches
+from ray_train.methods.base import Method, Paper, Workload
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from ray_train.architectures.layers.models import MaskedLanguageModel
 
 
-class MPNet(Objective[MaskedLanguageModel]):
-    def __init__(self, packer: Packer, switches: Switches) -> None:
+class MPNet(Method[MPNetSwitches, "MaskedLanguageModel"]):
+    paper = Paper("MPNet", 5e-4, 2048)  # it gives its batch for one GPU, and is taken at eight
+    architecture = bert.MPNet
+    card_note = "Transformers runs it as a plain encoder, without the two streams of pretraining."
+
+    def __init__(self, packer: Packer, switches: MPNetSwitches) -> None:
         super().__init__(packer, switches)
         self._masker = Masker(
             self.vocabulary, switches.masking, switches.mask_share, round_to_nearest
         )
 
-    def model(self, shape: Shape, dropout_rate: float) -> MaskedLanguageModel:
-        return MaskedLanguageModel(shape, dropout_rate)
+    @classmethod
+    def workload(cls, switches: MPNetSwitches) -> Workload:
+        share = switches.mask_share
+        return Workload(1 + 2 * share if switches.output_dependency else 1, share)
 
     def example(self, passage: Passage, random: np.random.Generator) -> Example:
         targets = self._masker.choose(passage, random)
@@ -44,17 +54,19 @@ class MPNet(Objective[MaskedLanguageModel]):
         order = random.permutation(targets) if self.switches.permutation else np.sort(targets)
         return example._replace(order=order)
 
-    def losses(self, model: MaskedLanguageModel, batch: Batch) -> list[Tensor]:
+    def losses(self, model: "MaskedLanguageModel", batch: Batch) -> list["Tensor"]:
         return [model.token_loss(*self.predict(model, batch))]
 
-    def predict(self, model: MaskedLanguageModel, batch: Batch) -> tuple[Tensor, Tensor]:
+    def predict(self, model: "MaskedLanguageModel", batch: Batch) -> tuple["Tensor", "Tensor"]:
         if not self.switches.output_dependency:
             return model.predict(batch)
-        slots = Batch.of([two_streams(example) for example in batch.examples])
+        slots = Batch.of([_two_streams(example) for example in batch.examples])
         return model.predict(slots, self.visibility(batch, model))
 
-    def visibility(self, batch: Batch, model: MaskedLanguageModel) -> Tensor:
+    def visibility(self, batch: Batch, model: "MaskedLanguageModel") -> "Tensor":
         """[B, 1, slots, slots]: a slot sees a key if `first` ≤ the targets it knows < `last`."""
+        from ray_train.architectures.layers.rows import as_tensor, grid_length
+
         orders = [each.order for each in batch.examples if each.order is not None]
         slots = (n + 2 * len(order) for n, order in zip(batch.lengths, orders, strict=True))
         width = grid_length(max(slots), model.device)
@@ -70,7 +82,7 @@ class MPNet(Objective[MaskedLanguageModel]):
         return (since <= knows.mT) & (knows.mT < until)
 
 
-def two_streams(example: Example) -> Example:
+def _two_streams(example: Example) -> Example:
     order, length = example.order, len(example.ids)
     assert order is not None
     targets = example.labels[order]

@@ -1,4 +1,7 @@
-"""Telling a run that has diverged from one that has had a bad batch."""
+"""The state of a run, and its checkpoints.
+
+A checkpoint is `STEP.safetensors`, which counts once `STEP.json` has vouched for it.
+"""
 
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -18,8 +21,12 @@ from ray_train.pretrain.optimizer import LossScale
 
 _SMOOTHING = 0.05
 
+Row = dict[str, float]  # of the history: the fields of a StepReport or a ValidationReport
+
 
 class Health(Record):
+    """Tells a run that has diverged from one that has had a bad batch."""
+
     average_loss: float | None = None
     lowest_average: float | None = None
     bad_steps: int = 0  # in a row. No checkpoint is written while there are any.
@@ -36,11 +43,9 @@ class Health(Record):
         return self.model_copy(update={"bad_steps": self.bad_steps + 1})
 
 
-# MERGED: All that a run knows besides its tensors.
-Row = dict[str, float]
-
-
 class State(BaseModel):
+    """All that a run knows besides its tensors."""
+
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
     step: int = 0
@@ -63,10 +68,10 @@ class State(BaseModel):
 
     @property
     def validation_loss(self) -> float:
-        """The latest."""
-        return next(row for row in reversed(self.history) if "validation_loss" in row)[
-            "validation_loss"
-        ]
+        """The loss at the latest validation."""
+        return next(
+            row["validation_loss"] for row in self.history[::-1] if "validation_loss" in row
+        )
 
     def advance(self, update: Update, seconds: float) -> None:
         if not update.skipped:
@@ -81,8 +86,7 @@ class State(BaseModel):
         self.skipped_steps += update.skipped
 
 
-# MERGED: Checkpoints: `STEP.safetensors`, which exists once `STEP.json` vouches for it.
-class _Seal(Record):
+class _Commit(Record):
     checksum: Checksum
     validation_loss: float
 
@@ -97,8 +101,8 @@ class Checkpoints:
             file = Path(private, "checkpoint")
             save_file(dict(tensors), file, {"state": state.model_dump_json()})
             checksum = self.store.upload(file, f"{state.step}.safetensors")
-        seal = _Seal(checksum=checksum, validation_loss=state.validation_loss)
-        self.store.write(f"{state.step}.json", seal.encode())
+        commit = _Commit(checksum=checksum, validation_loss=state.validation_loss)
+        self.store.write(f"{state.step}.json", commit.encode())
         self._prune()
 
     def restore_latest(
@@ -113,11 +117,11 @@ class Checkpoints:
 
     def restore(self, step: int, tensors: Mapping[str, Tensor]) -> State | None:
         """Fills the tensors in place, unless the checkpoint is damaged."""
-        seal, name = self._seal(step), f"{step}.safetensors"
-        if seal is None or not self.store.exists(name):
+        commit, name = self._commit(step), f"{step}.safetensors"
+        if commit is None or not self.store.exists(name):
             return None
         with self._local(name) as folder:
-            if folder.checksum(name) != seal.checksum:
+            if folder.checksum(name) != commit.checksum:
                 return None
             with safe_open(folder.locate(name), "pt") as file:
                 for key, tensor in tensors.items():
@@ -126,13 +130,13 @@ class Checkpoints:
 
     def best(self) -> int | None:
         """The step with the lowest validation loss."""
-        seals = {step: self._seal(step) for step in self.store.numbers()}
-        losses = {step: seal.validation_loss for step, seal in seals.items() if seal}
+        commits = {step: self._commit(step) for step in self.store.numbers()}
+        losses = {step: commit.validation_loss for step, commit in commits.items() if commit}
         return min(losses, key=losses.__getitem__, default=None)
 
-    def _seal(self, step: int) -> _Seal | None:
+    def _commit(self, step: int) -> _Commit | None:
         with suppress(ValidationError, FileNotFoundError):
-            return _Seal.model_validate_json(self.store.read(f"{step}.json"))
+            return _Commit.model_validate_json(self.store.read(f"{step}.json"))
         return None
 
     def _prune(self) -> None:

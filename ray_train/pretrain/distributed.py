@@ -1,10 +1,9 @@
-"""The workers of a run, and what they do together. A lone process is a group of one."""
+"""What the workers of a run do together: small collectives, and adding up their gradients."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import torch
 import torch.distributed as dist
@@ -15,9 +14,13 @@ from ray_train.hardware import DTYPES
 from ray_train.pretrain.job import transfer_precision
 from ray_train.pretrain.optimizer import FlatAdamW
 
+_BUCKET_ELEMENTS = 2**20  # at least: a smaller message spends its time on latency
+
 
 @dataclass(frozen=True)
-class Group:
+class ProcessGroup:
+    """The workers of a run. A lone process is a group of one."""
+
     device: torch.device
     rank: int = 0
     size: int = 1
@@ -29,46 +32,49 @@ class Group:
         return cls(device, dist.get_rank(), dist.get_world_size())
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
-    def share(self, count: int) -> range:
+    def split(self, count: int) -> range:
         """This worker's part of `range(count)`."""
         return range(self.rank, count, self.size)
 
-    def add(self, values: Sequence[float]) -> list[float]:
+    def all_reduce(self, values: Sequence[float]) -> list[float]:
+        """The sum of each value over the workers."""
         totals = torch.tensor(values, dtype=torch.float64, device=self.device)
         if self.size > 1:
             dist.all_reduce(totals)
         return totals.tolist()
 
-    def least(self, value: int) -> int:
+    def all_reduce_min(self, value: int) -> int:
         least = torch.tensor(value, device=self.device)
         if self.size > 1:
             dist.all_reduce(least, dist.ReduceOp.MIN)
         return int(least)
 
-    def copy_from_leader(self, tensor: Tensor) -> None:
+    def broadcast(self, text: str) -> str:
+        """The text that the main worker gave."""
+        box = [text]
+        if self.size > 1:
+            dist.broadcast_object_list(box, 0, device=self.device)
+        return box[0]
+
+    def broadcast_tensor(self, tensor: Tensor) -> None:
+        """Overwrites the tensor with the main worker's."""
         if self.size > 1:
             dist.broadcast(tensor, 0)
 
-    def leaders(self, value: Any) -> Any:
-        """The JSON value that the leader gave."""
-        box = [json.dumps(value)]
-        if self.size > 1:
-            dist.broadcast_object_list(box, 0, device=self.device)
-        return json.loads(box[0])
 
+class GradientReducer:
+    """Adds up the workers' gradients, a bucket at a time, while the backward pass goes on.
 
-# MERGED: Adding up the workers' gradients, a bucket at a time, while the backward pass goes on.
-#
-# The buckets and their order follow from the model alone. DistributedDataParallel rebuilds its own
-# after the first step, so a resumed run would not add in the same order as an unbroken one.
-_BUCKET_ELEMENTS = 2**20  # at least: a smaller message spends its time on latency
+    The buckets and their order follow from the model alone. DistributedDataParallel rebuilds its
+    own after the first step, so a resumed run would not add in the same order as an unbroken one.
+    """
 
-
-class AllReduce:
-    def __init__(self, model: Model, optimizer: FlatAdamW, group: Group, precision: str) -> None:
+    def __init__(
+        self, model: Model, optimizer: FlatAdamW, group: ProcessGroup, precision: str
+    ) -> None:
         self._gradients, self._group = optimizer.gradients, group
         self._buckets: list[slice] = []
         self._sizes: list[int] = []  # how many matrices each of the blocks' buckets waits for
@@ -91,15 +97,15 @@ class AllReduce:
         """Call before an update's last backward pass."""
         self._awaited = list(self._sizes)
 
-    def finish(self, riders: Tensor) -> Tensor:
-        """Leaves the sums in the gradients. The riders go with the last of them, in fp32."""
+    def finish(self, extras: Tensor) -> Tensor:
+        """Leaves the sums in the gradients, and returns those of `extras`, which go in fp32."""
         if self._group.size == 1:
-            return riders
+            return extras
         self._awaited = []
         while len(self._sent) < len(self._buckets):
             self._send_next()
         gradients, rest = self._gradients[: self._tail], self._gradients[self._tail :]
-        last = torch.cat([rest, riders])  # heads, biases and norms
+        last = torch.cat([rest, extras])  # heads, biases and norms
         for work in [*self._sent, dist.all_reduce(last, async_op=True)]:
             assert work is not None
             work.wait()

@@ -1,9 +1,8 @@
-"""Writing a model as a Hugging Face folder."""
+"""A trained model as a Hugging Face folder, and the check that Transformers reads it the same."""
 
 import json
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,35 +16,31 @@ from danlu.formats import tokenizer as tokenizer_format
 from danlu.formats.pipeline import MODULE_WEIGHTS, WeightedLayerPooling, read_pipeline
 from danlu.formats.tokenizer import Vocabulary
 from danlu.io.store import Store
-from ray_train.architectures.base import write_config
+from ray_train.architectures import architecture_of
 from ray_train.architectures.layers.models import Model
 from ray_train.architectures.weights import published_views, unpublished_views
 from ray_train.data.batch import IGNORED, Batch, Example, Ids
-from ray_train.launcher import Emit, Json
-from ray_train.methods import Objective
-from ray_train.pretrain.job import TrainingJob
+from ray_train.methods import AnyMethod
+from ray_train.pretrain.job import ExportReport, TrainingJob
+
+_REFERENCE = "reference.safetensors"
 
 
-def export_model(model: Model, objective: Objective[Any], job: TrainingJob, folder: Store) -> None:
+def export_model(model: Model, method: AnyMethod, job: TrainingJob, folder: Store) -> None:
     _write_tokenizer(job, folder)
-    config, weights = (
-        write_config(job.shape, job.text.vocabulary, job.dropout),
-        published_views(model),
-    )
-    if "cls.seq_relationship.weight" in weights:
-        config["architectures"] = ["BertForPreTraining"]
-    if job.shape.decoder_layers:
-        config["decoder_start_token_id"] = objective.decoder_start_id
-        weights["final_logits_bias"] = torch.zeros(1, job.shape.vocab_size)
+    architecture, weights = architecture_of(job.shape), published_views(model)
+    config = architecture.config(job.text.vocabulary, job.dropout) | method.export_config()
+    config["architectures"] = [architecture.class_for(weights)]
     if job.pretrained:
         config |= _inherit_pipeline(Store(job.pretrained.url) / model_format.FOLDER, folder)
+    weights |= {name: torch.zeros(size) for name, size in architecture.zero_tensors.items()}
     folder.write_json("config.json", config)
     folder.write("model.safetensors", _encode(weights))
     if heads := unpublished_views(model):
         folder.write(model_format.HEADS_FILE, _encode(heads))
 
 
-def _inherit_pipeline(start: Store, folder: Store) -> dict[str, Any]:
+def _inherit_pipeline(start: Store, folder: Store) -> dict[str, bool]:
     """An embedder stays one. Returns what its modules need of the model's config."""
     if not (pipeline := read_pipeline(start)):
         return {}
@@ -91,22 +86,18 @@ def _with_segments(file: bytes, vocabulary: Vocabulary) -> bytes:
     return str(tokenizer.to_str()).encode()
 
 
-# MERGED: The trained model's own logits on a few sequences, which its export must reproduce.
-_PATH = "reference.safetensors"
-
-
 @torch.no_grad()
 def write_reference(model: Model, examples: list[Example], job: TrainingJob) -> None:
-    """Of the longest example and a padded half of it."""
+    """Keeps the logits that the export must give, on the longest example and a padded half."""
     ids = max((example.ids for example in examples), key=len)
-    batch = Batch.of([_asking_throughout(each, model) for each in (ids, ids[: len(ids) // 2])])
+    batch = Batch.of([_with_spread_targets(each, model) for each in (ids, ids[: len(ids) // 2])])
     logits = model.eval().logits(batch)
     padded = batch.padded(job.text.vocabulary.pad_id)
     tensors = {name: torch.from_numpy(array) for name, array in padded.items()}
-    Store(job.work_url).write(_PATH, save(tensors | {"logits": logits.cpu()}))
+    Store(job.work_url).write(_REFERENCE, save(tensors | {"logits": logits.cpu()}))
 
 
-def _asking_throughout(ids: Ids, model: Model) -> Example:
+def _with_spread_targets(ids: Ids, model: Model) -> Example:
     places = np.arange(len(ids))
     labels = np.where(places % max(1, len(ids) // 16) == 0, ids, IGNORED)
     if model.shape.decoder_layers:
@@ -116,35 +107,36 @@ def _asking_throughout(ids: Ids, model: Model) -> Example:
 
 
 def read_reference(work: Store) -> dict[str, Tensor]:
-    return load(work.read(_PATH))
+    return load(work.read(_REFERENCE))
 
 
-# MERGED: Reading an export back with plain Transformers, for the model's gate.
-def measure_export(payload: Json, _emit: Emit) -> Json:
-    """A Ray task. Returns the gate's `weights` and `export` tables."""
-    export = Store(payload["output_url"]) / model_format.FOLDER
-    reference = read_reference(Store(payload["work_url"]))
+def measure_export(output: Store, work: Store) -> ExportReport:
+    export, reference = output / model_format.FOLDER, read_reference(work)
     with tempfile.TemporaryDirectory() as private:
         folder = Path(export.url if export.is_local else private)
         if not export.is_local:
             for name in export.walk():
                 export.download(name, folder / name)
-        return {"weights": _weights(folder), "export": [_reload(folder, reference)]}
+        problems, difference = _reload(folder, reference)
+        return ExportReport(
+            non_finite=_count_non_finite(folder), problems=problems, logit_difference=difference
+        )
 
 
-def _weights(folder: Path) -> list[Json]:
+def _count_non_finite(folder: Path) -> dict[str, int]:
     try:
-        return [
-            {"tensor": name, "non_finite": int((~tensor.isfinite()).sum())}
+        return {
+            name: int((~tensor.isfinite()).sum())
             for file in sorted(folder.glob("*.safetensors"))
             for name, tensor in load_file(file).items()
-        ]
+        }
     except (OSError, SafetensorError):
-        return []  # an empty table fails its checks
+        return {}  # an empty table fails its checks
 
 
 @torch.no_grad()
-def _reload(folder: Path, reference: dict[str, Tensor]) -> Json:
+def _reload(folder: Path, reference: dict[str, Tensor]) -> tuple[list[str], float | None]:
+    """What Transformers finds wrong with the export, and how far off its logits are."""
     import transformers
 
     labels, expected = reference.pop("labels"), reference.pop("logits")
@@ -156,13 +148,8 @@ def _reload(folder: Path, reference: dict[str, Tensor]) -> Json:
         )
         logits = model(**reference)[0]
     except Exception as error:  # whatever Transformers raises, it is the gate that refuses
-        return {"problems": 1, "logit_difference": None, "detail": f"{error!r}"}
+        return [f"{error!r}"], None
     problems = [f"{kind}: {name}" for kind, names in report.items() for name in sorted(names)]
     if tokenizer.mask_token_id is None or len(tokenizer) > model.config.vocab_size:
         problems.append("the tokenizer has no mask token, or more tokens than the model")
-    difference = (logits[labels != IGNORED] - expected).abs().max()
-    return {
-        "problems": len(problems),
-        "logit_difference": float(difference),
-        "detail": "; ".join(problems),
-    }
+    return problems, float((logits[labels != IGNORED] - expected).abs().max())

@@ -1,13 +1,18 @@
-"""The description of a training run. It travels to the workers as JSON."""
+"""A training run as its caller sees it: the job, its events and its result. It needs no PyTorch."""
 
-from typing import Literal
+import math
+from typing import Any
 
-from danlu.formats.tokenizer import Vocabulary
-from danlu.io.store import Checksum
+from pydantic import JsonValue, SerializeAsAny, ValidationInfo, field_validator
+
+from danlu.formats import model as model_format
+from danlu.io.store import Checksum, Store
+from danlu.recipe.methods import METHOD_SWITCHES, AdamW, Switches
+from danlu.recipe.pretrain import Execution
 from danlu.storage.records import Record
 from ray_train.architectures.shape import Shape
-
-Precision = Literal["auto", "fp32", "fp16", "bf16"]
+from ray_train.data.shards import Sample, TrainingText
+from ray_train.methods import METHODS, AnyMethod
 
 MICRO_BATCH_TOKENS = {"cpu": 2048, "cuda": 65_536}  # at most: more gains no speed
 # Each hop of a ring rounds its running sum. Up to so many workers, the total is off by about 1%.
@@ -15,7 +20,7 @@ _MOST_WORKERS = {"bf16": 64, "fp16": 1024}
 
 
 def transfer_precision(precision: str, workers: int) -> str:
-    """In which the gradients of a run in this precision cross the network."""
+    """The precision in which a run's gradients cross the network."""
     return precision if workers <= _MOST_WORKERS.get(precision, 0) else "fp32"
 
 
@@ -26,95 +31,23 @@ class Folder(Record):
     files: dict[str, Checksum]
 
 
-class Shard(Record):
-    path: str
-    checksum: Checksum
-    source: str
-    tokens: int
-
-
-class Text(Record):
-    """Shards of tokens, and how they become sequences."""
-
-    url: str
-    shards: list[Shard]
-    vocabulary: Vocabulary
-    packing: str
-    sequence_length: int
-    seed: int
-
-
-class Sample(Text):
-    """A fixed draw from a text, with masks that never change."""
-
-    max_tokens: int
-
-
-class PackingIndex(Record):
-    """The file that says where each sequence of a shard starts."""
-
-    path: str
-    checksum: Checksum
-    sequences: int
-    tokens: int  # of text, in them all
-
-
-class TrainingText(Text):
-    index_url: str
-    indexes: list[PackingIndex]  # one a shard
-    shares: dict[str, float] | None  # of the tokens, by source; None counts each by its size
-
-
 class Optimisation(Record):
     steps: int
     warmup_steps: int
     batch_size: int
     learning_rate: float
-    weight_decay: float
-    adam_beta2: float
-    adam_epsilon: float
-    max_gradient_norm: float  # 0 for none
+    adamw: AdamW
     steps_without_dropout: int = 0  # at the end
-
-
-class Switches(Record):
-    """A method reads only its own. Their meanings are those of the recipe's keys."""
-
-    static_masks: bool = False
-    masking: str = "subword"
-    mask_share: float = 0.15
-    next_sentence: bool = False
-    span_boundary: bool = False
-    position_compensation: bool = True
-    permutation: bool = True
-    output_dependency: bool = True
-    fragment_tokens: int | None = None
-    discrete: bool = False
-    feed: bool = False
-    noise: dict[str, float] = {}
-
-
-class Execution(Record):
-    """How the work is done. Batches and masks depend on none of it."""
-
-    gpu: bool = False
-    precision: Precision = "auto"
-    compile: bool = False
-    micro_batch_size: int | None = None
-    activation_checkpointing: bool = False
-    checkpoint_steps: int | None = None
-    checkpoint_seconds: float | None = None
-    keep_checkpoints: int = 3
-    max_bad_steps: int = 20
 
 
 class TrainingJob(Record):
     method: str
-    switches: Switches = Switches()
+    switches: SerializeAsAny[Switches]
     shape: Shape
     dropout: float
     optimisation: Optimisation
     execution: Execution
+    gpu: bool = False
     text: TrainingText
     validation: Sample
     # Scored at both ends as well, when too little text is held out to show an improvement.
@@ -123,3 +56,89 @@ class TrainingJob(Record):
     pretrained: Folder | None = None
     work_url: str
     output_url: str
+
+    @field_validator("switches", mode="before")
+    @classmethod
+    def _as_the_methods(cls, given: Any, info: ValidationInfo) -> Switches:
+        return METHOD_SWITCHES[info.data["method"]].model_validate(given)
+
+    def make_method(self) -> AnyMethod:
+        return METHODS[self.method](self.text.packer, self.switches)
+
+    @property
+    def live_tensorboard(self) -> Store:
+        """Where TensorBoard's events are written while the run goes on."""
+        return Store(self.work_url) / model_format.TENSORBOARD
+
+
+class Notice(Record):
+    message: str
+
+
+class StepReport(Record):
+    """The figures of an update, which are also a row of the model's history."""
+
+    step: int
+    tokens: int  # so far
+    loss: float
+    learning_rate: float
+    gradient_norm: float
+    loss_scale: float
+    tokens_per_second: float
+    seconds_left: float
+
+
+class ValidationReport(Record):
+    """The figures of a validation, which are also a row of the model's history."""
+
+    step: int
+    validation_loss: float
+    validation_perplexity: float
+
+
+TrainingEvent = Notice | StepReport | ValidationReport
+
+
+class TrainingResult(Record):
+    # By sample for the loss on the tokens, and as in `validation_span_boundary` for other terms.
+    initial_losses: dict[str, float]
+    losses: dict[str, float]
+    unigram_loss: float
+    steps: int
+    skipped_steps: int
+    tokens: int
+    sequences: int
+    parameters: int
+    tokens_per_second: float
+    hardware: str
+    micro_batch_size: int
+    resumed_from_step: int | None
+    initialised_tensors: list[str] | None  # of a continued model
+
+    def metrics(self) -> dict[str, JsonValue]:
+        """The metrics of the model's manifest."""
+        metrics = {
+            **{f"initial_{name}_loss": loss for name, loss in self.initial_losses.items()},
+            **{f"{name}_loss": loss for name, loss in self.losses.items()},
+            "unigram_loss": self.unigram_loss,
+            "initial_validation_perplexity": perplexity(self.initial_losses["validation"]),
+            "validation_perplexity": perplexity(self.losses["validation"]),
+            **self.model_dump(exclude={"initial_losses", "losses"}, exclude_none=True),
+        }
+        # JSON has no word for a number that is not finite.
+        return {
+            name: None if isinstance(value, float) and not math.isfinite(value) else value
+            for name, value in metrics.items()
+        }
+
+
+class ExportReport(Record):
+    """What plain Transformers makes of an export, for the model's gate."""
+
+    non_finite: dict[str, int]  # by tensor; empty if the weights cannot be read
+    problems: list[str]
+    logit_difference: float | None  # from the trained model's, if the export loads
+
+
+def perplexity(loss: float) -> float:
+    return math.inf if loss > 700 else math.exp(loss)

@@ -1,9 +1,8 @@
-"""One worker's copy of the model, and the update that all copies make together."""
+"""One worker's copy of the model: the update that all copies make, and the micro-batch size."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,20 +11,24 @@ from torch import Tensor
 from danlu.errors import InputError
 from danlu.formats.tokens import TokenArrays
 from ray_train.architectures.layers.models import Model
-from ray_train.architectures.layers.operations import fusing
+from ray_train.architectures.layers.operations import compiling
 from ray_train.architectures.layers.rows import as_tensor
 from ray_train.data.batch import Batch, Passage
+from ray_train.data.shards import Text
 from ray_train.data.stream import Purpose, generator
 from ray_train.hardware import Hardware
-from ray_train.methods import Objective
-from ray_train.pretrain.distributed import AllReduce, Group
-from ray_train.pretrain.job import MICRO_BATCH_TOKENS, Optimisation, Text
+from ray_train.methods import AnyMethod
+from ray_train.pretrain.distributed import GradientReducer, ProcessGroup
+from ray_train.pretrain.job import MICRO_BATCH_TOKENS, Optimisation
 from ray_train.pretrain.optimizer import FlatAdamW, learning_rate
+
+_RUNS_OUT = {"cuda"}  # with an error that can be caught, where a CPU's process would be killed
+_HEADROOM = 0.85  # for fragmentation, and for NCCL's buffers
 
 
 @dataclass(frozen=True)
 class Update:
-    """The same on every worker."""
+    """The figures of an update, which are the same on every worker."""
 
     loss: float
     gradient_norm: float
@@ -39,20 +42,22 @@ class Update:
 
 
 class Learner:
+    """A model with its method and its optimizer, on this worker's device."""
+
     def __init__(
         self,
         model: Model,
-        objective: Objective[Any],
+        method: AnyMethod,
         settings: Optimisation,
         hardware: Hardware,
         seed: int,
     ) -> None:
-        self.model, self.objective = model.to(hardware.device), objective
+        self.model, self.method = model.to(hardware.device), method
         self.settings, self.hardware, self.seed = settings, hardware, seed
-        self.group = Group.current(hardware.device)
-        self.optimizer = FlatAdamW(model, settings)
+        self.group = ProcessGroup.current(hardware.device)
+        self.optimizer = FlatAdamW(model, settings.adamw)
         self.compiles = False
-        self.all_reduce = AllReduce(model, self.optimizer, self.group, hardware.precision)
+        self.reducer = GradientReducer(model, self.optimizer, self.group, hardware.precision)
         self._counts: dict[int, list[float]] = {}  # of all workers, by step
 
     def update(
@@ -65,23 +70,23 @@ class Learner:
     ) -> Update:
         """Learns from this worker's part of a step's batch, unless the result is not finite.
 
-        All else that the workers must agree on rides with the gradients, and is read in one wait
+        All else that the workers must agree on goes with the gradients, and is read in one wait
         for the device. That includes the counts of the `following` step, whose loss they divide.
         """
         dropout = generator(self.seed, Purpose.DROPOUT, step, self.group.rank)
         torch.manual_seed(int(dropout.integers(2**63)))
-        tokens, *targets = self._counts.get(step) or self.group.add(self._count(batches))
+        tokens, *targets = self._counts.get(step) or self.group.all_reduce(self._count(batches))
         self.model.train(step < self.settings.steps - self.settings.steps_without_dropout)
-        own_loss = self.accumulate(batches, targets, loss_scale, self.all_reduce.overlap)
+        own_loss = self.accumulate(batches, targets, loss_scale, self.reducer.overlap)
         own = np.array([wants_checkpoint, *self._count(following or ())], np.float32)
-        riders = torch.cat([own_loss[None], as_tensor(own, self.hardware.device)])
-        totals = torch.cat([self.all_reduce.finish(riders), self.optimizer.gradient_norm()[None]])
+        extras = torch.cat([own_loss[None], as_tensor(own, self.hardware.device)])
+        totals = torch.cat([self.reducer.finish(extras), self.optimizer.gradient_norm()[None]])
         loss, due, *counts, norm = totals.tolist()
         self._counts = {} if following is None else {step + 1: counts}
         rate, norm = learning_rate(self.settings, step), norm / loss_scale
         update = Update(loss, norm, rate, int(tokens), bool(due))
         if not update.skipped:
-            excess = max(1, norm / (self.settings.max_gradient_norm or math.inf))
+            excess = max(1, norm / (self.settings.adamw.max_gradient_norm or math.inf))
             self.optimizer.step(rate, loss_scale * excess)
         return update
 
@@ -95,10 +100,10 @@ class Learner:
         """Replaces the gradients with those of the batches' part of the loss, and returns it."""
         self.optimizer.gradients.zero_()
         total = torch.zeros((), device=self.hardware.device)
-        with fusing(self.compiles):
+        with compiling(self.compiles):
             for number, batch in enumerate(batches, 1):
                 with self.hardware.autocast():
-                    sums = self.objective.losses(self.model, batch)
+                    sums = self.method.losses(self.model, batch)
                 means = [each / max(1, count) for each, count in zip(sums, targets, strict=True)]
                 loss = torch.stack(means).sum()
                 if number == len(batches):
@@ -109,39 +114,36 @@ class Learner:
 
     def _count(self, batches: Sequence[Batch]) -> list[float]:
         """The tokens of text, and each term's targets."""
-        counts = [[batch.tokens, *self.objective.targets(batch)] for batch in batches]
-        nothing = [0] * (1 + len(self.objective.terms))  # a worker may have no batch
+        counts = [[batch.tokens, *self.method.targets(batch)] for batch in batches]
+        nothing = [0] * (1 + len(self.method.terms))  # a worker may have no batch
         return [sum(each) for each in zip(nothing, *counts, strict=True)]
 
     @torch.no_grad()
     def score(self, batches: Sequence[Batch]) -> dict[str, float]:
         """Each term's mean over the batches of all workers, without dropout."""
         self.model.eval()
-        terms = self.objective.terms
+        terms = self.method.terms
         own = np.zeros((2, len(terms)))
         for batch in batches:
             with self.hardware.autocast():
-                sums = self.objective.losses(self.model, batch)
-            own += np.array([[*map(float, sums)], self.objective.targets(batch)])
-        losses, targets = (self.group.add(row.tolist()) for row in own)
+                sums = self.method.losses(self.model, batch)
+            own += np.array([[*map(float, sums)], self.method.targets(batch)])
+        losses, targets = (self.group.all_reduce(row.tolist()) for row in own)
         return {
             term: loss / count if count else math.nan
             for term, loss, count in zip(terms, losses, targets, strict=True)
         }
 
 
-# MERGED: How many sequences a worker computes at a time.
-_RUNS_OUT = {"cuda"}  # with an error that can be caught, where a CPU's process would be killed
-_HEADROOM = 0.85  # for fragmentation, and for NCCL's buffers
-
-
 def find_micro_batch_size(learner: Learner, text: Text) -> int:
-    """The same on every worker."""
+    """How many sequences a worker computes at a time, which is the same on every worker."""
     own = -(-learner.settings.batch_size // learner.group.size)
     device = learner.hardware.device.type
     most = min(own, max(1, MICRO_BATCH_TOKENS[device] // text.sequence_length))
     if device in _RUNS_OUT:
-        most = learner.group.least(largest_fitting(lambda size: fits(learner, text, size), most))
+        most = learner.group.all_reduce_min(
+            largest_fitting(lambda size: fits(learner, text, size), most)
+        )
     return even_split(own, most)
 
 
@@ -151,7 +153,7 @@ def even_split(total: int, most: int) -> int:
 
 
 def largest_fitting(fits: Callable[[int], bool], most: int) -> int:
-    """Up to `most`, with room to spare."""
+    """The largest size, up to `most`, that fits with room to spare."""
     low, high = 0, round(most / _HEADROOM)
     if fits(high):
         return most
@@ -169,7 +171,7 @@ def largest_fitting(fits: Callable[[int], bool], most: int) -> int:
 
 def fits(learner: Learner, text: Text, size: int) -> bool:
     try:
-        rehearse(learner, text, size)
+        dry_run(learner, text, size)
     except torch.OutOfMemoryError:
         fitted = False
     else:
@@ -178,15 +180,15 @@ def fits(learner: Learner, text: Text, size: int) -> bool:
     return fitted
 
 
-def rehearse(learner: Learner, text: Text, size: int) -> None:
-    """The worst case: full sequences, but for one that makes the batch need a mask."""
-    vocabulary, objective = text.vocabulary, learner.objective
+def dry_run(learner: Learner, text: Text, size: int) -> None:
+    """Computes the worst case: full sequences, but for one that makes the batch need a mask."""
+    vocabulary, method = text.vocabulary, learner.method
     word = next(each for each in range(vocabulary.size) if each not in vocabulary.special_ids)
     room = text.sequence_length - 2
     whole = np.array([0, room])
     shard = TokenArrays(np.full(room, word), whole, whole, np.packbits(np.ones(room, bool)))
     passages = [Passage.of(shard, [(0, n)], vocabulary) for n in [room] * (size - 1) + [room - 1]]
     random = np.random.default_rng(0)
-    batch = Batch.of([objective.example(passage, random) for passage in passages])
+    batch = Batch.of([method.example(passage, random) for passage in passages])
     learner.model.train()
-    learner.accumulate([batch], objective.targets(batch), 1)
+    learner.accumulate([batch], method.targets(batch), 1)

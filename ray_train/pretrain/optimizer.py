@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
+from danlu.recipe.methods import AdamW
 from danlu.storage.records import Record
 from ray_train.pretrain.job import Optimisation
 
@@ -11,7 +12,7 @@ _ALIGNMENT = 256  # elements: every tensor starts where vector units and tensor 
 
 
 def learning_rate(settings: Optimisation, step: int) -> float:
-    """Of the update that follows `step` others: a linear rise, then a linear fall towards zero."""
+    """The rate of the update after `step` others: a linear rise, then a fall towards zero."""
     rising = (step + 1) / max(1, settings.warmup_steps)
     falling = (settings.steps - step) / max(1, settings.steps - settings.warmup_steps)
     return settings.learning_rate * min(rising, falling, 1)
@@ -20,7 +21,7 @@ def learning_rate(settings: Optimisation, step: int) -> float:
 class FlatAdamW:
     """Moves a model's weights and gradients into one buffer each."""
 
-    def __init__(self, model: nn.Module, settings: Optimisation) -> None:
+    def __init__(self, model: nn.Module, settings: AdamW) -> None:
         self._settings = settings
         matrices = [each for each in model.parameters() if each.ndim > 1]
         vectors = [each for each in model.parameters() if each.ndim == 1]  # these do not decay

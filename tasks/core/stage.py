@@ -38,9 +38,6 @@ class Job:
     engines: Engines
 
     def executor(self) -> "Executor":
-        return self.crew()
-
-    def crew(self) -> "Executor":
         """With a folder of its own, since what a crashed attempt exchanged may differ."""
         from tasks.engines.mapreduce import Executor
 

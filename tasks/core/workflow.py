@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Generic, Literal, TypeVar
+from typing import ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from danlu.recipe import Recipe
 from danlu.storage import Artifact
@@ -17,12 +17,20 @@ from danlu.workspace import Workspace
 from tasks.core.decision import Action
 from tasks.core.runner import GateRefusedError, Outcome, Runner
 from tasks.core.stage import Engine, Inputs, Stage
+from tasks.core.tracking import Tracker
 from tasks.engines import Engines
 
 Result = TypeVar("Result")
 
 Execute = Callable[[Runner], Outcome]
 """Runs a stage whose runner is bound to its inputs, and raises if its gate refuses it."""
+
+
+class Ending(NamedTuple):
+    """What the page of a run says of its result, besides its stages."""
+
+    message: str = ""
+    verdict: str = ""
 
 
 def _never() -> bool:
@@ -68,7 +76,7 @@ class Workflow(ABC, Generic[Result]):
     def run(self, execute: Execute, engines: Engines) -> Result:
         def work() -> Result:
             self.open()
-            made = Pass(execute)
+            made = Pass(execute, on_artifact=Tracker(self.workspace).record)
             made.make_all(self.runners)
             return self.finish(made, engines)
 
@@ -89,12 +97,20 @@ class Workflow(ABC, Generic[Result]):
     def finish(self, made: "Pass", engines: Engines) -> Result:
         """Does what is left once its `runners` have passed their gates."""
 
+    def ending(self, result: Result) -> Ending:
+        return Ending()
+
 
 class Pass:
     """One walk over stages. It hands each its inputs, and stops at the first refusal."""
 
-    def __init__(self, execute: Execute, artifacts: Inputs | None = None) -> None:
-        self._execute = execute
+    def __init__(
+        self,
+        execute: Execute,
+        artifacts: Inputs | None = None,
+        on_artifact: Callable[[Artifact], None] = lambda _: None,
+    ) -> None:
+        self._execute, self._on_artifact = execute, on_artifact
         self.artifacts = dict(artifacts or {})  # by the part that each plays
         self.outcomes: list[Outcome] = []
 
@@ -115,7 +131,7 @@ class Pass:
         """Runs stages on what this pass has made, in a new pass, whose artifacts stay its own."""
         kinds = {runner.stage.kind for runner in runners}
         given = {role: each for role, each in self.artifacts.items() if role not in kinds}
-        branch = Pass(self._execute, given | instead)
+        branch = Pass(self._execute, given | instead, self._on_artifact)
         branch.outcomes = list(self.outcomes)
         branch.make_all(runners)
         return branch
@@ -127,10 +143,14 @@ class Pass:
         try:
             outcome = self._execute(runner.bound_to(inputs))
         except GateRefusedError as refusal:
-            self.outcomes.append(refusal.outcomes[-1])
+            self._note(refusal.outcomes[-1])
             raise GateRefusedError([*self.outcomes]) from None
-        self.outcomes.append(outcome)
+        self._note(outcome)
         self.artifacts[runner.stage.kind] = outcome.artifact
+
+    def _note(self, outcome: Outcome) -> None:
+        self.outcomes.append(outcome)
+        self._on_artifact(outcome.artifact)
 
 
 class WorkRemainsError(Exception):
@@ -193,8 +213,3 @@ class Plan(Pass):
                 return Step(stage.kind, decision.action, decision.reason, decision.artifact)
             reason, outlook = decision.reason, [*stage.how_read(), stage.outlook(inputs)]
         return Step(stage.kind, "build", reason, None, "\n".join(outlook).strip(), stage.engines)
-
-
-def reused_outcomes(runners: Sequence[Runner]) -> list[Outcome]:  # SHIM
-    (made := Pass(reuse_only)).make_all(runners)
-    return made.outcomes

@@ -1,31 +1,36 @@
-"""The paths that `init` is given, as sources' paths and names."""
+"""What `init` is given: paths, which become sources and names, tasks, and `--set` keys."""
 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from danlu.datasets.examples import ReadReport
 from danlu.errors import InputError, suggest
-from danlu.io import locations as urls
+from danlu.io import locations
 from danlu.io.locations import is_url
 from danlu.recipe import Recipe, parse_recipe
+from danlu.recipe.evaluate import TASKS
 from danlu.recipe.loading import parse_override
+from danlu.recipe.shorthand import task_entries
 from danlu.recipe.sources import Source
 from danlu.storage.sources import find_files
+from tasks.downstream.kinds import read_task
 
 _GLOB = re.compile(r"[*?\[]")
 
 
 def absolute(path: str) -> str:
     try:
-        return urls.absolute(path, Path.cwd())
+        return locations.absolute(path, Path.cwd())
     except ValueError as error:
         raise InputError(str(error), "PATH") from None
 
 
-def regathered(paths: list[str]) -> Iterator[str]:
-    """Puts back a glob that the shell expanded, so that next month's file is found too."""
+def as_globs(paths: list[str]) -> Iterator[str]:
+    """Puts back each glob that the shell expanded, so that next month's file is found too."""
     groups = defaultdict(list)
     for path in paths:
         if not is_url(path) and Path(path).is_file():
@@ -39,14 +44,16 @@ def regathered(paths: list[str]) -> Iterator[str]:
 
 
 def name_for(path: str) -> str:
-    parts = PurePosixPath(urls.path_of(path)).parts
+    parts = PurePosixPath(locations.path_of(path)).parts
     literal = next(part for part in reversed(parts) if not _GLOB.search(part))
     return re.sub(r"[^\w-]+", "-", literal.split(".")[0]).strip("-")[:60] or "text"
 
 
-# MERGED: The keys that `init --set` gives to sources and tasks, which are then not guessed.
 class Overrides:
-    """`NAME.KEY` is for one source or task. `KEY` is for every source, or else every task."""
+    """The keys that `--set` gives to sources and tasks, which are then not guessed.
+
+    `NAME.KEY` is for one source or task. `KEY` is for every source, or else every task.
+    """
 
     def __init__(self, overrides: Iterable[str]) -> None:
         self._given = dict(map(parse_override, overrides))
@@ -83,7 +90,39 @@ def recipe_of(source: dict[str, Any], **sections: Any) -> Recipe:
     return parse_recipe(draft, Path.cwd(), "--set")
 
 
-def settled_by_override(error: InputError, name: str) -> InputError:
-    """There is no recipe yet in which to set the key that an error names."""
+def with_set_hint(error: InputError, name: str) -> InputError:
+    """Adds how to set the key that an error names, since there is no recipe to edit yet."""
     hint = f" (for `init`: --set {name}.KEY=VALUE)" if "`" in error.fix else ""
     return InputError(error.cause, error.place, error.fix + hint)
+
+
+@dataclass(frozen=True)
+class DraftTask:
+    """A task of the new recipe, read once to see what has to be guessed."""
+
+    name: str
+    kind: str
+    path: str
+    keys: dict[str, Any]  # that were given
+    report: ReadReport
+
+    @property
+    def is_unsplit(self) -> bool:
+        """Whether its examples are split at random. Such often come from the corpus itself."""
+        return self.kind in ("classify", "tag") and not self.report.has_held_out_files
+
+
+def draft_tasks(specifications: Iterable[str], overrides: Overrides) -> list[DraftTask]:
+    return [_draft_task(overrides, **entry) for entry in task_entries(specifications)]
+
+
+def _draft_task(overrides: Overrides, name: str, kind: str, path: str) -> DraftTask:
+    keys, path = overrides.for_task(name, TASKS[kind].model_fields), absolute(path)
+    entry = {"name": name, "kind": kind, "path": path, **keys}
+    (task,) = recipe_of({"name": "none", "path": path}, evaluate={"tasks": [entry]}).evaluate.tasks
+    try:
+        reading = read_task(task)
+    except InputError as error:
+        raise with_set_hint(error, name) from None
+    located = {key: path for key, path in reading.other_paths(task).items() if key in keys}
+    return DraftTask(name, kind, path, keys | located, reading.dataset.report)

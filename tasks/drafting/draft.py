@@ -10,13 +10,11 @@ from danlu.storage.sources import ChecksumMemo, find_files
 from danlu.workspace import Workspace
 from ray_train.cards import local_cards
 from tasks.corpus.readers.surveys import settle
-from tasks.drafting.arguments import Overrides, absolute, name_for
+from tasks.drafting.arguments import Overrides, absolute, draft_tasks, name_for
 from tasks.drafting.sources import draft_sources
-from tasks.drafting.tasks import draft_tasks
 from tasks.drafting.text import Draft, recipe_text
 from tasks.evaluation.stage import EvaluationStage
-from tasks.planning.estimates import estimate_line
-from tasks.planning.forecast import forecast
+from tasks.workflows.forecast import estimate_line, forecast
 
 
 def draft_recipe(
@@ -27,7 +25,7 @@ def draft_recipe(
     workspace: str,
     folder: Path,
 ) -> Draft:
-    """For a recipe that is to be saved in `folder`."""
+    """Drafts a recipe that is to be saved in `folder`."""
     overrides = Overrides(keys)
     drafted = draft_tasks(tasks, overrides)
     sources = draft_sources(paths, overrides)
@@ -45,7 +43,7 @@ def _parsed(draft: Draft) -> Recipe:
 
 
 def _check_as_plan_does(recipe: Recipe, draft: Draft) -> None:
-    """But for the checksums of the sources, which would read all of them."""
+    """Leaves out only the checksums of the sources, which would read all of them."""
     for source in recipe.corpus.sources:
         if source.format != "reddit":
             files = find_files(source.path, "PATH")

@@ -32,12 +32,13 @@ from tasks.corpus.sampling import by_suffix
 from tasks.drafting.arguments import (
     Overrides,
     absolute,
+    as_globs,
     name_for,
     recipe_of,
-    regathered,
-    settled_by_override,
+    with_set_hint,
 )
 
+_SECONDS, _MEMBERS = 15, 1000  # for a source; of an archive
 _MOST_PARTS = 40  # into which a folder of unlike files is split
 _NO_PAGES = "Reddit's dumps hold only links"
 _GIVE_PAGES = (
@@ -46,21 +47,25 @@ _GIVE_PAGES = (
 
 
 @dataclass(frozen=True)
-class Refusal:
+class _Refusal:
+    """A file, or a member of an archive, that cannot be read."""
+
     name: str  # below the source's path; a member follows its archive's name
     error: InputError
     has_writing: bool = True  # a picture or a licence has none that is lost
 
 
 @dataclass
-class Inventory:
+class _Inventory:
+    """Which of a source's files can be read and which cannot, of as many as time allows."""
+
     surveys: list[Survey] = field(default_factory=list)
-    refusals: list[Refusal] = field(default_factory=list)
+    refusals: list[_Refusal] = field(default_factory=list)
     opened: int = 0
 
     @classmethod
     def of(cls, source: Source, files: Sequence[FoundFile]) -> Self:
-        """Always opens the files that `plan` will, and some of every kind."""
+        """Opens the files that `plan` will, some of every kind, and then others for a while."""
         inventory, deadline = cls(), time.monotonic() + _SECONDS
         kinds = list(by_suffix(files).values())
         first = [*sample_of(files), *(kind[0] for kind in kinds[:100])]
@@ -81,12 +86,12 @@ class Inventory:
         try:
             found = list(_findings(file, source))
         except InputError as error:  # damaged, so that none of it can be trusted
-            found = [Refusal(file.name, error)]
+            found = [_Refusal(file.name, error)]
         self.surveys += [each for each in found if isinstance(each, Survey)]
-        self.refusals += [each for each in found if isinstance(each, Refusal)]
+        self.refusals += [each for each in found if isinstance(each, _Refusal)]
 
 
-def _findings(file: FoundFile, source: Source) -> Iterator[Survey | Refusal]:
+def _findings(file: FoundFile, source: Source) -> Iterator[Survey | _Refusal]:
     with closing(entries_of(file.location, source)) as entries:
         for number, entry in enumerate(entries, 1):
             yield (found := _finding(entry, file))
@@ -95,7 +100,7 @@ def _findings(file: FoundFile, source: Source) -> Iterator[Survey | Refusal]:
                 return
 
 
-def _finding(entry: Entry, file: FoundFile) -> Survey | Refusal:
+def _finding(entry: Entry, file: FoundFile) -> Survey | _Refusal:
     name = f"{file.name}/{entry.member}" if entry.member else file.name
     try:
         reader = reader_for(entry)
@@ -103,9 +108,9 @@ def _finding(entry: Entry, file: FoundFile) -> Survey | Refusal:
         if reader.binary:  # a scan or a password shows only now
             next(reader.records(), None)
     except NotDataError as error:
-        return Refusal(name, error, lost_bytes(entry, error) > 0)
+        return _Refusal(name, error, lost_bytes(entry, error) > 0)
     except InputError as error:
-        return Refusal(name, error)
+        return _Refusal(name, error)
     return survey
 
 
@@ -120,7 +125,7 @@ class Unread:
 
     @property
     def patterns(self) -> list[str]:
-        """By name, unless no file of the kind can be read: next month's PDF may be no scan."""
+        """What excludes them: names, unless none of the kind can be read. A PDF may be no scan."""
         suffix = PurePosixPath(self.names[0]).suffix.lower()
         if suffix and self.cause.startswith(suffix):
             return [f"*{suffix}"]
@@ -129,6 +134,8 @@ class Unread:
 
 @dataclass
 class DraftSource:
+    """A source of the new recipe, with what was found out about its files."""
+
     name: str
     path: str
     files: int
@@ -143,7 +150,7 @@ class DraftSource:
 
 def draft_sources(paths: Sequence[str], overrides: Overrides) -> list[DraftSource]:
     drafter = _Drafter(overrides)
-    given = regathered(list(dict.fromkeys(map(absolute, paths))))
+    given = as_globs(list(dict.fromkeys(map(absolute, paths))))
     sources = _with_pages([source for path in given for source in drafter.draft(path)])
     if not any(source.formats for source in sources):
         first = max(sources[0].unread, key=lambda each: each.has_writing)
@@ -158,11 +165,11 @@ class _Drafter:
         self._overrides, self._taken = overrides, set[str]()
 
     def draft(self, path: str) -> Iterator[DraftSource]:
-        """One source or, where no one reading suits all of the files, several."""
+        """Yields one source or, where no one reading suits all of the files, several."""
         files, name = find_files(path, "PATH"), self._free_name(path)
         keys = self._overrides.for_source(name)
         source = _validated(name, path, keys)
-        inventory = Inventory.of(source, files) if source.format != "reddit" else Inventory()
+        inventory = _Inventory.of(source, files) if source.format != "reddit" else _Inventory()
         draft = DraftSource(name, path, len(files), sum(f.size for f in files), inventory.opened)
         draft.keys = keys | source.model_dump(include={"pages", "exclude"} & keys.keys())
         if source.format == "reddit" or (inventory.reddit_dumps and not inventory.surveys):
@@ -178,13 +185,13 @@ class _Drafter:
         if apart and (parts := _parts(path, files)):
             yield from (each for part in parts for each in self.draft(part))
             return
-        others = list(regathered([file.location for file in apart]))
+        others = list(as_globs([file.location for file in apart]))
         if len(apart) == len(files) or len(others) > _MOST_PARTS:
-            raise settled_by_override(next(iter(misfits.values())), name)
+            raise with_set_hint(next(iter(misfits.values())), name)
         _describe(draft, [each for each in inventory.surveys if each.file not in misfits])
         moved = InputError("read as another source, being unlike the rest")
         refusals = [each for each in inventory.refusals if each.name not in inventory.reddit_dumps]
-        draft.unread = _unread([*refusals, *(Refusal(file.name, moved) for file in apart)])
+        draft.unread = _unread([*refusals, *(_Refusal(file.name, moved) for file in apart)])
         self._taken.add(name)
         yield draft
         yield from (each for other in others for each in self.draft(other))
@@ -203,7 +210,7 @@ def _validated(name: str, path: str, keys: dict[str, Any]) -> Source:
 def _guesses(
     source: Source, files: list[FoundFile], surveys: list[Survey]
 ) -> tuple[list[Decision], dict[str, InputError]]:
-    """What `plan`'s sample of the files decides, and by name the files that this would misread."""
+    """Returns what `plan`'s sample decides, and by name the files that this would misread."""
     sampled, misfits = {file.name for file in sample_of(files)}, dict[str, InputError]()
     while rest := [each for each in surveys if each.file not in misfits]:
         voters = [each for each in rest if each.file in sampled] or rest[:1]
@@ -224,7 +231,7 @@ def _guesses(
 
 
 def _is_news(found: Decision, source: Source, surveys: list[Survey]) -> bool:
-    """A name that only some files have is left to each, and a field called `text` needs no key."""
+    """Tells whether a guess needs a key: `text` does not, nor a name that only some files have."""
     guesses = [b.guess for each in surveys for b in each.ballots if b.guess.key == found.key]
     is_plain = found.values == ("text",) or any(found.values != each.likely for each in guesses)
     return is_open(source, found.key) and (is_shared(found.key, surveys) or not is_plain)
@@ -239,7 +246,7 @@ def _misread(source: Source, surveys: list[Survey]) -> Iterator[tuple[str, Input
 
 
 def _parts(path: str, files: list[FoundFile]) -> list[str]:
-    """A folder's subfolders and the files beside them, if it has a few."""
+    """Splits a folder into its subfolders and the files beside them, if it has a few."""
     if files[0].location != f"{path}/{files[0].name}":
         return []
     tops = [file.name.partition("/")[0] for file in files if "/" in file.name]
@@ -248,18 +255,18 @@ def _parts(path: str, files: list[FoundFile]) -> list[str]:
         for file in files
         if "/" not in file.name and not is_paperwork(file.name.lower())
     ]
-    parts = [*(f"{path}/{top}" for top in dict.fromkeys(tops)), *regathered(loose)]
+    parts = [*(f"{path}/{top}" for top in dict.fromkeys(tops)), *as_globs(loose)]
     return parts if tops and len(parts) <= _MOST_PARTS else []
 
 
 def _describe(draft: DraftSource, surveys: list[Survey]) -> None:
-    """As the files will be read, which is not always as each looks by itself."""
+    """Describes the files as they will be read, which is not always as each looks by itself."""
     draft.formats = sorted({each.format for each in surveys})
     kinds = Counter(each.kind if draft.guesses else each.description for each in surveys)
     draft.descriptions = [text for text, _ in kinds.most_common(6)]
 
 
-def _unread(refusals: list[Refusal]) -> list[Unread]:
+def _unread(refusals: list[_Refusal]) -> list[Unread]:
     groups = defaultdict(list)
     for each in sorted(refusals, key=lambda each: (not each.has_writing, each.name)):
         groups[each.error.cause, each.error.fix, each.has_writing].append(each.name)
@@ -267,7 +274,7 @@ def _unread(refusals: list[Refusal]) -> list[Unread]:
 
 
 def _with_pages(sources: list[DraftSource]) -> list[DraftSource]:
-    """A crawl beside Reddit's dumps holds the pages that they link to."""
+    """Gives Reddit's dumps the crawl beside them, which holds the pages that they link to."""
     dumps = [
         s for s in sources if s.formats == ["reddit"] and not s.keys.keys() & {"pages", "fetch"}
     ]
@@ -280,6 +287,3 @@ def _with_pages(sources: list[DraftSource]) -> list[DraftSource]:
             dump.formats = []
             dump.unread = [Unread([dump.path.rpartition("/")[2]], _NO_PAGES, _GIVE_PAGES)]
     return [source for source in sources if not (dumps and crawls and source is crawls[0])]
-
-
-_SECONDS, _MEMBERS = 15, 1000  # for a source; of an archive

@@ -9,13 +9,13 @@ from typing import Any
 
 import yaml
 
-from danlu.datasets.account import some_of
+from danlu.datasets.examples import some_of
 from danlu.io.locations import is_url
 from ray_train.cards import Cards
 from tasks.corpus.readers.surveys import Decision
 from tasks.corpus.sampling import Volume
+from tasks.drafting.arguments import DraftTask
 from tasks.drafting.sources import DraftSource, Unread
-from tasks.drafting.tasks import DraftTask
 from tasks.tokenizer.stage import default_vocab_size
 
 # The fewest entries with room for the characters in use, and as many as recipes/chinese.yaml has.
@@ -24,6 +24,8 @@ _CHINESE_VOCABULARY = 8192, 32768
 
 @dataclass(frozen=True)
 class Draft:
+    """All that a new recipe is written from."""
+
     name: str
     workspace: str
     folder: Path  # of the recipe
@@ -37,7 +39,7 @@ class Draft:
         return any(task.kind == "summarize" for task in self.tasks)
 
     def near(self, path: str) -> str:
-        """A path as the recipe has it."""
+        """Spells a path as the recipe has it: relative, unless it lies far away."""
         relative = path if is_url(path) else os.path.relpath(path, self.folder)
         return path if relative.startswith("../../") else relative
 
@@ -133,7 +135,7 @@ def _evaluate(draft: Draft) -> Iterator[str]:
         return
     yield "tasks:"
     for task in draft.tasks:
-        account, keys = task.account, {"name": task.name, "kind": task.kind, "path": task.path}
+        account, keys = task.report, {"name": task.name, "kind": task.kind, "path": task.path}
         yield from (f"  {_comment(line)}" for line in (account.summary(), *account.notes()))
         yield from (f"  {line}" for line in _entry(keys | task.keys, draft))
         yield from (
@@ -154,7 +156,7 @@ def _compute(draft: Draft) -> Iterator[str]:
 
 
 def _entry(keys: dict[str, Any], draft: Draft) -> Iterator[str]:
-    """An item of a list."""
+    """Writes some keys as an item of a list."""
     for place, (key, value) in enumerate(keys.items()):
         is_path = isinstance(value, str) and value.startswith("/")
         yield ("  " if place else "- ") + _key(key, draft.near(value) if is_path else value)
@@ -165,12 +167,12 @@ def _key(key: str, value: Any, why: str = "") -> str:
 
 
 def _comment(text: str) -> str:
-    """It may quote a user's file, so nothing in it may end the line."""
+    """Writes a comment on one line, whatever it quotes from a user's file."""
     return "# " + " ".join("".join(c if c.isprintable() else " " for c in text).split())
 
 
 def _scalar(value: Any) -> str:
-    """Bare where YAML reads it back unchanged, and otherwise quoted."""
+    """Writes a value bare where YAML reads it back unchanged, and otherwise quoted."""
     try:
         is_bare = yaml.safe_load(f"key: {value}") == {"key": value}
     except (yaml.YAMLError, ValueError):

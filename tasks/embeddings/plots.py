@@ -2,27 +2,29 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from danlu.display.charts import svg
-from ray_train.launcher import Json
+
+if TYPE_CHECKING:
+    from ray_train.embeddings.diagnostics import Anisotropy, Diagnostics, FrequencyBand, LexicalBias
 
 _COLOURS = {"gold": "#6b6b6b", "pooled": "#d1602e", "calibrated": "#2a6fb0"}
 
 
-def draw(diagnostics: Json) -> Iterator[tuple[str, bytes]]:
+def draw(diagnostics: "Diagnostics") -> Iterator[tuple[str, bytes]]:
     """The name and content of a file for each diagnostic that was measured."""
-    plots: dict[str, Callable[[Figure, Any], None]] = {
-        "word_frequency": _word_frequency,
-        "anisotropy": _anisotropy,
-        "edit_distance": _edit_distance,
-    }
-    for name, plot in plots.items():
-        if diagnostics[name]:
-            yield f"{name}.svg", svg(partial(_laid_out, plot, diagnostics[name]), 10, 3.8)
+    plots: list[tuple[str, Callable[[Figure, Any], None], object]] = [
+        ("word_frequency", _word_frequency, diagnostics["word_frequency"]),
+        ("anisotropy", _anisotropy, diagnostics["anisotropy"]),
+        ("edit_distance", _edit_distance, diagnostics["edit_distance"]),
+    ]
+    for name, plot, measured in plots:
+        if measured:
+            yield f"{name}.svg", svg(partial(_laid_out, plot, measured), 10, 3.8)
 
 
 def _laid_out(plot: Callable[[Figure, Any], None], measured: Any, figure: Figure) -> None:
@@ -30,7 +32,7 @@ def _laid_out(plot: Callable[[Figure, Any], None], measured: Any, figure: Figure
     plot(figure, measured)
 
 
-def _word_frequency(figure: Figure, bands: list[Json]) -> None:
+def _word_frequency(figure: Figure, bands: "list[FrequencyBand]") -> None:
     norms, distances = figure.subplots(1, 2)
     labels = ["{:,}–{:,}".format(*band["ranks"]) for band in bands]
     bars = norms.bar(labels, [band["norm"] for band in bands], 0.6, color=_COLOURS["gold"])
@@ -45,7 +47,7 @@ def _word_frequency(figure: Figure, bands: list[Json]) -> None:
         axes.set_xlabel("token's rank by frequency")
 
 
-def _anisotropy(figure: Figure, stages: Json) -> None:
+def _anisotropy(figure: Figure, stages: "dict[str, Anisotropy]") -> None:
     cosines, spectrum = figure.subplots(1, 2)
     for name, stage in stages.items():
         if stage["mean_cosine"] is None:  # its vectors are not finite, and the gate will say so
@@ -70,7 +72,7 @@ def _anisotropy(figure: Figure, stages: Json) -> None:
     spectrum.legend(loc="lower left")
 
 
-def _edit_distance(figure: Figure, bias: Json) -> None:
+def _edit_distance(figure: Figure, bias: "LexicalBias") -> None:
     panels = figure.subplots(1, len(bias["similarities"]), sharex=True)
     for axes, (name, values) in zip(panels, bias["similarities"].items(), strict=True):
         points = np.array(values, float)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -16,22 +16,54 @@ from danlu import progress
 from danlu.errors import DanluError, InputError
 from danlu.formats.embeddings import Description
 from danlu.io.store import Store
-from ray_train.embeddings.handover import ModelFolder, Order, Texts
-from ray_train.launcher import Json
+from ray_train.launcher import Emit, Request
+from tasks.downstream.jobs import throttled
+from tasks.downstream.model import ModelFolder
 from tasks.engines import Engines
 
 PART_SIZE = 20_000
+_SENTENCES, _VECTORS = "sentences.json", "vectors.npy"  # in the folder of a part
 
 _Writer = Callable[[IO[bytes], Sequence[str], Iterator[np.ndarray]], None]
 
 
 @dataclass(frozen=True)
 class Vectors:
+    """What was written."""
+
     path: str
     sentences: int
     dimensions: int
     max_length: int
     cut: int  # sentences that were longer
+
+
+class EmbeddedPart(NamedTuple):
+    dimensions: int
+    max_length: int
+    cut: int
+
+
+class EmbedPart(Request[EmbeddedPart, float]):
+    """Its sentences and vectors pass through a folder of the workspace, since there are many."""
+
+    model: ModelFolder
+    description: Description
+    prompt: str  # in place of the model's default
+    gpu: bool
+    folder_url: str
+
+    def run(self, emit: Emit[float]) -> EmbeddedPart:
+        from ray_train.embeddings.jobs import embed, load_encoder
+
+        folder, array = Store(self.folder_url), io.BytesIO()
+        sentences = folder.read_json(_SENTENCES)
+        with self.model.on_this_node() as model:
+            encoder = load_encoder(model, self.description.max_length, self.gpu, self.prompt)
+            vectors = embed(encoder, self.description, sentences, throttled(emit))
+        np.save(array, vectors)
+        folder.write(_VECTORS, array.getvalue())
+        return EmbeddedPart(vectors.shape[1], encoder.max_length, encoder.count_cut(sentences))
 
 
 def check_output(path: Path) -> None:
@@ -52,46 +84,49 @@ def write_vectors(
     """What is at `path` stays as it is unless all goes well."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch, gpu = workspace / f"work/vectors/{uuid.uuid4().hex}", bool(engines.compute.accelerator)
-    orders = []
+    parts = []
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".danlu-") as private:
             for start in range(0, len(sentences), PART_SIZE):
-                folder = scratch.locate(str(start))
-                orders.append(
-                    Order(
-                        model=model, description=description, gpu=gpu, scratch=folder, prompt=prompt
+                folder = scratch / str(start)
+                folder.write_json(_SENTENCES, [*sentences[start : start + PART_SIZE]])
+                parts.append(
+                    EmbedPart(
+                        model=model,
+                        description=description,
+                        prompt=prompt,
+                        gpu=gpu,
+                        folder_url=folder.url,
                     )
                 )
-                orders[-1].write_texts(Texts(sentences=[*sentences[start : start + PART_SIZE]]))
-            results = _embed(orders, len(sentences), engines)
+            results = _embed(parts, len(sentences), engines)
             with (draft := Path(private, path.name)).open("wb") as stream:
-                _WRITERS[path.suffix.lower()](stream, sentences, map(_read_part, orders))
+                _WRITERS[path.suffix.lower()](stream, sentences, map(_read_part, parts))
             draft.replace(path)
     finally:
         scratch.remove()
-    cut, first = sum(result["cut"] for result in results), results[0]
-    return Vectors(str(path), len(sentences), first["dimensions"], first["max_length"], cut)
+    cut, first = sum(result.cut for result in results), results[0]
+    return Vectors(str(path), len(sentences), first.dimensions, first.max_length, cut)
 
 
-def _embed(orders: list[Order], total: int, engines: Engines) -> list[Json]:
-    done = [0.0] * len(orders)
+def _embed(parts: list[EmbedPart], total: int, engines: Engines) -> list[EmbeddedPart]:
+    done = [0.0] * len(parts)
     with progress.track("Embedding sentences", total) as bar:
 
-        def relay(part: int, event: Json) -> None:
-            done[part] = event["done"] * min(PART_SIZE, total - part * PART_SIZE)
+        def relay(part: int, share: float) -> None:
+            done[part] = share * min(PART_SIZE, total - part * PART_SIZE)
             bar.update(sum(done))
 
-        payloads = [order.model_dump(mode="json") for order in orders]
-        results = engines.ray.map("ray_train.embeddings.jobs:embed_part", payloads, relay)
+        results = engines.ray.map(parts, relay)
         bar.update(total)
     return results
 
 
-def _read_part(order: Order) -> np.ndarray:
-    vectors: np.ndarray = np.load(io.BytesIO(Store(order.scratch).read(order.VECTORS)))
+def _read_part(part: EmbedPart) -> np.ndarray:
+    vectors: np.ndarray = np.load(io.BytesIO(Store(part.folder_url).read(_VECTORS)))
     if not np.isfinite(vectors).all():
         cause = "the encoder's calibration gives vectors that are not finite"
-        raise DanluError(cause, order.model.url, "fit it again, on text more like this")
+        raise DanluError(cause, part.model.url, "fit it again, on text more like this")
     return vectors
 
 

@@ -1,114 +1,55 @@
-"""The evaluation stage: of the line's own model, or of one that a command names."""
+"""The evaluation stage: of the line's model, of a variant in a study, or of any model named."""
 
-from typing import Any
+import json
+from typing import Any, ClassVar, NamedTuple
 
-from danlu.errors import InputError, suggest
+from danlu.datasets.metrics import Scores, intervals, medians
 from danlu.recipe import Recipe
-from danlu.storage import Artifact, SourceFile
+from danlu.storage import Artifact
 from danlu.storage.sources import ChecksumMemo
 from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.evaluation import held_out_checks, task_checks
-from ray_train.launcher import Json
 from tasks.core.models import accepted_model, is_ref
-from tasks.core.stage import Built, Inputs, Job, Settings, Sources, Stage
-from tasks.encoder_material import Material, fitting_sources
-from tasks.evaluation.held_out import measure_held_out
-from tasks.evaluation.jobs import JobData, JobRunner, RayJob
-from tasks.evaluation.kinds.kind import Kind, LineEncoder, Plan, Setup
-from tasks.evaluation.model_facts import ModelFacts
-from tasks.evaluation.overlap import measure_overlap
-from tasks.evaluation.reading import place_of, read_task
-from tasks.evaluation.results import task_result
+from tasks.core.stage import Built, Engine, Inputs, Job, Settings, Sources
+from tasks.downstream.jobs import JobRunner
+from tasks.downstream.kind import Details, Plan, Run, TaskKind
+from tasks.downstream.model import model_among
+from tasks.downstream.stage import TasksStage
+from tasks.evaluation.corpus_measures import HeldOutProbe, measure_held_out, measure_overlap
 
 
-class TasksStage(Stage):
+class _Evaluation(TasksStage):
+    """Scores each task. Given a corpus, it also looks there for the scored examples."""
+
     kind = "evaluation"
     version = 2
     payload = ("predictions/",)
+    engines: ClassVar[tuple[Engine, ...]] = ("dask", "ray")
 
-    def prepare(self, memo: ChecksumMemo) -> Sources:
-        self.kinds: dict[str, Kind[Any]] = {}
-        sources: Sources = {}
-        for task in self.recipe.evaluate.tasks:
-            self.kinds[task.name] = read_task(task)
-            found = _files_of(self.kinds[task.name], memo)
-            sources |= {f"{task.name}.{key}".removesuffix(".path"): found[key] for key in found}
-        self._refuse_unknown_floors()
-        self._material = self._encoder_material(memo)
-        return sources
-
-    def _encoder_material(self, memo: ChecksumMemo) -> Material | None:
-        """If the line makes a sentence encoder, and has a task to judge it by."""
-        keys, tasks = self.recipe.embeddings, self.recipe.evaluate.tasks
-        if keys and "corpus" in self.needs and any(task.kind == "sts" for task in tasks):
-            return Material(keys, fitting_sources(keys, memo))
-        return None
-
-    def _refuse_unknown_floors(self) -> None:
-        for name, floors in self.recipe.gates.evaluation.floors.items():
-            place = f"gates.evaluation.floors.{name}"
-            if name not in self.kinds:
-                fix = suggest(name, self.kinds) or "add it to evaluate.tasks"
-                raise InputError(f"there is no task `{name}`", place, fix)
-            for metric in floors:
-                if metric not in (known := self.kinds[name].metrics):
-                    cause = f"the task `{name}` has no metric `{metric}`"
-                    raise InputError(cause, place, suggest(metric, known))
-
-    def plans(self, inputs: Inputs) -> dict[str, Plan]:
-        """With no inputs, for a model and a corpus that the line has yet to make."""
-        setup = self.setup(_model_among(inputs) if inputs else None, inputs.get("corpus"))
-        return {name: kind.plan(setup) for name, kind in self.kinds.items()}
-
-    def setup(self, model: Artifact | None, corpus: Artifact | None) -> Setup:
-        expected = ModelFacts(has_decoder=self.recipe.pretrain.has_decoder)
-        facts = ModelFacts.of(model) if model else expected
-        on_gpu = self.recipe.compute.accelerator is not None
-        encoder = self._line_encoder(model, corpus) if model and corpus else None
-        return Setup(facts, self.recipe.seed, on_gpu, "corpus" in self.needs, corpus, encoder)
-
-    def _line_encoder(self, model: Artifact, corpus: Artifact) -> LineEncoder | None:
-        if self._material is None:
-            return None
-        description, seed = self._material.description(model), self.recipe.seed
-        if description.calibration == "none":
-            return LineEncoder(description, seed, [])
-        texts, _ = self._material.texts(corpus, model, seed)
-        return LineEncoder(description, seed, texts.sentences)
-
-    def settings(self, inputs: Inputs) -> Settings:
-        plans = self.plans(inputs)
-        return {"tasks": {name: _settings_of(self.kinds[name], plans[name]) for name in plans}}
-
-    def how_read(self) -> list[str]:
-        accounts = {name: kind.dataset.account for name, kind in self.kinds.items()}
-        return [
-            f"{name}: {line}"
-            for name, account in accounts.items()
-            for line in (account.summary(), *account.notes())
-        ]
+    measures_loss = False
+    probe: HeldOutProbe | None = None  # in place of the model's own
 
     def outlook(self, inputs: Inputs) -> str:
-        plans = self.plans(inputs)
-        return "; ".join(f"{name}: {_describe(plan)}" for name, plan in plans.items())
+        return "; ".join(f"{name}: {plan.describe()}" for name, plan in self.plans(inputs).items())
 
     def build(self, job: Job) -> Built:
-        plans = self.plans(job.inputs)
-        jobs = {name: jobs_of(self.kinds[name], plan) for name, plan in plans.items()}
-        runner = JobRunner(_model_among(job.inputs), job)
-        runner.finish([each for task in jobs.values() for each in task])
+        # First and alone, to leave every core to the tasks.
+        held_out = measure_held_out(self.workspace, job, self.probe) if self.measures_loss else None
+        plans, runner = self.plans(job.inputs), JobRunner(model_among(job.inputs), job)
+        runner.finish(
+            [each for name in plans for each in self.kinds[name].submissions(plans[name])]
+        )
         scored = {name: plan.scored for name, plan in plans.items()}
         overlaps = measure_overlap(scored, job) if "corpus" in job.inputs else {}
-        metrics: Json = {"tasks": {}, "details": {}}
+        scores, details = {}, {}
         for name, plan in plans.items():
-            result = task_result(self.kinds[name], plan, [*map(runner.result, jobs[name])])
-            metrics["tasks"][name] = result.scores
-            metrics["details"][name] = result.details | {"overlap": overlaps.get(name)}
-            for path, content in result.files.items():
-                job.output.write(path, content)
-        return Built(metrics)
+            result = task_result(self.kinds[name], plan, self.kinds[name].run(plan, runner))
+            job.output.write(_predictions_path(name), result.predictions)
+            scores[name] = result.scores
+            details[name] = result.details | {"overlap": overlaps.get(name)}
+        return Built({**(held_out or {}), "tasks": scores, "details": details})
 
     def measure(self, job: Job, built: Built) -> Measurements:
         metrics, rows = built.metrics, []
@@ -122,11 +63,15 @@ class TasksStage(Stage):
         return Measurements(tables={name: table for name, table in tables.items() if table})
 
     def checks(self) -> list[Check]:
-        return task_checks(self.recipe.gates.evaluation) if self.recipe.evaluate.tasks else []
+        gate = self.recipe.gates.evaluation
+        of_loss = held_out_checks(gate) if self.measures_loss else []
+        return [*of_loss, *(task_checks(gate) if self.recipe.evaluate.tasks else [])]
 
 
-class EvaluationStage(TasksStage):
-    """Also measures held-out loss, and each task's overlap with the training text."""
+class EvaluationStage(_Evaluation):
+    """Of the line's model: also its held-out loss, and the tasks' overlap with its corpus."""
+
+    measures_loss = True
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -137,17 +82,27 @@ class EvaluationStage(TasksStage):
         self.plans({})  # so that an unsuitable task is refused before pretraining
         return sources
 
-    def build(self, job: Job) -> Built:
-        # First and alone, to leave every core to the tasks.
-        held_out = measure_held_out(self.workspace, job)
-        return Built(held_out | super().build(job).metrics)
 
-    def checks(self) -> list[Check]:
-        return [*held_out_checks(self.recipe.gates.evaluation), *super().checks()]
+class VariantEvaluation(EvaluationStage):
+    """Of one variant of a study: its tasks, and the probe that all variants share, if any."""
+
+    def __init__(self, recipe: Recipe, workspace: Workspace, probe: HeldOutProbe | None) -> None:
+        super().__init__(recipe, workspace)
+        self.probe, self.measures_loss = probe, probe is not None
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        # Overlap with the corpus is the same for all variants, and not worth a pass for each.
+        return ("tokens", "model", *(["corpus"] if self.scores_vectors else []))
+
+    def settings(self, inputs: Inputs) -> Settings:
+        return super().settings(inputs) | {"probe": self.probe and self.probe._asdict()}
 
 
-class NamedModelEvaluation(TasksStage):
+class NamedModelEvaluation(_Evaluation):
     """Of a ref, or else of the folder or hub model that an import stage brings in."""
+
+    engines = ("ray",)
 
     def __init__(self, recipe: Recipe, workspace: Workspace, model: str) -> None:
         super().__init__(recipe, workspace)
@@ -164,36 +119,52 @@ class NamedModelEvaluation(TasksStage):
         return {model.ref.kind: model}
 
 
-def _model_among(inputs: Inputs) -> Artifact:
-    return inputs.get("model") or inputs["pretrained"]
+class TaskResult(NamedTuple):
+    scores: Scores  # the medians over seeds
+    details: Details
+    predictions: bytes  # JSON Lines, by which two models can be compared example by example
 
 
-def _files_of(kind: Kind[Any], memo: ChecksumMemo) -> dict[str, list[SourceFile]]:
-    """Those that were read, by the key that names them."""
-    task, opened = kind.task, sorted(kind.dataset.account.opened)
-    found = {"path": memo.source_files(task.path, place_of(task, "path"), lambda _: opened)}
-    others = kind.other_paths(task).items()
-    return found | {key: memo.source_files(path, place_of(task, key)) for key, path in others}
+def task_result(kind: TaskKind[Any], plan: Plan[Any], runs: list[Run]) -> TaskResult:
+    baseline, report = kind.baseline(plan), kind.dataset.report
+    scores = [kind.score(plan.scored, run.predictions) for run in runs]
+    ends = intervals([kind.scorer(plan.scored, run.predictions) for run in runs], len(plan.scored))
+    details = {
+        "kind": kind.task.kind,
+        "examples": len(plan.scored),
+        **plan.details,
+        "notes": [*report.notes(), *plan.notes],
+        "read": report.as_json(),
+        "seeds": [run.seed for run in runs if run.seed is not None],
+        "runs": [
+            {"seed": run.seed, "scores": each, **run.details}
+            for run, each in zip(runs, scores, strict=True)
+        ],
+        "interval": {metric: ends[metric] for metric in scores[0]},
+        "baseline": {
+            "name": baseline.name,
+            "scores": kind.score(plan.scored, baseline.predictions),
+        },
+        "predictions": _predictions_path(kind.task.name),
+    }
+    return TaskResult(_rounded(medians(scores)), _rounded(details), _predictions(plan, runs))
 
 
-def jobs_of(kind: Kind[Any], plan: Plan) -> list[RayJob]:
-    data = JobData.of(plan, kind.dataset.facts)
-    return [
-        RayJob(kind.task.name, kind.function, kind.version, plan.settings | own, data)
-        for own in plan.jobs
-    ]
+def _predictions_path(task: str) -> str:
+    return f"predictions/{task}.jsonl"
 
 
-def _settings_of(kind: Kind[Any], plan: Plan) -> Settings:
-    located = {"name", "path", *kind.other_paths(kind.task)}
-    keys = kind.task.model_dump(mode="json", exclude=located, exclude_none=True)
-    sizes = {"train_examples": len(plan.train), "examples": len(plan.scored)}
-    work = {"jobs": plan.jobs, "version": kind.version, "examples_read": kind.digest}
-    return keys | plan.settings | sizes | work
+def _predictions(plan: Plan[Any], runs: list[Run]) -> bytes:
+    rows = (
+        {"id": each.id, "target": each.target, "predictions": [run.predictions[n] for run in runs]}
+        for n, each in enumerate(plan.scored)
+    )
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode()
 
 
-def _describe(plan: Plan) -> str:
-    work = f"score {len(plan.scored):,} examples"
-    if epochs := plan.settings.get("epochs"):
-        work = f"{len(plan.jobs)} × {epochs} epochs on {len(plan.train):,} examples, then {work}"
-    return work
+def _rounded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _rounded(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_rounded(inner) for inner in value]
+    return round(value, 6) if isinstance(value, float) else value

@@ -4,12 +4,14 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from danlu.formats.model import ARCHITECTURES, CARD, FOLDER, HEADS, HEADS_FILE
+from danlu.formats.model import CARD, FOLDER, HEADS, HEADS_FILE
 from danlu.formats.pipeline import Pipeline, read_pipeline
+from danlu.recipe.methods import AdamW
 from danlu.storage import Artifact
 from danlu.workspace import Workspace
+from ray_train.methods import METHODS
 from tasks.core.stage import Job
-from tasks.model.settings import PAPERS, ModelSettings
+from tasks.model.settings import ModelSettings
 
 _CARD = """\
 ---
@@ -62,20 +64,13 @@ vectors = SentenceTransformer("PATH").encode(["A first sentence.", "And a second
 It keeps the modules of the model that it started from ({pipeline}). Pretraining did not train \
 those"""
 _NEAREST = 20  # artifacts: a model that is retrained every month has hundreds behind it
-_NOTES = {
-    "mpnet": "Transformers runs it as a plain encoder, without the two streams of pretraining.",
-    "mass": "Transformers numbers the decoder's positions from zero, as fine-tuning needs.",
-}
 _FACTS = {
     "documents": "{:,} documents",
     "train_tokens": "{:,} training tokens",
     "vocab_size": "a vocabulary of {:,}",
     "revision": "revision {}",
 }
-_SETTINGS = (
-    "method packing sequence_length batch_size learning_rate dropout weight_decay adam_beta2 "
-    "adam_epsilon max_gradient_norm weights seed"
-)
+_SETTINGS = "method seed weights packing sequence_length batch_size learning_rate dropout"
 
 
 def write_card(name: str, workspace: Workspace, job: Job, metrics: Mapping[str, Any]) -> None:
@@ -86,7 +81,7 @@ def write_card(name: str, workspace: Workspace, job: Job, metrics: Mapping[str, 
             if earlier.ref not in lineage and len(lineage) < _NEAREST:
                 lineage[earlier.ref] = workspace.get(earlier.ref)
                 nearest.append(lineage[earlier.ref])
-    settings, has_heads = ModelSettings(**job.settings), job.output.exists(HEADS)
+    settings, has_heads = ModelSettings.from_json(job.settings), job.output.exists(HEADS)
     pipeline = read_pipeline(job.output / FOLDER)
     job.output.write(CARD, _card(name, settings, metrics, lineage, has_heads, pipeline))
 
@@ -99,38 +94,38 @@ def _card(
     has_heads_file: bool,
     pipeline: Pipeline,
 ) -> bytes:
-    shape, given = settings.shape, settings.model_dump(include=set(_SETTINGS.split()))
+    shape, architecture, stored = settings.shape, settings.architecture, settings.as_json()
+    given = {key: stored[key] for key in [*_SETTINGS.split(), *AdamW.model_fields]}
     starts = [each.manifest for each in lineage.values() if each.ref.kind == "pretrained"]
-    auto_class = "AutoModelForSeq2SeqLM" if shape.decoder_layers else "AutoModelForMaskedLM"
     usage = _AS_EMBEDDER if pipeline else _AS_LANGUAGE_MODEL
-    task = None if shape.decoder_layers else "fill-mask"
+    task = None if architecture.has_decoder else "fill-mask"
     front_matter = {
         "library_name": "sentence-transformers" if pipeline else "transformers",
         "pipeline_tag": "sentence-similarity" if pipeline else task,
         "base_model": next(filter(None, (each.settings.get("hub") for each in starts)), None),
         "tags": ["danlu", settings.method],
     }
-    notes = [_NOTES[settings.method]] if settings.method in _NOTES else []
+    notes = [METHODS[settings.method].card_note]
     if has_heads_file:
         notes.append(f"`{HEADS_FILE}` holds the pretraining heads that Transformers lacks.")
     return _CARD.format(
         **{key: metrics[key] for key in ("parameters", "tokens", "steps")},
         front_matter="\n".join(f"{k}: {json.dumps(v)}" for k, v in front_matter.items() if v),
         name=name,
-        architecture=ARCHITECTURES[shape.model_type],
-        method=PAPERS[settings.method].title,
+        architecture=architecture.title,
+        method=settings.paper.title,
         outline=shape.outline,
         max_length=shape.max_length,
         verb="continued" if starts else "pretrained",
-        usage=usage.format(auto_class=auto_class, pipeline=pipeline),
-        notes="".join(f"\n{note}" for note in notes),
+        usage=usage.format(auto_class=architecture.auto_class, pipeline=pipeline),
+        notes="".join(f"\n{note}" for note in notes if note),
         lineage="\n".join(
             f"| `{ref}` | `{each.manifest.content[:12]}` | {', '.join(_facts(each))} |"
             for ref, each in lineage.items()
         ),
         settings="\n".join(
             f"| `{key}` | `{json.dumps(value, ensure_ascii=False)}` |"
-            for key, value in (given | settings.switches).items()
+            for key, value in (given | stored["switches"]).items()
             if value is not None
         ),
         losses="\n".join(_losses(metrics)),

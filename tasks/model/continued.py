@@ -7,8 +7,7 @@ from danlu.kinds.mix import Part, part_source
 from danlu.recipe import Recipe
 from danlu.recipe.corpus import source_shares
 from danlu.workspace import Workspace
-from tasks.core.stage import Inputs, Settings
-from tasks.model.cost import describe_run
+from tasks.core.stage import Inputs
 from tasks.model.settings import ModelSettings, count_steps, resolve_settings
 from tasks.model.stage import ModelStage
 
@@ -23,22 +22,19 @@ class ChallengerStage(ModelStage):
         super().__init__(recipe, workspace)
         self.lost_tokens = lost_tokens
 
-    def settings(self, inputs: Inputs) -> Settings:
+    def model_settings(self, inputs: Inputs) -> ModelSettings:
         usual = self._usual_settings(inputs)
-        steps = math.ceil(self.lost_tokens / (usual.batch_size * usual.sequence_length))
-        longer = {"budget": {"steps": steps}} if steps > _steps(usual, inputs) else {}
-        return usual.model_copy(update=longer).model_dump()
-
-    def outlook(self, inputs: Inputs) -> str:
-        settings = ModelSettings(**self.settings(inputs))
-        return describe_run(settings, _steps(settings, inputs), self.recipe)
+        steps = math.ceil(self.lost_tokens / usual.tokens_a_step)
+        if steps <= usual.steps(inputs["tokens"].metrics["train_tokens"]):
+            return usual
+        return usual.model_copy(update={"budget": {"steps": steps}})
 
     def _usual_settings(self, inputs: Inputs) -> ModelSettings:
         return resolve_settings(self.recipe, inputs)
 
 
 class ContinuedModelStage(ChallengerStage):
-    """Its `tokens` are a mix."""
+    """Continues the champion. Its `tokens` are a mix of new and old text."""
 
     def _usual_settings(self, inputs: Inputs) -> ModelSettings:
         given, mix = self.recipe.retrain, inputs["tokens"]
@@ -50,14 +46,9 @@ class ContinuedModelStage(ChallengerStage):
         weights = {name: (1 - old_share) * share for name, share in new.items()}
         weights |= {name: old_share * share for name, share in old.items()}
         an_epoch = sum(parts[name] for name in new) / (1 - old_share)
-        a_step = whole.batch_size * whole.sequence_length
+        a_step = whole.tokens_a_step
         budget = scaled_budget(whole.budget, a_step, sum(sizes.values()), an_epoch, given.epochs)
         return whole.model_copy(update={"weights": weights, "budget": budget})
-
-
-def _steps(settings: ModelSettings, inputs: Inputs) -> int:
-    a_step = settings.batch_size * settings.sequence_length
-    return count_steps(settings.budget, a_step, inputs["tokens"].metrics["train_tokens"])
 
 
 def part_shares(
@@ -66,7 +57,7 @@ def part_shares(
     sizes: Mapping[str, int],
     weights: Mapping[str, float] | None,
 ) -> dict[str, float]:
-    """Of the sources within one part. A token is as likely, against others, as in a whole run."""
+    """The sources' shares of one part, in which each token is as likely as in a whole run."""
     likelihoods = {
         name: share * parts[name] / sizes[source]
         for source, share in source_shares(weights, sizes).items()

@@ -1,23 +1,18 @@
 """The time and memory of training, from its arithmetic and its all-reduce."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 
-from danlu import progress
 from danlu.recipe import Recipe
 from danlu.recipe.recipe import Compute
 from ray_train.cards import DATA_SHEETS, DataSheet, data_sheet
-from ray_train.launcher import Json
 from ray_train.pretrain.job import MICRO_BATCH_TOKENS, transfer_precision
 from tasks.engines import usable_cores
 from tasks.engines.devices import choose_devices
-from tasks.model.settings import ModelSettings, workload
+from tasks.model.settings import ModelSettings
 
 _GPU_UTILISATION, _GPU_FULL_WIDTH = 0.35, 768  # a narrower model is slower in proportion
 _CORE_FLOPS, _CORE_FULL_WIDTH = 1.2e11, 256  # fitted to the nominal FLOPs of a token
-# MPNet adds a bias to each head's score for each pair of rows, and so has no flash attention.
-_BIAS_FLOPS, _BIAS_BYTES = 4000, 8  # what one costs: in each layer, and in memory
 _GPUS_A_NODE, _CPU_LINK_BYTES = 8, 2e9
 _LINK_EFFICIENCY, _NETWORK_EFFICIENCY, _HOP_SECONDS = 0.4, 0.7, 100e-6
 _BACKWARD_SHARE = 2 / 3
@@ -45,8 +40,11 @@ def training_cost(settings: ModelSettings, steps: int, recipe: Recipe) -> Traini
     flops = settings.sequence_length * settings.flops_per_token()
     micro = gpu_bytes = None
     if compute.accelerator:
-        flops, each = _on_a_gpu(settings, checkpointed)
-        fixed = _RESERVED_BYTES + _STATE_BYTES * settings.shape.parameters
+        architecture = settings.architecture
+        rows, targets = (share * settings.sequence_length for share in settings.workload)
+        flops = architecture.gpu_flops(rows, targets)
+        each = architecture.activation_bytes(rows, targets, checkpointed)
+        fixed = _RESERVED_BYTES + _STATE_BYTES * architecture.parameters
         fitting = max(0, int((card_of(compute).gigabytes * 1e9 - fixed) // each))
         most = min(fitting, max(1, MICRO_BATCH_TOKENS["cuda"] // settings.sequence_length))
         micro = min(sequences, recipe.pretrain.micro_batch_size or most)
@@ -59,12 +57,12 @@ def training_cost(settings: ModelSettings, steps: int, recipe: Recipe) -> Traini
 
 
 def card_of(compute: Compute) -> DataSheet:
-    """One that is not listed counts as a V100."""
+    """A card that is not listed counts as a V100."""
     return data_sheet(str(compute.accelerator)) or DATA_SHEETS["V100"]
 
 
 def worker_speed(width: int, compute: Compute) -> float:
-    """In FLOP/s. A remote pool of CPUs is taken to have as many cores as this machine."""
+    """A worker's FLOP/s. A remote pool of CPUs is taken to have as many cores as this machine."""
     if compute.accelerator:
         return card_of(compute).flops * _GPU_UTILISATION * min(1, width / _GPU_FULL_WIDTH)
     return _CORE_FLOPS * min(1, width / _CORE_FULL_WIDTH) * usable_cores() / compute.workers
@@ -81,31 +79,8 @@ def _all_reduce_seconds(settings: ModelSettings, compute: Compute, last_backward
     width = 4 if transfer_precision(precision, workers) == "fp32" else 2
     each = 2 * (workers - 1) / workers * width / speed
     embeddings = shape.vocab_size * shape.hidden_size
-    blocks = max(0, each * (shape.parameters - embeddings) - last_backward)
+    blocks = max(0, each * (settings.architecture.parameters - embeddings) - last_backward)
     return blocks + each * embeddings + 2 * math.log2(workers) * _HOP_SECONDS
-
-
-def _on_a_gpu(settings: ModelSettings, checkpointed: bool) -> tuple[float, float]:
-    """A sequence's FLOPs, and the bytes of its activations."""
-    shape, shares = settings.shape, workload(settings.method, settings.switches)
-    rows, targets = (share * settings.sequence_length for share in shares)
-    biases = shape.heads * rows**2 if shape.model_type == "mpnet" else 0
-    flops = shape.executed_flops(rows, targets) + _BIAS_FLOPS * shape.layers * biases
-    layer_rows = shape.layers * rows + 1.5 * shape.decoder_layers * targets  # which attend twice
-    one = 28 * shape.hidden_size + 4 * shape.feed_forward_size
-    hidden = 4 * shape.hidden_size * layer_rows + one * rows if checkpointed else one * layer_rows
-    return flops, hidden + 10 * targets * shape.vocab_size + _BIAS_BYTES * biases
-
-
-# MERGED: Telling the user how long training will take, and how it is going.
-_FIGURES = {
-    "loss": "loss {:.3f}",
-    "validation_perplexity": "val ppl {:,.1f}",
-    "learning_rate": "lr {:.1e}",
-    "gradient_norm": "grad {:.2f}",
-    "loss_scale": "scale {:g}",
-    "tokens_per_second": "{:,.0f} tok/s",
-}
 
 
 def describe_run(settings: ModelSettings, steps: int, recipe: Recipe) -> str:
@@ -121,25 +96,3 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * size:
             return f"{seconds / size:,.0f} {unit}"
     return f"{max(1, seconds):.0f} s"
-
-
-class Relay:
-    """Passes the trainer's events on to a progress bar."""
-
-    def __init__(self, bar: progress.Bar) -> None:
-        self._bar = bar
-        self._latest: dict[str, float] = {}
-
-    def __call__(self, event: Json) -> None:
-        if "say" in event:
-            progress.say(event["say"])
-        else:
-            self._latest |= event["progress"]
-            self._bar.update(self._latest["step"], _detail(self._latest))
-
-
-def _detail(latest: Mapping[str, float]) -> str:
-    parts = [form.format(latest[name]) for name, form in _FIGURES.items() if name in latest]
-    if latest.get("seconds_left"):
-        parts.append(f"{duration(latest['seconds_left'])} left")
-    return " · ".join(parts)

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from contextlib import suppress
-from typing import Any
 
 from danlu import progress
 from danlu.formats.tokenizer import read_vocabulary
@@ -12,22 +11,21 @@ from danlu.recipe import Recipe
 from danlu.recipe.corpus import source_shares
 from danlu.storage import Artifact, digest_of
 from danlu.workspace import Workspace
-from ray_train.data import describe_validation
-from ray_train.data.shards import count_tokens, list_shards
-from ray_train.data.stream import Stream
-from ray_train.pretrain.job import (
-    Execution,
-    Folder,
-    Optimisation,
+from ray_train.data.shards import (
+    PackingIndex,
     Sample,
     Shard,
-    Switches,
     Text,
-    TrainingJob,
     TrainingText,
+    count_tokens,
+    list_shards,
 )
+from ray_train.data.stream import Stream
+from ray_train.data.validation import describe_validation
+from ray_train.pretrain.job import Folder, Optimisation, TrainingJob
+from ray_train.pretrain.requests import IndexShards
 from tasks.core.stage import Job
-from tasks.model.settings import ModelSettings, count_steps, paper_for
+from tasks.model.settings import ModelSettings, count_steps
 from tasks.overlap.unseen import unseen_holdout
 
 _WARMUP_SHARE = 0.06
@@ -36,9 +34,9 @@ _ENOUGH_HELD_OUT = 2000  # tokens
 
 
 def describe_training(recipe: Recipe, job: Job) -> TrainingJob:
-    settings, tokens = ModelSettings(**job.settings), job.inputs["tokens"]
-    text = full = _indexed_text(job, settings, settings.packing)
-    if settings.packing != "full-sentences":
+    settings, tokens = ModelSettings.from_json(job.settings), job.inputs["tokens"]
+    text = full = _indexed_text(job, settings, settings.switches.packing)
+    if settings.switches.packing != "full-sentences":
         full = _indexed_text(job, settings, "full-sentences")
     unseen = unseen_holdout(Workspace(recipe.workspace), tokens, job.inputs.get("pretrained"), job)
     held_out = count_tokens(list_shards(unseen.tokens, "holdout")) * (unseen.split == "holdout")
@@ -52,11 +50,12 @@ def describe_training(recipe: Recipe, job: Job) -> TrainingJob:
     scarce = 0 < held_out < _ENOUGH_HELD_OUT
     return TrainingJob(
         method=settings.method,
-        switches=Switches(**settings.switches),
+        switches=settings.switches,
         shape=settings.shape,
         dropout=settings.dropout,
         optimisation=_optimisation(settings, text, full),
-        execution=_execution(recipe, gpu=job.engines.compute.accelerator is not None),
+        execution=recipe.pretrain.execution,
+        gpu=job.engines.compute.accelerator is not None,
         text=text,
         validation=_sample(unseen.tokens, settings, unseen.split),
         training_sample=_sample(tokens, settings, "train") if scarce else None,
@@ -70,19 +69,20 @@ def describe_training(recipe: Recipe, job: Job) -> TrainingJob:
 
 def _optimisation(settings: ModelSettings, text: TrainingText, full: TrainingText) -> Optimisation:
     """Shorter sequences come in larger batches, to give an update as many tokens as `full`'s."""
-    length, paper = Stream(text).mean_length, paper_for(settings.method, settings.shape)
+    length, paper = Stream(text).mean_length, settings.paper
     batch_size = round(settings.batch_size * max(1, Stream(full).mean_length / length))
     steps = count_steps(settings.budget, batch_size * length, count_tokens(text.shards))
     warmup = min(math.ceil(_WARMUP_SHARE * steps), paper.warmup_steps)
     if settings.warmup_steps is not None:
         warmup = min(settings.warmup_steps, steps)
-    chosen = {
-        "batch_size": batch_size,
-        "steps": steps,
-        "warmup_steps": warmup,
-        "steps_without_dropout": int(paper.share_without_dropout * steps),
-    }
-    return Optimisation.model_validate(settings.model_dump() | chosen)
+    return Optimisation(
+        steps=steps,
+        warmup_steps=warmup,
+        batch_size=batch_size,
+        learning_rate=settings.learning_rate,
+        adamw=settings.adamw,
+        steps_without_dropout=int(paper.share_without_dropout * steps),
+    )
 
 
 def _indexed_text(job: Job, settings: ModelSettings, packing: str) -> TrainingText:
@@ -107,34 +107,34 @@ def _indexed_text(job: Job, settings: ModelSettings, packing: str) -> TrainingTe
     )
 
 
-def _indexes(job: Job, text: Text, shards: list[Shard], index_url: str) -> list[Any]:
-    """Remembered, since a training job that is still running would leave no room to ask."""
+def _indexes(job: Job, text: Text, shards: list[Shard], index_url: str) -> list[PackingIndex]:
+    """They are noted down, since a training job that is still running leaves no room to ask."""
     note = f"indexes-{digest_of(text.packing, [each.checksum.sha256 for each in shards])}.json"
     with suppress(FileNotFoundError):
-        known, folder = list(job.work.read_json(note)), Store(index_url)
-        if all(folder.each(folder.exists, [each["path"] for each in known])):
+        known, folder = (
+            [PackingIndex(**each) for each in job.work.read_json(note)],
+            Store(index_url),
+        )
+        if all(folder.each(folder.exists, [each.path for each in known])):
             return known
     parts = [
         text.model_copy(update={"shards": shards[start : start + _SHARDS_A_TASK]})
         for start in range(0, len(shards), _SHARDS_A_TASK)
     ]
     with progress.track(f"Packing {text.packing}"):
-        payloads = [{"text": part.model_dump(), "index_url": index_url} for part in parts]
-        results = job.engines.ray.map("ray_train.data.shards:index_shards", payloads)
-    indexes = [index for result in results for index in result["indexes"]]
-    job.work.write_json(note, indexes)
+        results = job.engines.ray.map(
+            [IndexShards(text=part, index_url=index_url) for part in parts]
+        )
+    indexes = [index for result in results for index in result]
+    job.work.write_json(note, [index.model_dump() for index in indexes])
     return indexes
 
 
 def _sample(tokens: Artifact, settings: ModelSettings, split: str) -> Sample:
     length, size = settings.sequence_length, settings.validation_tokens
-    return describe_validation(tokens, length, settings.seed, size, settings.packing, split)
-
-
-def _execution(recipe: Recipe, gpu: bool) -> Execution:
-    names = Execution.model_fields.keys() - {"gpu"}
-    given = {name: getattr(recipe.pretrain, name) for name in names}
-    return Execution(gpu=gpu, **given)
+    return describe_validation(
+        tokens, length, settings.seed, size, settings.switches.packing, split
+    )
 
 
 def _folder(artifact: Artifact) -> Folder:

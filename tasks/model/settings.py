@@ -8,26 +8,25 @@ import json
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from danlu.errors import DanluError, InputError
-from danlu.formats import model as model_format
 from danlu.formats.model import CONFIG
 from danlu.formats.tokenizer import Vocabulary, read_vocabulary
 from danlu.io.store import Store
 from danlu.recipe import Recipe
-from danlu.recipe.methods import ANNOTATIONS, PAIRS
-from danlu.recipe.pretrain import Pretrain
+from danlu.recipe.methods import METHOD_SWITCHES, AdamW, Switches
+from danlu.recipe.pretrain import Precision, Pretrain
 from danlu.storage.records import Record
 from danlu.workspace import Workspace
-from ray_train.architectures.base import CLASSES, read_shape, usable_positions
-from ray_train.architectures.shape import SIZES, Shape
-from ray_train.launcher import Json
-from ray_train.pretrain.job import Precision
+from ray_train.architectures import architecture_of, architecture_to_continue, usable_positions
+from ray_train.architectures.base import Architecture
+from ray_train.architectures.shape import Shape
+from ray_train.methods import METHODS
+from ray_train.methods.base import Paper, Workload
 from tasks.core.models import is_folder, is_ref, name_of
-from tasks.core.stage import Inputs
+from tasks.core.stage import Inputs, Settings
 
 # The most that a run spends when the recipe gives it no budget: a few minutes of two cores, or
 # a few days of one V100.
@@ -38,82 +37,123 @@ _BASE_TOKENS = 20_000_000  # a smaller corpus cannot feed a base model
 
 # No paper has models this narrow. By the widest that it suits: the peak rate, and its batch.
 _SMALL_RATES = {128: (2e-3, 32), 256: (1e-3, 128)}
-_FROM_PAPER = ("weight_decay", "adam_beta2", "adam_epsilon", "max_gradient_norm")
+_HUB_SECONDS = 5
 
 
 class ModelSettings(Record):
+    """All that decides a model besides its inputs, with every default filled in."""
+
     method: str
     shape: Shape
     seed: int
     weights: dict[str, float] | None
-    packing: str
-    switches: dict[str, Any]
+    switches: Switches
     sequence_length: int
     batch_size: int
     budget: dict[str, float]  # one of steps, epochs and tokens
     learning_rate: float
     warmup_steps: int | None  # None is a share of the steps
     dropout: float
-    weight_decay: float
-    adam_beta2: float
-    adam_epsilon: float
-    max_gradient_norm: float
+    adamw: AdamW
     precision: Precision
     validation_tokens: int
 
+    def as_json(self) -> Settings:
+        """The settings of the manifest, where the packing and AdamW's keys stand at the top."""
+        spread: dict[str, Settings] = {
+            "switches": {"packing": self.switches.packing, "switches": self.switches.as_json()},
+            "adamw": self.adamw.model_dump(),
+        }
+        stored: Settings = {}
+        for key, value in self.model_dump().items():
+            stored |= spread.get(key, {key: value})
+        return stored
+
+    @classmethod
+    def from_json(cls, stored: Settings) -> Self:
+        switches = METHOD_SWITCHES[stored["method"]](
+            packing=stored["packing"], **stored["switches"]
+        )
+        adamw = AdamW(**{key: stored[key] for key in AdamW.model_fields})
+        return cls.model_validate(stored | {"switches": switches, "adamw": adamw})
+
+    @property
+    def architecture(self) -> Architecture:
+        return architecture_of(self.shape)
+
+    @property
+    def paper(self) -> Paper:
+        return METHODS[self.method].paper_for(self.shape)
+
+    @property
+    def workload(self) -> Workload:
+        return METHODS[self.method].workload(self.switches)
+
+    @property
+    def tokens_a_step(self) -> int:
+        """The tokens of an update in which every sequence is full."""
+        return self.batch_size * self.sequence_length
+
+    def steps(self, train_tokens: int) -> int:
+        return count_steps(self.budget, self.tokens_a_step, train_tokens)
+
     def flops_per_token(self) -> float:
-        return _flops_per_token(self.shape, self.sequence_length, self.method, self.switches)
+        return _flops_per_token(self.shape, self.sequence_length, self.workload)
 
 
 def resolve_settings(recipe: Recipe, inputs: Inputs) -> ModelSettings:
-    counts, config = inputs["tokens"].metrics, None
-    kind = ANNOTATIONS.get(recipe.pretrain.masking or "")
+    counts, kind = inputs["tokens"].metrics, recipe.pretrain.annotation
     if kind and counts.get(kind) == 0:
         raise InputError(
             f"the text has no {kind.replace('_', ' ')} to mask",
             "pretrain.masking",
             "check what `tokenizer.spans` finds in it, or choose another masking",
         )
-    if "pretrained" in inputs:
-        config = inputs["pretrained"].store.read_json(model_format.CONFIG)
+    config = inputs["pretrained"].store.read_json(CONFIG) if "pretrained" in inputs else None
     vocabulary = read_vocabulary(inputs["tokenizer"].store)
     return settings_for(recipe, counts["train_tokens"], vocabulary, config)
 
 
 def settings_for(
-    recipe: Recipe, train_tokens: int, vocabulary: Vocabulary, starting_config: Json | None
+    recipe: Recipe,
+    train_tokens: int,
+    vocabulary: Vocabulary,
+    starting_config: Mapping[str, Any] | None,
 ) -> ModelSettings:
     given, gpu = recipe.pretrain, recipe.compute.accelerator is not None
-    length, method = given.sequence_length or (512 if gpu else 128), given.method_settings
+    method, switches = METHODS[given.method], given.switches
+    length = given.sequence_length or (512 if gpu else 128)
     if starting_config is None:
-        shape = _new_shape(recipe, train_tokens, vocabulary, length)
+        suited = ("base" if train_tokens >= _BASE_TOKENS else "small") if gpu else "tiny"
+        shape = method.new_shape(switches, given.size or suited, vocabulary.size, length)
     else:
-        require_suitable(given, starting_config)
-        shape = read_shape(starting_config, vocabulary)
-    length, paper = min(length, shape.max_length), paper_for(given.method, shape)
-    cost = _flops_per_token(shape, length, given.method, method["switches"])
+        shape = require_suitable(given, starting_config).read_shape(starting_config, vocabulary)
+    length, paper = min(length, shape.max_length), method.paper_for(shape)
+
+    cost = _flops_per_token(shape, length, method.workload(switches))
     affordable = (_GPU_FLOPS if gpu else _CPU_FLOPS) / cost
     useful = train_tokens * (_CONTINUED_EPOCHS if given.init_from else _EPOCHS)
     batch_size = given.batch_size or _batch_size(min(affordable, useful), length, gpu, paper)
-    per_step = batch_size * length
-    steps = max(1, int(min(affordable, max(useful, _MIN_STEPS * per_step)) / per_step))
+    a_step = batch_size * length
+    steps = max(1, int(min(affordable, max(useful, _MIN_STEPS * a_step)) / a_step))
     budget = given.budget or {"steps": steps}
-    tokens = count_steps(budget, per_step, train_tokens) * per_step
-    defaults = {key: getattr(paper, key) for key in _FROM_PAPER} | {
-        "batch_size": batch_size,
-        "learning_rate": _rate(shape, paper, batch_size, bool(given.init_from)),
-        "warmup_steps": None,
-        "validation_tokens": min(max(tokens // 100, 4096), 1_000_000),
-    }
-    as_given = given.model_dump(include=set(ModelSettings.model_fields), exclude_none=True)
-    chosen = {
-        "shape": shape,
-        "seed": recipe.seed,
-        "weights": recipe.corpus.weights,
-        "sequence_length": length,
-        "budget": budget,
-    }
-    return ModelSettings.model_validate(defaults | as_given | method | chosen)
+    tokens = count_steps(budget, a_step, train_tokens) * a_step
+    return ModelSettings(
+        method=given.method,
+        shape=shape,
+        seed=recipe.seed,
+        weights=recipe.corpus.weights,
+        switches=switches,
+        sequence_length=length,
+        batch_size=batch_size,
+        budget=budget,
+        learning_rate=given.learning_rate or _rate(shape, paper, batch_size, bool(given.init_from)),
+        warmup_steps=given.warmup_steps,
+        dropout=given.dropout,
+        adamw=given.adamw(paper.adamw),
+        precision=given.precision,
+        validation_tokens=given.validation_tokens or min(max(tokens // 100, 4096), 1_000_000),
+    )
 
 
 def count_steps(budget: Mapping[str, float], tokens_a_step: float, train_tokens: int) -> int:
@@ -123,70 +163,56 @@ def count_steps(budget: Mapping[str, float], tokens_a_step: float, train_tokens:
     return max(1, math.ceil(round(tokens / tokens_a_step, 6)))
 
 
-def _new_shape(recipe: Recipe, train_tokens: int, vocabulary: Vocabulary, length: int) -> Shape:
-    given, plenty = recipe.pretrain, train_tokens >= _BASE_TOKENS
-    suited = ("base" if plenty else "small") if recipe.compute.accelerator else "tiny"
-    reads_pairs = given.method_settings["packing"] in PAIRS
-    return Shape.of_size(given.size or suited, vocabulary.size, length, given.method, reads_pairs)
+def _flops_per_token(shape: Shape, length: int, workload: Workload) -> float:
+    rows, targets = workload
+    return rows * architecture_of(shape).flops_per_token(round(rows * length), targets / rows)
 
 
-def _flops_per_token(shape: Shape, length: int, method: str, switches: Json) -> float:
-    rows, targets = workload(method, switches)
-    return rows * shape.flops_per_token(round(rows * length), targets / rows)
-
-
-def workload(method: str, switches: Json) -> tuple[float, float]:
-    """For each token of text: the encoder's rows, and the predictions over the vocabulary."""
-    share = switches.get("mask_share", 1 if method == "bart" else 0.15)
-    if switches.get("output_dependency"):  # two more rows for each target
-        return 1 + 2 * share, share
-    return 1, share * (2 if switches.get("span_boundary") else 1)
-
-
-def _batch_size(tokens: float, length: int, gpu: bool, paper: "Paper") -> int:
+def _batch_size(tokens: float, length: int, gpu: bool, paper: Paper) -> int:
     """The largest power of two that still leaves the run enough steps to learn in."""
     steps, smallest, largest = (20_000, 32, paper.batch_size) if gpu else (500, 8, 32)
     return int(2 ** int(math.log2(min(max(tokens / length / steps, smallest), largest))))
 
 
-def _rate(shape: Shape, paper: "Paper", batch_size: int, continued: bool) -> float:
+def _rate(shape: Shape, paper: Paper, batch_size: int, continued: bool) -> float:
     suited = (rate for width, rate in _SMALL_RATES.items() if shape.hidden_size <= width)
     peak, full_batch = next(suited, (paper.learning_rate, paper.batch_size))
     rate = peak * max(1 / 6, math.sqrt(min(1, batch_size / full_batch)))
     return float(f"{rate / 4 if continued else rate:.2g}")
 
 
-# MERGED: Whether a method can continue the model of `init_from`, known before anything is built.
-_HUB_SECONDS = 5
-
-
-def require_suitable(given: Pretrain, config: Json) -> None:
-    model_type, place = config["model_type"], "pretrain.init_from"
-    if model_type not in CLASSES:
-        fix = f"choose a model of type {', '.join(CLASSES)}"
-        raise InputError(f"a model of type `{model_type}` cannot be continued", place, fix)
-    if given.has_decoder and model_type != "bart":
+def require_suitable(given: Pretrain, config: Mapping[str, Any]) -> type[Architecture]:
+    """Returns the architecture of the model of `init_from`, if the method can continue it."""
+    place = "pretrain.init_from"
+    architecture = architecture_to_continue(config["model_type"], place)
+    trains_decoder = METHODS[given.method].architecture.has_decoder
+    if trains_decoder and not architecture.has_decoder:
         raise InputError(
             f"{given.method} trains a decoder, and {given.init_from} has none",
             place,
             "start from a BART such as facebook/bart-base, or choose another pretrain.method",
         )
-    if model_type == "bart" and not given.has_decoder:
+    if architecture.has_decoder and not trains_decoder:
+        suited = sorted(name for name, each in METHODS.items() if each.architecture.has_decoder)
         raise InputError(
             f"{given.method} trains an encoder, and {given.init_from} is an encoder-decoder",
             place,
-            "set pretrain.method to bart or mass, or start from an encoder",
+            f"set pretrain.method to {' or '.join(suited)}, or start from an encoder",
         )
-    if (length := given.sequence_length or 0) > (most := usable_positions(config)):
+    if (length := given.sequence_length or 0) > (most := architecture.usable_positions(config)):
         raise InputError(
             f"the model of `init_from` has positions for {most} tokens, not {length}",
             "pretrain.sequence_length",
             f"lower it to {most}",
         )
+    return architecture
 
 
-def find_starting_config(recipe: Recipe, workspace: Workspace) -> Json | None:
-    """None if it cannot be had at once. Importing the model then says what is wrong."""
+def find_starting_config(recipe: Recipe, workspace: Workspace) -> Mapping[str, Any] | None:
+    """The config of the model of `init_from`, before anything is built, if it can be had at once.
+
+    If it cannot, importing the model says what is wrong.
+    """
     if (model := recipe.pretrain.init_from) is None:
         return None
     with suppress(DanluError, OSError, ValueError, TypeError):
@@ -199,9 +225,8 @@ def find_starting_config(recipe: Recipe, workspace: Workspace) -> Json | None:
 
 def _read_config(model: str, name: str, workspace: Workspace) -> bytes:
     if model == "champion" or is_ref(model):
-        return workspace.get(model if is_ref(model) else f"model/{name}@champion").store.read(
-            CONFIG
-        )
+        ref = model if is_ref(model) else f"model/{name}@champion"
+        return workspace.get(ref).store.read(CONFIG)
     if is_folder(model):
         return Store(model).read("config.json")
     with suppress(DanluError):
@@ -212,7 +237,7 @@ def _read_config(model: str, name: str, workspace: Workspace) -> bytes:
 
 
 def _from_hub(model: str) -> bytes:
-    """From its cache, or by one short try where the hub's own client would wait and try again."""
+    """Reads the hub's cache, or makes one short try where its own client would keep trying."""
     from huggingface_hub import get_session, hf_hub_url, try_to_load_from_cache
     from huggingface_hub.utils import build_hf_headers
 
@@ -223,34 +248,3 @@ def _from_hub(model: str) -> bytes:
         response = get_session().get(url, headers=headers, timeout=_HUB_SECONDS)
         return bytes(response.raise_for_status().content)
     return b""
-
-
-# MERGED: How each method's paper optimises it.
-@dataclass(frozen=True)
-class Paper:
-    title: str
-    learning_rate: float  # at its batch size
-    batch_size: int
-    warmup_steps: int = 10_000
-    weight_decay: float = 0.01
-    adam_beta2: float = 0.98
-    adam_epsilon: float = 1e-6
-    max_gradient_norm: float = 1  # also where a paper has none: it steadies small batches
-    share_without_dropout: float = 0  # of the steps, at the end
-
-
-PAPERS = {
-    "bert": Paper("BERT", 1e-4, 256, adam_beta2=0.999),
-    "roberta": Paper("RoBERTa", 6e-4, 8192, warmup_steps=24_000),
-    "spanbert": Paper("SpanBERT", 1e-4, 256, weight_decay=0.1, adam_beta2=0.999, adam_epsilon=1e-8),
-    # These two give their batch for one GPU, and are taken at eight.
-    "mpnet": Paper("MPNet", 5e-4, 2048),
-    "mass": Paper("MASS", 5e-4, 1024),
-    "bart": Paper("BART", 4e-4, 8192, max_gradient_norm=0.1, share_without_dropout=0.1),
-}
-
-
-def paper_for(method: str, shape: Shape) -> Paper:
-    if method == "roberta" and shape.hidden_size > SIZES["base"][1]:
-        return replace(PAPERS[method], learning_rate=4e-4, warmup_steps=30_000)
-    return PAPERS[method]

@@ -1,30 +1,44 @@
 """The model stage: pretraining on Ray Train, and an export that Transformers loads."""
 
+import shlex
+from collections.abc import Callable
+
 from danlu import progress
 from danlu.errors import InputError
 from danlu.formats import model as model_format
 from danlu.io.store import Store
-from danlu.recipe.methods import ANNOTATIONS
+from danlu.recipe.methods import ANNOTATIONS, MaskingSwitches
 from danlu.storage.sources import ChecksumMemo
 from data_quality.checks import Check
 from data_quality.measurements import MAX_EXAMPLES, Measurements, Row, example
 from data_quality.suites import model as suite
-from ray_train.architectures.shape import SIZES
+from ray_train.methods import METHODS
+from ray_train.pretrain.job import Notice, TrainingEvent
+from ray_train.pretrain.requests import MeasureExport, TrainModel
 from tasks.core.stage import Built, Inputs, Job, Settings, Sources, Stage
 from tasks.model.card import write_card
-from tasks.model.cost import Relay, describe_run
+from tasks.model.cost import describe_run, duration
 from tasks.model.settings import (
     ModelSettings,
-    count_steps,
     find_starting_config,
     require_suitable,
     resolve_settings,
 )
 
+_FIGURES = {  # on the progress bar
+    "loss": "loss {:.3f}",
+    "validation_perplexity": "val ppl {:,.1f}",
+    "learning_rate": "lr {:.1e}",
+    "gradient_norm": "grad {:.2f}",
+    "loss_scale": "scale {:g}",
+    "tokens_per_second": "{:,.0f} tok/s",
+}
+
 
 class ModelStage(Stage):
     kind = "model"
     version = 1
+    engines = ("ray",)
     payload = (f"{model_format.FOLDER}/",)
 
     @property
@@ -32,13 +46,12 @@ class ModelStage(Stage):
         return ("tokenizer", "tokens", *(["pretrained"] if self.recipe.pretrain.init_from else []))
 
     def prepare(self, memo: ChecksumMemo) -> Sources:
-        given = self.recipe.pretrain
-        if given.masking in ANNOTATIONS and not self.recipe.tokenizer.spans:
-            cause = f"{given.masking} masking needs annotated spans"
-            raise InputError(
-                cause, "pretrain.masking", "say where they come from in tokenizer.spans"
-            )
-        if given.has_decoder and self.recipe.embeddings:
+        given, switches = self.recipe.pretrain, self.recipe.pretrain.switches
+        masking = switches.masking if isinstance(switches, MaskingSwitches) else None
+        if masking in ANNOTATIONS and not self.recipe.tokenizer.spans:
+            fix = "say where they come from in tokenizer.spans"
+            raise InputError(f"{masking} masking needs annotated spans", "pretrain.masking", fix)
+        if METHODS[given.method].architecture.has_decoder and self.recipe.embeddings:
             cause = f"{given.method} has a decoder, which sentence-transformers would run as well"
             raise InputError(cause, "embeddings", "remove it, or choose a method with no decoder")
         if config := find_starting_config(self.recipe, self.workspace):
@@ -46,12 +59,14 @@ class ModelStage(Stage):
         return {}
 
     def settings(self, inputs: Inputs) -> Settings:
-        return resolve_settings(self.recipe, inputs).model_dump()
+        return self.model_settings(inputs).as_json()
+
+    def model_settings(self, inputs: Inputs) -> ModelSettings:
+        return resolve_settings(self.recipe, inputs)
 
     def outlook(self, inputs: Inputs) -> str:
-        settings = resolve_settings(self.recipe, inputs)
-        per_step = settings.batch_size * settings.sequence_length
-        steps = count_steps(settings.budget, per_step, inputs["tokens"].metrics["train_tokens"])
+        settings = self.model_settings(inputs)
+        steps = settings.steps(inputs["tokens"].metrics["train_tokens"])
         return describe_run(settings, steps, self.recipe)
 
     def build(self, job: Job) -> Built:
@@ -59,38 +74,64 @@ class ModelStage(Stage):
 
         with progress.track("Starting Ray"):
             job.engines.ray.check(self.workspace.store)
-        training = describe_training(self.recipe, job)
-        steps = training.optimisation.steps
-        run = describe_run(ModelSettings(**job.settings), steps, self.recipe)
-        size, shape = self.recipe.pretrain.size, training.shape
-        layers = shape.layers + shape.decoder_layers
-        if size and SIZES[size] != (layers, shape.hidden_size, shape.heads):
+        settings = ModelSettings.from_json(job.settings)
+        training, size = describe_training(self.recipe, job), self.recipe.pretrain.size
+        if size and settings.architecture.sizes[size] != settings.shape.size:
             progress.say(f"The size follows `init_from`, so `size: {size}` is not used")
-        progress.say(f"Training {run}")
+        steps = training.optimisation.steps
+        progress.say(f"Training {describe_run(settings, steps, self.recipe)}")
+        logdir = shlex.quote(training.live_tensorboard.url)
+        progress.say(f"To watch its curves: tensorboard --logdir {logdir}")
         with progress.track("Training", steps) as bar:
             bar.update(0, "starting the workers")
-            payload = training.model_dump()
-            metrics = job.engines.ray.train(
-                "ray_train.pretrain.worker:pretrain", payload, Relay(bar), job.work.url
-            )
+            result = job.engines.ray.train(TrainModel(job=training), _show_on(bar), job.work.url)
+        assert result is not None
         if training.output_url != job.output.url:
             Store(training.output_url).copy_to(job.output)
+        metrics = result.metrics()
         write_card(self.name, self.workspace, job, metrics)
         return Built(metrics)
 
     def measure(self, job: Job, built: Built) -> Measurements:
         with progress.track("Reloading the export"):
-            payload = {"output_url": job.output.url, "work_url": job.work.url}
-            [tables] = job.engines.ray.map("ray_train.pretrain.export:measure_export", [payload])
-        broken = [example(row["tensor"]) for row in tables["weights"] if row["non_finite"]]
-        problems = [example("export", row["detail"]) for row in tables["export"] if row["detail"]]
+            request = MeasureExport(output_url=job.output.url, work_url=job.work.url)
+            [report] = job.engines.ray.map([request])
+        counts, detail = report.non_finite.items(), "; ".join(report.problems)
+        export = {
+            "problems": len(report.problems),
+            "logit_difference": report.logit_difference,
+            "detail": detail,
+        }
         return Measurements(
-            tables={"training": [_training_row(built.metrics)], **tables},
-            examples={suite.FINITE: broken[:MAX_EXAMPLES], suite.RELOADS: problems},
+            tables={
+                "training": [_training_row(built.metrics)],
+                "weights": [{"tensor": name, "non_finite": count} for name, count in counts],
+                "export": [export],
+            },
+            examples={
+                suite.FINITE: [example(name) for name, count in counts if count][:MAX_EXAMPLES],
+                suite.RELOADS: [example("export", detail)] if detail else [],
+            },
         )
 
     def checks(self) -> list[Check]:
         return suite.model_checks(self.recipe.gates.model)
+
+
+def _show_on(bar: progress.Bar) -> Callable[[TrainingEvent], None]:
+    latest: dict[str, float] = {}
+
+    def show(event: TrainingEvent) -> None:
+        if isinstance(event, Notice):
+            progress.say(event.message)
+            return
+        latest.update(event)
+        parts = [form.format(latest[name]) for name, form in _FIGURES.items() if name in latest]
+        if latest.get("seconds_left"):
+            parts.append(f"{duration(latest['seconds_left'])} left")
+        bar.update(event.step, " · ".join(parts))
+
+    return show
 
 
 def _training_row(metrics: Row) -> Row:

@@ -1,4 +1,7 @@
-"""Rewrites a published model as safetensors and tokenizer.json: no pickles, and no code."""
+"""Rewrites a published model as safetensors and tokenizer.json, and reads it back for its gate.
+
+No pickle and no code comes along, and none is run. A sentence-transformers pipeline is kept.
+"""
 
 import json
 import tempfile
@@ -29,8 +32,8 @@ from danlu.io.store import Store
 from danlu.kinds import pretrained as casing
 from danlu.storage.node_cache import local_file
 from data_quality.measurements import Row
-from ray_train.architectures.base import CLASSES
-from ray_train.embeddings.modules import Modules
+from ray_train.architectures import architecture_to_continue
+from ray_train.embeddings.encoder import Modules
 from tasks.core.stage import Built, Job
 from tasks.pretrained.origins import SENTENCEPIECE, Origin, matching, weights_among
 
@@ -43,6 +46,7 @@ _OFFSET_TYPES = ("roberta", "roberta-xl", "camembert", "mpnet", "longformer", "d
 _MISLABELLED_TYPES = ("bert", "roberta", "xlm-roberta", "albert", "bart", "t5", "mt5")
 _RELATIVE_LENGTH = 512  # for a model with relative positions, such as T5
 _GENERATION = "generation_config.json"
+_EMBEDDINGS = ("word_embeddings", "tok_embeddings", "embed_tokens", "shared")
 
 
 def import_model(job: Job, origin: Origin, is_continued: bool) -> Built:
@@ -63,16 +67,31 @@ def import_model(job: Job, origin: Origin, is_continued: bool) -> Built:
                 raise InputError(f"the model's tokenizer has no {role} token", origin.place)
         tokenizer.save_pretrained(target)
         weights = [source / name for name in names if name != HEADS_FILE]
-        parameters = convert_weights(weights, Path(scratch, WEIGHTS), origin)
+        parameters = _convert_weights(weights, Path(scratch, WEIGHTS), origin)
         if HEADS_FILE in names:
-            convert_weights([source / HEADS_FILE], Path(scratch, HEADS), origin)
+            _convert_weights([source / HEADS_FILE], Path(scratch, HEADS), origin)
         if pipeline:
             length = _sentence_length(pipeline, tokenizer, config)
-            pipeline = import_modules(pipeline, root, target, config, length, origin)
+            pipeline = _import_modules(pipeline, root, target, config, length, origin)
         checksums = job.output.upload_folder(target, FOLDER)
     metrics = _shape(config) | {"parameters": parameters, "modules": str(pipeline) or "none"}
     metrics[casing.METRIC] = _lowers_case(tokenizer)
     return Built(metrics | ({"revision": root.name} if "hub" in job.settings else {}), checksums)
+
+
+def inspect_model(output: Store, built: Built, needs_mask: bool) -> Row:
+    non_finite = embeddings = 0
+    with safe_open(local_file(output, WEIGHTS, built.checksums[WEIGHTS]), "pt") as weights:
+        for name in weights.keys():  # noqa: SIM118 (not a dict)
+            tensor = weights.get_tensor(name)
+            non_finite += int((~tensor.isfinite()).sum())
+            if name.removesuffix(".weight").endswith(_EMBEDDINGS):
+                embeddings = len(tensor)
+    tokens = read_tokenizer(output).get_vocab()
+    if not needs_mask:  # fine-tuned BARTs have dropped its embedding
+        tokens.pop(str(output.read_json(CONFIG).get("mask_token")), None)
+    spare = embeddings - max(tokens.values()) - 1
+    return built.metrics | {"non_finite_weights": non_finite, "spare_embeddings": spare}
 
 
 def _read_json(file: Path, origin: Origin) -> dict[str, Any]:
@@ -84,9 +103,8 @@ def _read_json(file: Path, origin: Origin) -> dict[str, Any]:
 
 def _configuration(given: dict[str, Any], origin: Origin, is_continued: bool) -> Any:
     model_type = str(given.get("model_type", "bert"))  # the first BERTs predate the key
-    if is_continued and model_type not in CLASSES:
-        fix = f"choose a model of type {', '.join(CLASSES)}"
-        raise InputError(f"a model of type `{model_type}` cannot be continued", origin.place, fix)
+    if is_continued:
+        architecture_to_continue(model_type, origin.place)
     if model_type not in _ENCODERS:
         cause = f"`{model_type}` is no text encoder or encoder-decoder that Transformers knows"
         raise InputError(cause, origin.place, "choose a model such as BERT, RoBERTa, BART or T5")
@@ -162,9 +180,7 @@ def _lowers_case(tokenizer: Any) -> bool:
     return normalizer is not None and "A" not in normalizer.normalize_str("A")
 
 
-# MERGED:
-# Rewrites a published model's weights as one safetensors file, running none of a pickle's code.
-def convert_weights(files: list[Path], target: Path, origin: Origin) -> int:
+def _convert_weights(files: list[Path], target: Path, origin: Origin) -> int:
     """Returns the number of parameters, counting tied ones once."""
     tensors: dict[str, torch.Tensor] = {}
     for file in files:
@@ -183,8 +199,7 @@ def convert_weights(files: list[Path], target: Path, origin: Origin) -> int:
     return sum(distinct.values())
 
 
-# MERGED: Imports the sentence-transformers pipeline that a model came with.
-def import_modules(
+def _import_modules(
     given: Pipeline, source: Path, target: Path, config: Any, max_length: int, origin: Origin
 ) -> Pipeline:
     """`max_length` is written down, since the tokenizer's own limit changes in training."""
@@ -200,7 +215,7 @@ def import_modules(
         if module.has_weights:
             names = weights_among(Store(str(source)).names(old))
             files = [source / old / name for name in names]
-            convert_weights(files, target / new / MODULE_WEIGHTS, origin)
+            _convert_weights(files, target / new / MODULE_WEIGHTS, origin)
     _try_out(pipeline, target, config, origin)
     return pipeline
 
@@ -215,22 +230,3 @@ def _try_out(pipeline: Pipeline, folder: Path, config: Any, origin: Origin) -> N
     if vector.shape[1] != pipeline.dimensions or not vector.isfinite().all():
         cause = f"the model's modules ({pipeline}) give no {pipeline.dimensions} finite numbers"
         raise InputError(cause, origin.place, "download or save the model again")
-
-
-# MERGED: Reads an imported model back, for its gate.
-_EMBEDDINGS = ("word_embeddings", "tok_embeddings", "embed_tokens", "shared")
-
-
-def inspect_model(output: Store, built: Built, needs_mask: bool) -> Row:
-    non_finite = embeddings = 0
-    with safe_open(local_file(output, WEIGHTS, built.checksums[WEIGHTS]), "pt") as weights:
-        for name in weights.keys():  # noqa: SIM118 (not a dict)
-            tensor = weights.get_tensor(name)
-            non_finite += int((~tensor.isfinite()).sum())
-            if name.removesuffix(".weight").endswith(_EMBEDDINGS):
-                embeddings = len(tensor)
-    tokens = read_tokenizer(output).get_vocab()
-    if not needs_mask:  # fine-tuned BARTs have dropped its embedding
-        tokens.pop(str(output.read_json(CONFIG).get("mask_token")), None)
-    spare = embeddings - max(tokens.values()) - 1
-    return built.metrics | {"non_finite_weights": non_finite, "spare_embeddings": spare}

@@ -1,3 +1,5 @@
+"""The stages that import a published model: to continue it, or only to use it as it is."""
+
 from functools import cached_property, partial
 from typing import ClassVar
 

@@ -17,10 +17,10 @@ from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.retrain import verdict_checks
 from tasks.core.stage import Built, Inputs, Job, Settings
-from tasks.evaluation.jobs import JobRunner
-from tasks.evaluation.kinds.kind import Kind, Plan, Run, Setup
-from tasks.evaluation.model_facts import ModelFacts
-from tasks.evaluation.stage import TasksStage, jobs_of
+from tasks.downstream.jobs import JobRunner
+from tasks.downstream.kind import Run, Setup, TaskKind
+from tasks.downstream.model import ModelFacts
+from tasks.downstream.stage import TasksStage
 from tasks.retrain.ruling import Drawn, Evidence, Rules, paired_interval
 
 _CPU_BYTES, _GPU_BYTES = 100_000, 2_000_000
@@ -70,9 +70,7 @@ class VerdictStage(TasksStage):
 
     def build(self, job: Job) -> Built:
         models = {role: job.inputs[key] for role, key in _ROLES.items() if key in job.inputs}
-        # With the evaluations' cache, a model is fine-tuned on a task once, whoever asks.
-        shared = replace(job, cache=self.workspace.store / f"cache/{TasksStage.kind}")
-        evidence, notes = self._weigh(models, shared)
+        evidence, notes = self._weigh(models, self.with_shared_cache(job))
         for each in evidence:
             rows = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in each.rows)
             job.output.write(_examples_path(each.name), rows.encode())
@@ -92,12 +90,11 @@ class VerdictStage(TasksStage):
 
     def _weigh(self, models: dict[Role, Artifact], job: Job) -> tuple[list[Evidence], list[str]]:
         """Whatever can speak for the thing that ships, and notes on what cannot."""
-        from tasks.evaluation.verdict.texts import UntrainedHeadError
+        from tasks.retrain.text_loss import UntrainedHeadError
 
         tasks, champion = list(self._weigh_tasks(models, job)), models["champion"].ref
         is_embedder = any(ModelFacts.of(models[r]).pipeline for r in ("champion", "challenger"))
-        scores_vectors = any(task.kind == "sts" for task in self.recipe.evaluate.tasks)
-        if (is_embedder or self.recipe.embeddings) and not scores_vectors:
+        if (is_embedder or self.recipe.embeddings) and not self.scores_vectors:
             doubt = f"no task scores them, so {_ADD_A_TASK}, such as {_STS}"
             tasks.append(Evidence("sentence vectors", "task", "spearman", 0, doubt=doubt))
         if is_embedder:
@@ -113,8 +110,7 @@ class VerdictStage(TasksStage):
 
     def _weigh_texts(self, models: dict[Role, Artifact], job: Job) -> Iterator[Evidence]:
         from danlu.kinds.novelty import Age
-        from tasks.evaluation.verdict.passages import sample_passages
-        from tasks.evaluation.verdict.texts import weigh_text
+        from tasks.retrain.text_loss import sample_passages, weigh_text
 
         seed, has_old = self.recipe.seed, job.inputs["novelty"].metrics["old_held_out_bytes"]
         subjects: dict[Subject, Age] = {"new text": Age.NEW, "old text": Age.OLD}
@@ -149,7 +145,7 @@ class VerdictStage(TasksStage):
 
 
 def _weigh_task(
-    kind: Kind[Any], models: Mapping[Role, Artifact], setups: Mapping[Role, Setup], job: Job
+    kind: TaskKind[Any], models: Mapping[Role, Artifact], setups: Mapping[Role, Setup], job: Job
 ) -> Evidence:
     """The models' scores on one task of the recipe, and the challenger's gain."""
     name, examples = kind.task.name, kind.plan(setups["challenger"]).scored
@@ -162,7 +158,7 @@ def _weigh_task(
             notes.append(f"{model.ref} cannot be scored on {name}: {refusal.cause}")
             continue
         if plan.scored == examples:
-            runs[role] = _runs(kind, plan, JobRunner(model, job))
+            runs[role] = kind.run(plan, JobRunner(model, job))
         else:
             notes.append(f"{model.ref} would be scored on other examples of {name}")
     metric = next(iter(kind.score(examples, runs["challenger"][0].predictions)))
@@ -194,12 +190,6 @@ def _weigh_task(
     else:
         evidence.interval = paired_interval(gain, len(examples), len(seeds))
     return evidence
-
-
-def _runs(kind: Kind[Any], plan: Plan, runner: JobRunner) -> list[Run]:
-    jobs = jobs_of(kind, plan)
-    runner.finish(jobs)
-    return kind.runs(plan, [*map(runner.result, jobs)])
 
 
 def _learning_notes(challenger: Artifact) -> Iterator[str]:

@@ -14,7 +14,8 @@ from tasks.core.stage import Job
 Added = list[tuple[int, list[int]]]  # as in Vocabulary
 
 
-def bring(job: Job) -> Vocabulary:
+def import_tokenizer(job: Job) -> Vocabulary:
+    """Writes the starting model's tokenizer to the job's output."""
     pretrained = job.inputs["pretrained"].store
     original = Tokenizer.from_buffer(pretrained.read(tokenizer_format.TOKENIZER))
     tokenizer, added = extend(original, job.settings["add_words"])
@@ -35,7 +36,7 @@ def bring(job: Job) -> Vocabulary:
 
 
 def extend(original: Tokenizer, words: Sequence[str]) -> tuple[Tokenizer, Added]:
-    """A tokenizer in which each word is one token, and the old pieces of every new token."""
+    """Returns a tokenizer in which each word is one token, and every new token's old pieces."""
     words = list(dict.fromkeys(word.strip() for word in words))
     if "" in words:
         raise InputError("one of the words is empty", "tokenizer.add_words")
@@ -60,7 +61,7 @@ def extend(original: Tokenizer, words: Sequence[str]) -> tuple[Tokenizer, Added]
 
 
 def _add_merges(tokenizer: Tokenizer, words: list[str]) -> tuple[Tokenizer, Added]:
-    """New merges, last in priority, keep decoding lossless and leave other words' pieces whole."""
+    """Appends merges, which keeps decoding lossless and leaves other words' pieces whole."""
     spec = json.loads(tokenizer.to_str())
     vocab, merges = spec["model"]["vocab"], spec["model"]["merges"]
     vocab |= tokenizer.get_vocab()  # so that added tokens keep their ids

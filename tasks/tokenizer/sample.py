@@ -1,4 +1,4 @@
-"""A seeded sample of the training text, of a capped size and mixed by the sources' weights."""
+"""Seeded samples of the training text, and how well a stored tokenizer fits each source's."""
 
 import random
 from collections import Counter, defaultdict
@@ -24,8 +24,18 @@ _PASSAGE_LENGTH = 4096
 _READ_FACTOR = 16
 
 
+_BYTES_PER_SOURCE = 300_000  # on which the fit is measured
+# What a corpus may lack today and hold next month.
+_AWKWARD_TEXTS = (
+    "  Two  spaces,\ta tab\r\nand a <mask> in <s>markup</s> ",
+    "丹炉　炼字。😀 é e\u0301 \x00\u200b",
+)
+
+
 @dataclass(frozen=True)
 class Draw:
+    """How many bytes of a sample come from one shard."""
+
     shard: CorpusShard
     bytes: int
     seed: int
@@ -34,7 +44,7 @@ class Draw:
 def plan_draws(
     shards: Sequence[CorpusShard], cap: int, weights: Mapping[str, float] | None, seed: int
 ) -> list[Draw]:
-    """How much to take from which shard. A source smaller than its share is repeated."""
+    """Divides a sample among shards, by the sources' weights. A source too small is repeated."""
     training = [shard for shard in shards if shard.split == "train"]
     sizes: Counter[str] = Counter()
     for shard in training:
@@ -52,8 +62,8 @@ def plan_draws(
     return draws
 
 
-def take(corpus: Store, draw: Draw) -> Iterator[tuple[str, str]]:
-    """Passages with their documents' ids, up to the draw's size."""
+def read_draw(corpus: Store, draw: Draw) -> Iterator[tuple[str, str]]:
+    """Yields passages with their documents' ids, up to the draw's size."""
     table = read_table(corpus, draw.shard.path, ["id", "text"]).to_pydict()
     passages = [
         (document, passage)
@@ -81,16 +91,8 @@ def _passages(text: str) -> Iterator[str]:
         start = stop
 
 
-# MERGED: Measures a stored tokenizer on a sample of each source.
-_BYTES_PER_SOURCE = 300_000
-# What a corpus may lack today and hold next month.
-_AWKWARD_TEXTS = (
-    "  Two  spaces,\ta tab\r\nand a <mask> in <s>markup</s> ",
-    "丹炉　炼字。😀 é e\u0301 \x00\u200b",
-)
-
-
 def measure_fit(job: Job) -> Measurements:
+    """Measures the job's tokenizer on a sample of each source, for the gate."""
     corpus = job.inputs["corpus"].store
     shards = corpus_shards(corpus)
     draws = [
@@ -127,7 +129,7 @@ def _fit(corpus: Store, output: Store, draw: Draw) -> tuple[Counter[str], dict[s
         suite.UNKNOWN: [],
         suite.COMPRESSION: [],
     }
-    for document, passage in take(corpus, draw):
+    for document, passage in read_draw(corpus, draw):
         ids = tokenizer.encode(passage, add_special_tokens=False).ids
         size, changed = len(passage.encode()), tokenizer.decode(ids) != passage
         counts.update(bytes=size, tokens=len(ids), unknown=ids.count(unknown), changed=changed)

@@ -1,3 +1,5 @@
+"""The tokenizer stage: its settings, and the choice between training and importing."""
+
 from dataclasses import asdict
 
 from danlu import progress
@@ -16,6 +18,7 @@ _SMALLEST_DEFAULT_SIZE = 512
 class TokenizerStage(Stage):
     kind = "tokenizer"
     version = 1
+    engines = ("dask",)
     payload = (f"{tokenizer_format.FOLDER}/", tokenizer_format.SUMMARY)
 
     @property
@@ -57,9 +60,9 @@ class TokenizerStage(Stage):
         if self.imports:
             if self.recipe.tokenizer.vocab_size:
                 progress.say("The starting model brings its tokenizer; vocab_size does not apply")
-            vocabulary, metrics = imported.bring(job), dict[str, object]()
+            vocabulary, metrics = imported.import_tokenizer(job), dict[str, object]()
         else:
-            vocabulary, metrics = trained.train(job)
+            vocabulary, metrics = trained.train_tokenizer(job)
         job.output.write_json(tokenizer_format.SUMMARY, asdict(vocabulary))
         return Built(
             {"vocab_size": vocabulary.size, "added_tokens": len(vocabulary.added)} | metrics
@@ -76,6 +79,6 @@ class TokenizerStage(Stage):
 
 
 def default_vocab_size(corpus_bytes: int) -> int:
-    """A power of two that grows as distinct words do, with the square root of the text."""
+    """Picks a power of two that grows as distinct words do, with the square root of the text."""
     fitting = max(int(4 * corpus_bytes**0.5), _SMALLEST_DEFAULT_SIZE)
     return ROBERTA_VOCAB_SIZE if fitting >= ROBERTA_VOCAB_SIZE else 1 << (fitting.bit_length() - 1)

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
-from typing import Any
 
 from tokenizers import (
     AddedToken,
@@ -25,7 +24,7 @@ from danlu.formats.corpus import corpus_shards
 from danlu.formats.tokenizer import Vocabulary
 from danlu.io.store import Store
 from tasks.core.stage import Job
-from tasks.tokenizer.sample import Draw, plan_draws, take
+from tasks.tokenizer.sample import Draw, plan_draws, read_draw
 
 START, PAD, END, UNKNOWN, MASK = "<s>", "<pad>", "</s>", "<unk>", "<mask>"
 
@@ -46,7 +45,8 @@ _CHARACTER_CONFIG = _CONFIG | {"tokenizer_class": "PreTrainedTokenizerFast"}
 _ALPHABET_SHARE = 0.75  # of a character-level vocabulary at most, to leave room for merges
 
 
-def train(job: Job) -> tuple[Vocabulary, dict[str, Any]]:
+def train_tokenizer(job: Job) -> tuple[Vocabulary, dict[str, object]]:
+    """Trains on a sample of the corpus, and writes the result to the job's output."""
     corpus, settings = job.inputs["corpus"].store, job.settings
     draws = plan_draws(
         corpus_shards(corpus), settings["sample_bytes"], settings["weights"], settings["seed"]
@@ -61,7 +61,7 @@ def train(job: Job) -> tuple[Vocabulary, dict[str, Any]]:
 
 
 def train_bpe(texts: Iterable[str], vocab_size: int, level: str = "byte") -> Tokenizer:
-    """Fewer entries than asked for if the text runs out of pairs to merge."""
+    """Trains a BPE, which has fewer entries than asked for if the text runs out of pairs."""
     if level == "byte":
         learner = Tokenizer(models.BPE())
         learner.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
@@ -103,7 +103,7 @@ def _sample_path(draw: Draw) -> str:
 
 
 def _store_sample(corpus: Store, work: Store, draw: Draw) -> int:
-    passages = [passage for _, passage in take(corpus, draw)]
+    passages = [passage for _, passage in read_draw(corpus, draw)]
     work.write_json(_sample_path(draw), passages)
     return sum(len(passage.encode()) for passage in passages)
 
@@ -119,7 +119,7 @@ def _learn(work: Store, output: Store, vocab_size: int, level: str, draws: list[
 
 @contextmanager
 def _every_core() -> Iterator[None]:
-    """Training is a single task, so the node's other workers are idle."""
+    """Lets the library use all cores. Training is one task, so the other workers are idle."""
     before = os.environ.get("TOKENIZERS_PARALLELISM", "true")
     os.environ["TOKENIZERS_PARALLELISM"] = "true"
     try:

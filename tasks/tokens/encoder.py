@@ -25,7 +25,9 @@ from danlu.text.words import is_unspaced
 from tasks.tokens.merges import BYTE_LETTERS, MAX_WORD_BYTES, Merges, is_plain_bpe
 
 
-class Kind(IntEnum):
+class CharClass(IntEnum):
+    """What a character is, as far as cutting text into pieces and words goes."""
+
     OTHER = 0  # controls, odd spaces, and all beyond the Basic Multilingual Plane
     SPACE = 1  # space, tab and line ends
     ASCII_LETTER = 2
@@ -38,24 +40,12 @@ class Kind(IntEnum):
 _PUNCTUATION = set(string.punctuation + "，。、；：？！“”‘’（）《》「」『』【】—…") - set("'_")
 
 
-@dataclass(frozen=True)
-class Text:
-    documents: Sequence[str]
-    joined: str
-    document_starts: NDArray[np.int64]  # in characters
-    kinds: NDArray[np.uint8]
-
-    @classmethod
-    def join(cls, documents: Sequence[str]) -> Self:
-        joined = "".join(documents)
-        lengths = np.fromiter(map(len, documents), np.int64, len(documents))
-        kinds = _kind_table().take(code_points(joined), mode="clip")
-        return cls(documents, joined, np.cumsum(lengths) - lengths, kinds)
-
-
-_LETTERS = (Kind.ASCII_LETTER, Kind.HAN)
-_BEFORE_SPACES = ((*_LETTERS, Kind.PUNCTUATION, Kind.WORD, Kind.VISIBLE), (Kind.SPACE,))
-_AROUND_PUNCTUATION = (_LETTERS, (Kind.PUNCTUATION,)), ((Kind.PUNCTUATION,), _LETTERS)
+_LETTERS = (CharClass.ASCII_LETTER, CharClass.HAN)
+_BEFORE_SPACES = (
+    (*_LETTERS, CharClass.PUNCTUATION, CharClass.WORD, CharClass.VISIBLE),
+    (CharClass.SPACE,),
+)
+_AROUND_PUNCTUATION = (_LETTERS, (CharClass.PUNCTUATION,)), ((CharClass.PUNCTUATION,), _LETTERS)
 
 _ONE_WORD = "^ ?[A-Za-z\u4e00-\u9fa5]+$"
 
@@ -64,7 +54,67 @@ _OFFSET_SHIFT = 32
 
 
 @dataclass(frozen=True)
+class JoinedText:
+    """Documents laid end to end, with every character's class, for work on whole arrays."""
+
+    documents: Sequence[str]
+    joined: str
+    document_starts: NDArray[np.int64]  # in characters
+    classes: NDArray[np.uint8]
+
+    @classmethod
+    def join(cls, documents: Sequence[str]) -> Self:
+        joined = "".join(documents)
+        lengths = np.fromiter(map(len, documents), np.int64, len(documents))
+        classes = _class_table().take(code_points(joined), mode="clip")
+        return cls(documents, joined, np.cumsum(lengths) - lengths, classes)
+
+
+def code_points(text: str) -> NDArray[np.uint32]:
+    return np.frombuffer(text.encode("utf-32-le"), np.uint32)
+
+
+def pair_table(*rules: tuple[Sequence[CharClass], Sequence[CharClass]]) -> NDArray[np.bool_]:
+    """Flags each pair of neighbouring classes that a rule names. Index it with `pairs`."""
+    table = np.zeros((len(CharClass), len(CharClass)), np.bool_)
+    for before, after in rules:
+        table[np.ix_(before, after)] = True
+    return table.ravel()
+
+
+def pairs(before: NDArray[np.uint8], after: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    return before * np.uint8(len(CharClass)) + after
+
+
+@cache
+def _class_table() -> NDArray[np.uint8]:
+    # The last entry, U+FFFF, is no character; clipping gives its class to all that lie beyond.
+    points = np.arange(0x10000, dtype=np.uint32)
+    classes = map(_class_of, map(chr, points.tolist()), is_unspaced(points).tolist())
+    return np.fromiter(classes, np.uint8, len(points))
+
+
+def _class_of(character: str, unspaced: bool) -> CharClass:
+    category = unicodedata.category(character)[0]
+    if character in " \t\n\r":
+        return CharClass.SPACE
+    if category in "CZ":
+        return CharClass.OTHER
+    if character in string.ascii_letters:
+        return CharClass.ASCII_LETTER
+    if "\u4e00" <= character <= "\u9fa5":
+        return CharClass.HAN
+    if character in _PUNCTUATION:
+        return CharClass.PUNCTUATION
+    if not unspaced and (category in "LMN" or character == "_"):
+        return CharClass.WORD
+    return CharClass.VISIBLE
+
+
+@dataclass(frozen=True)
 class Encoded:
+    """The tokens of a `JoinedText`, and where each lies in it."""
+
     ids: NDArray[Any]
     document_starts: NDArray[np.int64]  # in tokens
     positions: NDArray[np.int64]  # the character at which each token starts
@@ -72,6 +122,8 @@ class Encoded:
 
 
 class Encoder:
+    """Encodes as its tokenizer does, and remembers the pieces that it has met."""
+
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer = tokenizer
         spec = json.loads(tokenizer.to_str())
@@ -83,7 +135,7 @@ class Encoder:
         self._known: dict[str, list[int]] = {}
         self._known_characters = 0
 
-    def encode(self, text: Text) -> Encoded:
+    def encode(self, text: JoinedText) -> Encoded:
         starts = self._piece_starts(text)
         pieces = _slices(text.joined, starts).dictionary_encode()
         by_piece = self._encode_distinct(pieces.dictionary).take(pieces.indices)
@@ -98,9 +150,9 @@ class Encoder:
         document_starts = first_tokens[np.searchsorted(starts, text.document_starts)]
         return Encoded(ids, document_starts, positions, aligned)
 
-    def _piece_starts(self, text: Text) -> NDArray[np.int64]:
-        cut = np.zeros(len(text.kinds) + 1, np.bool_)
-        cut[1:-1] = self._cuts[pairs(text.kinds[:-1], text.kinds[1:])]
+    def _piece_starts(self, text: JoinedText) -> NDArray[np.int64]:
+        cut = np.zeros(len(text.classes) + 1, np.bool_)
+        cut[1:-1] = self._cuts[pairs(text.classes[:-1], text.classes[1:])]
         if self._merges:
             gaps = _gaps_before_words(text)
             cut[gaps] = cut[gaps + 1] = True
@@ -141,11 +193,11 @@ class Encoder:
         ]
 
 
-def _gaps_before_words(text: Text) -> NDArray[np.int64]:
-    """Each line end or wide space just before a word: a byte-level BPE takes it by itself."""
+def _gaps_before_words(text: JoinedText) -> NDArray[np.int64]:
+    """Finds each line end or wide space before a word, which a byte-level BPE takes by itself."""
     points = code_points(text.joined)[:-1]
     words = np.flatnonzero((points == ord("\n")) | (points == ord("\u3000"))) + 1
-    return words[np.isin(text.kinds[words], _LETTERS) & ~np.isin(words, text.document_starts)] - 1
+    return words[np.isin(text.classes[words], _LETTERS) & ~np.isin(words, text.document_starts)] - 1
 
 
 def _slices(text: str, starts: NDArray[np.int64]) -> pa.LargeStringArray:
@@ -158,7 +210,7 @@ def _slices(text: str, starts: NDArray[np.int64]) -> pa.LargeStringArray:
 
 
 def _is_plain_byte_level(spec: dict[str, Any]) -> bool:
-    """Whether the tokens' bytes, end to end, are exactly the text's."""
+    """Tells whether the tokens' bytes, end to end, are exactly the text's."""
     splitter = spec["pre_tokenizer"] or {}
     return (
         splitter.get("type") == "ByteLevel"
@@ -183,6 +235,7 @@ def _added_words(spec: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _safe_cuts(spec: dict[str, Any]) -> NDArray[np.bool_]:
+    """Gives the pairs of classes between which this tokenizer always cuts."""
     types = [(spec[part] or {}).get("type") for part in ("normalizer", "pre_tokenizer")]
     is_bert = types == ["BertNormalizer", "BertPreTokenizer"]
     if not (is_bert or _is_plain_byte_level(spec) or _is_character_level(spec)):
@@ -195,7 +248,7 @@ def _safe_cuts(spec: dict[str, Any]) -> NDArray[np.bool_]:
 
 
 def _token_shapes(spec: dict[str, Any]) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
-    """For each id: how many characters start in it, and whether it begins with one."""
+    """Gives, for each id, how many characters start in it, and whether it begins with one."""
     continuations = BYTE_LETTERS[0x80:0xC0]
     drop_continuations = dict.fromkeys(map(ord, continuations))
     shapes = {
@@ -204,44 +257,3 @@ def _token_shapes(spec: dict[str, Any]) -> tuple[NDArray[np.int32], NDArray[np.b
     } | {token["id"]: (len(token["content"]), True) for token in _added_words(spec)}
     table = np.array([shapes.get(id_, (0, True)) for id_ in range(max(shapes) + 1)], np.int32)
     return table[:, 0].copy(), table[:, 1].astype(np.bool_)
-
-
-def code_points(text: str) -> NDArray[np.uint32]:
-    return np.frombuffer(text.encode("utf-32-le"), np.uint32)
-
-
-def pair_table(*rules: tuple[Sequence[Kind], Sequence[Kind]]) -> NDArray[np.bool_]:
-    """True for each pair of neighbours that a rule names; index it with `pairs`."""
-    table = np.zeros((len(Kind), len(Kind)), np.bool_)
-    for before, after in rules:
-        table[np.ix_(before, after)] = True
-    return table.ravel()
-
-
-def pairs(before: NDArray[np.uint8], after: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    return before * np.uint8(len(Kind)) + after
-
-
-@cache
-def _kind_table() -> NDArray[np.uint8]:
-    # The last entry, U+FFFF, is no character; clipping gives its kind to all that lie beyond.
-    points = np.arange(0x10000, dtype=np.uint32)
-    kinds = map(_kind_of, map(chr, points.tolist()), is_unspaced(points).tolist())
-    return np.fromiter(kinds, np.uint8, len(points))
-
-
-def _kind_of(character: str, unspaced: bool) -> Kind:
-    category = unicodedata.category(character)[0]
-    if character in " \t\n\r":
-        return Kind.SPACE
-    if category in "CZ":
-        return Kind.OTHER
-    if character in string.ascii_letters:
-        return Kind.ASCII_LETTER
-    if "\u4e00" <= character <= "\u9fa5":
-        return Kind.HAN
-    if character in _PUNCTUATION:
-        return Kind.PUNCTUATION
-    if not unspaced and (category in "LMN" or character == "_"):
-        return Kind.WORD
-    return Kind.VISIBLE

@@ -30,6 +30,8 @@ def is_plain_bpe(model: dict[str, Any]) -> bool:
 
 
 class Merges:
+    """A BPE's merge rules, in a hash table."""
+
     def __init__(self, model: dict[str, Any]) -> None:
         ids = model["vocab"]
         self._byte_ids = np.array([ids[letter] for letter in BYTE_LETTERS], np.int32)
@@ -39,7 +41,7 @@ class Merges:
         _fill_slots(self._rules, self._slots)
 
     def apply(self, words: pa.LargeStringArray) -> pa.LargeListArray:
-        """Each word's ids."""
+        """Returns each word's ids."""
         _, offset_buffer, byte_buffer = words.buffers()
         offsets = np.frombuffer(offset_buffer, np.int64, len(words) + 1, 8 * words.offset).copy()
         ids = self._byte_ids[np.frombuffer(byte_buffer or b"", np.uint8)]
@@ -50,7 +52,7 @@ class Merges:
 
 @compiled
 def _slot(rules: np.ndarray, slots: np.ndarray, left: int, right: int) -> int:
-    """Where the hash table holds this pair's rank, or would."""
+    """Finds where the hash table holds this pair's rank, or would."""
     last = len(slots) - 1
     slot = (left * 0x9E3779B1 + right * 0x85EBCA77) >> 12 & last
     while slots[slot] != _NEVER:

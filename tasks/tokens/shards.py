@@ -1,4 +1,8 @@
-"""From a shard of documents to a shard of tokens."""
+"""From a shard of documents to a shard of tokens, and reading that back for the gate.
+
+Sentences, words and spans are found in the text, not in the ids, so they mean the same for every
+tokenizer.
+"""
 
 import math
 import random
@@ -18,19 +22,36 @@ from danlu.recipe.tokenizer import SUPPLIED
 from danlu.storage.records import Example
 from danlu.text.words import sentence_starts
 from data_quality.measurements import Row, example
-from tasks.tokens.encoder import Encoded, Encoder, Kind, Text, code_points, pair_table, pairs
+from tasks.tokens.encoder import (
+    CharClass,
+    Encoded,
+    Encoder,
+    JoinedText,
+    code_points,
+    pair_table,
+    pairs,
+)
 from tasks.tokens.spans import Span, spacy_spans, supplied_spans
 
 # Working arrays take some tens of bytes a character, so a shard is done in parts.
 _BATCH_LENGTH = 2_000_000
 
 
-def shard_path(shard: CorpusShard) -> str:
+_SPACED = (CharClass.ASCII_LETTER, CharClass.WORD)
+_WITHIN_A_WORD = pair_table((_SPACED, _SPACED), ((CharClass.HAN,), (CharClass.HAN,)))
+
+_SAMPLED_DOCUMENTS = 16
+_SAMPLED_LENGTH = 2000
+# Cutting a text short can change the tokens of its last word.
+_UNSETTLED_TOKENS = 100
+
+
+def _shard_path(shard: CorpusShard) -> str:
     return str("shards" / PurePosixPath(shard.path.partition("/")[2]).with_suffix(".safetensors"))
 
 
-def used_rows(shard: CorpusShard, share: float) -> list[int]:
-    """The documents that get tokens: all that are held out, and an even spread of the others."""
+def _used_rows(shard: CorpusShard, share: float) -> list[int]:
+    """Picks the documents that get tokens: all held out, and an even spread of the others."""
     count = math.ceil(share * shard.documents) if shard.split == "train" else shard.documents
     return [place * shard.documents // count for place in range(count)]
 
@@ -43,20 +64,20 @@ def tokenize_shard(
     share: float,
     shard: CorpusShard,
 ) -> tuple[TokenShard, Checksum, dict[str, int]]:
-    """Also counts the spans of each kind."""
+    """Writes a shard of tokens. Returns its entry, its checksum and its spans counted by kind."""
     table = read_table(
         corpus, shard.path, ["text", "details"] if annotator == SUPPLIED else ["text"]
     )
-    used = set(used_rows(shard, share))
+    used = set(_used_rows(shard, share))
     texts = [text if row in used else "" for row, text in enumerate(table["text"].to_pylist())]
     spans: Iterable[Span] = ()
     if annotator == SUPPLIED:
         spans = supplied_spans(texts, table["details"].to_pylist())
     elif annotator:
         spans = spacy_spans(annotator, texts)
-    arrays = tokenize(encoder_for(tokenizer), texts, list(spans))
+    arrays = tokenize(_encoder_for(tokenizer), texts, list(spans))
     entry = TokenShard(
-        path=shard_path(shard),
+        path=_shard_path(shard),
         source=shard.source,
         split=shard.split,
         documents=len(texts),
@@ -68,8 +89,8 @@ def tokenize_shard(
 
 
 @lru_cache(maxsize=1)
-def encoder_for(tokenizer: Store) -> Encoder:
-    """Kept between a worker's shards, with the pieces that it has met. Artifacts never change."""
+def _encoder_for(tokenizer: Store) -> Encoder:
+    """Keeps an encoder between a worker's shards, which is safe since artifacts never change."""
     return Encoder(read_tokenizer(tokenizer))
 
 
@@ -77,16 +98,16 @@ def tokenize(encoder: Encoder, documents: Sequence[str], spans: Sequence[Span] =
     ids, document_starts, sentence_starts, word_flags, total = [], [], [], [], 0
     bounds: dict[str, list[np.ndarray]] = {kind: [] for kind in get_args(SpanKind)}
     for batch in _batches(documents):
-        text = Text.join(documents[batch.start : batch.stop])
+        text = JoinedText.join(documents[batch.start : batch.stop])
         encoded = encoder.encode(text)
-        sentences, words = find_starts(text, encoded)
+        sentences, words = _find_starts(text, encoded)
         ids.append(encoded.ids)
         document_starts.append(encoded.document_starts + total)
         sentence_starts.append(sentences + total)
         word_flags.append(words)
         here = [s._replace(document=s.document - batch.start) for s in spans if s.document in batch]
         for kind, found in bounds.items():
-            found.append(span_bounds(text, encoded, [s for s in here if s.kind == kind]) + total)
+            found.append(_span_bounds(text, encoded, [s for s in here if s.kind == kind]) + total)
         total += len(encoded.ids)
     return TokenArrays(
         ids=np.concatenate(ids),
@@ -107,15 +128,8 @@ def _batches(documents: Sequence[str]) -> Iterator[range]:
     yield range(start, len(documents))
 
 
-# MERGED:
-# Which tokens begin a sentence or a word, and which make up a span. All are found in the text,
-# not in the ids, so they mean the same for every tokenizer.
-_SPACED = (Kind.ASCII_LETTER, Kind.WORD)
-_WITHIN_A_WORD = pair_table((_SPACED, _SPACED), ((Kind.HAN,), (Kind.HAN,)))
-
-
-def find_starts(text: Text, encoded: Encoded) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-    """The tokens that begin a sentence, and for each token whether it begins a word."""
+def _find_starts(text: JoinedText, encoded: Encoded) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+    """Finds the tokens that begin a sentence, and flags each that begins a word."""
     count = len(encoded.ids)
     aligned = np.flatnonzero(encoded.aligned)
     # A sentence begins with the token that holds its first character, after any space.
@@ -127,8 +141,8 @@ def find_starts(text: Text, encoded: Encoded) -> tuple[NDArray[np.int64], NDArra
     return sentences, words
 
 
-def span_bounds(text: Text, encoded: Encoded, spans: Sequence[Span]) -> NDArray[np.int64]:
-    """Starts and stops in tokens, by turns. Of spans that overlap, the first and longest stays."""
+def _span_bounds(text: JoinedText, encoded: Encoded, spans: Sequence[Span]) -> NDArray[np.int64]:
+    """Gives starts and stops in tokens, by turns. Of overlapping spans, the first longest stays."""
     if not spans:
         return np.zeros(0, np.int64)
     places = np.array([(span.document, span.start, span.stop) for span in spans], np.int64)
@@ -146,7 +160,7 @@ def span_bounds(text: Text, encoded: Encoded, spans: Sequence[Span]) -> NDArray[
     return np.array(bounds, np.int64)
 
 
-def _sentence_positions(text: Text) -> list[int]:
+def _sentence_positions(text: JoinedText) -> list[int]:
     return [
         offset + start
         for offset, document in zip(text.document_starts.tolist(), text.documents, strict=True)
@@ -154,11 +168,11 @@ def _sentence_positions(text: Text) -> list[int]:
     ]
 
 
-def _word_positions(text: Text) -> NDArray[np.bool_]:
-    """For each character, whether a word may begin there."""
-    begins = np.ones(len(text.kinds) + 1, np.bool_)
-    begins[1:-1] = ~_WITHIN_A_WORD[pairs(text.kinds[:-1], text.kinds[1:])]
-    han = text.kinds == Kind.HAN
+def _word_positions(text: JoinedText) -> NDArray[np.bool_]:
+    """Flags each character at which a word may begin."""
+    begins = np.ones(len(text.classes) + 1, np.bool_)
+    begins[1:-1] = ~_WITHIN_A_WORD[pairs(text.classes[:-1], text.classes[1:])]
+    han = text.classes == CharClass.HAN
     if han.any():
         import rjieba  # loads a dictionary, which only Chinese needs
 
@@ -170,22 +184,16 @@ def _word_positions(text: Text) -> NDArray[np.bool_]:
     return begins
 
 
-# MERGED: Reads a shard of tokens back and sets it against its corpus shard, for the gate.
-_SAMPLED_DOCUMENTS = 16
-_SAMPLED_LENGTH = 2000
-# Cutting a text short can change the tokens of its last word.
-_UNSETTLED_TOKENS = 100
-
-
 def inspect_shard(
     corpus: Store, tokenizer: Store, output: Store, share: float, shard: CorpusShard
 ) -> tuple[Row, list[Example]]:
-    arrays = TokenArrays.decode(output.read(shard_path(shard)))
+    """Sets a stored shard of tokens against its corpus shard, and gives the gate's row for it."""
+    arrays = TokenArrays.decode(output.read(_shard_path(shard)))
     vocabulary = read_vocabulary(tokenizer)
     counts = np.bincount(arrays.ids, minlength=vocabulary.size)
-    changed = _changed_documents(corpus, tokenizer, shard, used_rows(shard, share), arrays)
+    changed = _changed_documents(corpus, tokenizer, shard, _used_rows(shard, share), arrays)
     row = {
-        "shard": shard_path(shard),
+        "shard": _shard_path(shard),
         "source": shard.source,
         "split": shard.split,
         "tokens": len(arrays.ids),
@@ -216,8 +224,8 @@ def _starts_agree(arrays: TokenArrays) -> bool:
 def _changed_documents(
     corpus: Store, tokenizer: Store, shard: CorpusShard, used: list[int], arrays: TokenArrays
 ) -> list[Example]:
-    """Of a sample, those whose stored ids are not what the plain library gives."""
-    table, plain = read_table(corpus, shard.path, ["id", "text"]), encoder_for(tokenizer).tokenizer
+    """Finds, in a sample, the documents whose stored ids are not the plain library's."""
+    table, plain = read_table(corpus, shard.path, ["id", "text"]), _encoder_for(tokenizer).tokenizer
     rows = [row for row in used if row < min(len(table), len(arrays.document_starts) - 1)]
     changed = []
     for row in random.Random(shard.path).sample(rows, min(len(rows), _SAMPLED_DOCUMENTS)):

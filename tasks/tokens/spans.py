@@ -1,4 +1,4 @@
-"""Where a document's entities and noun phrases are, in characters."""
+"""Where a document's entities and noun phrases are, as supplied or as spaCy finds them."""
 
 import json
 import re
@@ -15,11 +15,14 @@ from danlu.formats.tokens import SpanKind
 from danlu.io.store import Store
 from danlu.storage import digest_of
 
+_PLACE = "tokenizer.spans"
 _NUMERIC = {"CARDINAL", "DATE", "MONEY", "ORDINAL", "PERCENT", "QUANTITY", "TIME"}  # as SpanBERT
 _PASSAGE_LENGTH = 20_000  # a parser's memory grows with the text
 
 
 class Span(NamedTuple):
+    """An entity or a noun phrase, in characters of its document."""
+
     kind: SpanKind
     document: int
     start: int
@@ -27,7 +30,7 @@ class Span(NamedTuple):
 
 
 def supplied_spans(texts: Sequence[str], details: Sequence[str | None]) -> Iterator[Span]:
-    """Every whole occurrence of a document's own phrases, since cleaning has moved its offsets."""
+    """Finds each whole occurrence of a document's phrases, since cleaning has moved offsets."""
     kinds: tuple[SpanKind, ...] = ("entities", "noun_phrases")
     for document, (text, stored) in enumerate(zip(texts, details, strict=True)):
         given = json.loads(stored or "{}")
@@ -72,16 +75,11 @@ def _load(pipeline: str) -> Any:
         return spacy.load(pipeline, exclude=["lemmatizer"])
     except OSError as error:
         fix = "install it on every Dask worker"
-        raise InputError(f"spaCy cannot load it: {error}", "tokenizer.spans", fix) from error
-
-
-# MERGED:
-# Finding the spaCy pipeline that a recipe names, without the seconds that loading spaCy takes.
-_PLACE = "tokenizer.spans"
+        raise InputError(f"spaCy cannot load it: {error}", _PLACE, fix) from error
 
 
 def pipeline_identity(pipeline: str) -> str:
-    """What stands for it in a fingerprint."""
+    """Names a pipeline for a fingerprint, without the seconds that loading spaCy takes."""
     if find_spec("spacy") is None:
         fix = "install Danlu's `spans` extra: pip install '.[spans]'"
         raise InputError("marking spans with a pipeline needs spaCy", _PLACE, fix)

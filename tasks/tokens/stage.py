@@ -1,3 +1,5 @@
+"""The tokens stage: one shard of tokens for each shard of the corpus."""
+
 from dataclasses import asdict
 from functools import partial
 
@@ -11,12 +13,12 @@ from data_quality.checks import Check
 from data_quality.measurements import MAX_EXAMPLES, Measurements
 from data_quality.suites.tokenizer import SAME_IDS, tokens_checks
 from tasks.core.stage import Built, Inputs, Job, Settings, Sources, Stage
-from tasks.tokens.spans import pipeline_identity
 
 
 class TokensStage(Stage):
     kind = "tokens"
     version = 1
+    engines = ("dask",)
     payload = ("shards", tokenizer_format.SUMMARY)
 
     def __init__(self, recipe: Recipe, workspace: Workspace, share: float = 1) -> None:
@@ -37,6 +39,8 @@ class TokensStage(Stage):
             fix = "set `entities_field` or `noun_phrases_field` on a source"
             raise InputError("no source supplies spans", "tokenizer.spans", fix)
         if annotator and annotator != SUPPLIED:
+            from tasks.tokens.spans import pipeline_identity
+
             self._annotator = pipeline_identity(annotator)
         return {}
 

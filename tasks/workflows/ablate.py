@@ -12,7 +12,6 @@ from typing import Any
 from danlu.errors import DivergedError, InputError
 from danlu.recipe import Recipe, load_recipe, parse_recipe
 from danlu.recipe.loading import parse_override
-from danlu.recipe.methods import ANNOTATIONS
 from danlu.recipe.studies import Scale, changed, load_study
 from ray_train.architectures.shape import SIZES
 from tasks.ablation.stage import AblationStage, Trial
@@ -20,13 +19,13 @@ from tasks.core.runner import GateRefusedError, Outcome, Runner
 from tasks.core.stage import Engine, Inputs, Stage
 from tasks.core.workflow import Pass, Plan, Workflow
 from tasks.engines import Engines
-from tasks.evaluation.held_out import Probe
-from tasks.evaluation.variant import VariantEvaluation
+from tasks.evaluation.corpus_measures import HeldOutProbe
+from tasks.evaluation.stage import VariantEvaluation
 from tasks.model.stage import ModelStage
-from tasks.planning.forecast import Forecast, forecast
 from tasks.pretrained.stage import PretrainedStage
 from tasks.tokenizer.stage import TokenizerStage
 from tasks.tokens.stage import TokensStage
+from tasks.workflows.forecast import Forecast, forecast
 from tasks.workflows.line import Line
 
 _PROBE_TOKENS = 50_000
@@ -112,7 +111,7 @@ class Experiment(Workflow[list[Outcome]]):
         """All but those that mask spans of a kind that the tokens lack."""
 
         def can_run(variant: Recipe) -> bool:
-            kind = ANNOTATIONS.get(variant.pretrain.masking or "")
+            kind = variant.pretrain.annotation
             is_known = "tokens" in built and variant.tokenizer == self.recipe.tokenizer
             return not kind or bool(
                 built["tokens"].metrics.get(kind) if is_known else variant.tokenizer.spans
@@ -174,7 +173,7 @@ class Experiment(Workflow[list[Outcome]]):
         if self.has_probe:
             recipes = (self.trial_recipe(each, seed, expected) for each in self.variants(built))
             length = min(expected.training(each)[0].sequence_length for each in recipes)
-            probe = Probe(
+            probe = HeldOutProbe(
                 length, self.recipe.seed, self.recipe.pretrain.validation_tokens or _PROBE_TOKENS
             )
         recipe = self.trial_recipe(name, seed, expected)

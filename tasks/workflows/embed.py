@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any, get_args
 
-from danlu.datasets.sentences import read_sentences
+from danlu.datasets.texts import read_sentences
 from danlu.errors import InputError, suggest
 from danlu.formats.embeddings import DESCRIPTION, Description
 from danlu.formats.pipeline import read_pipeline
@@ -17,11 +17,11 @@ from danlu.recipe.shorthand import recipe_without_corpus
 from danlu.storage import Artifact
 from danlu.storage.sources import find_files
 from danlu.workspace import Workspace
-from ray_train.embeddings.handover import ModelFolder
 from tasks.core.models import accepted_model, is_folder, is_ref, locate_model, name_of
 from tasks.core.runner import Outcome
 from tasks.core.stage import Engine, Stage
 from tasks.core.workflow import Pass, Workflow
+from tasks.downstream.model import ModelFolder
 from tasks.embeddings.stage import NamedModelEmbeddings
 from tasks.embeddings.vectors import Vectors, check_output, write_vectors
 from tasks.engines import Engines

@@ -62,6 +62,3 @@ class Scoring(Workflow[list[Outcome]]):
 def _name_for(model: str) -> str:
     """A ref's scores are kept apart from its line's own evaluations, which bear its name."""
     return f"{name_of(model.partition('@')[0])}-scores" if is_ref(model) else name_of(model)
-
-
-Request = tuple  # SHIM

@@ -26,9 +26,9 @@ from tasks.core.decision import Order
 from tasks.core.models import corpora_behind, first_move, starting_from, starts_from_champion
 from tasks.core.runner import GateRefusedError, Runner
 from tasks.core.stage import Engine
-from tasks.core.workflow import Pass, Plan, Step, Workflow, WorkRemainsError, reuse_only
+from tasks.core.workflow import Ending, Pass, Plan, Step, Workflow, WorkRemainsError, reuse_only
+from tasks.downstream.model import ModelFacts
 from tasks.engines import Engines
-from tasks.evaluation.model_facts import ModelFacts
 from tasks.retrain import attempts, webhook
 from tasks.retrain.drift import DriftStage, files_since, find_baseline, name_files
 from tasks.retrain.report import Report, Result
@@ -77,6 +77,9 @@ class Retraining(Workflow[Report]):
 
     def finish(self, made: Pass, engines: Engines) -> Report:
         return _Course(self, made).conduct()
+
+    def ending(self, result: Report) -> Ending:
+        return Ending(result.message, result.result)
 
     def plan(self) -> list[Step]:
         return self.rehearse()[0]

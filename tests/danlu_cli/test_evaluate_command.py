@@ -1,7 +1,7 @@
 import pytest
 
 from tests.command import danlu
-from tests.tasks.evaluation.support import save_model, topic_row, write_splits
+from tests.tasks.downstream.support import save_model, topic_row, write_splits
 
 
 @pytest.fixture(scope="module")

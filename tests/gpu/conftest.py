@@ -8,8 +8,7 @@ from functools import partial
 import pytest
 import torch
 
-from ray_train.architectures.layers import attention
-from ray_train.architectures.layers import models as model
+from ray_train.architectures.layers import attention, models
 from ray_train.hardware import select_hardware
 from tests.gpu.support import GPU, plain_attention
 
@@ -26,9 +25,9 @@ def kernel(request, monkeypatch):
     """The only attention kernel allowed. The second is a V100's, which any card can run."""
     backends = torch.nn.attention.SDPBackend
     if request.param == "memory-efficient":
-        monkeypatch.setattr(model, "can_pack", lambda *_: False)
+        monkeypatch.setattr(models, "can_pack", lambda *_: False)
     elif not GPU:
-        monkeypatch.setattr(model, "can_pack", lambda *_: torch.is_autocast_enabled("cpu"))
+        monkeypatch.setattr(models, "can_pack", lambda *_: torch.is_autocast_enabled("cpu"))
         monkeypatch.setattr(attention, "flash_attention", plain_attention)
     elif not select_hardware(GPU).can_compile:
         pytest.skip("this card has no flash attention")

@@ -2,7 +2,7 @@ from itertools import pairwise
 
 import torch
 
-from ray_train.pretrain.loop import Feed, Training
+from ray_train.pretrain.trainer import BatchLoader, Trainer
 from tests.ray_train.support import job_in
 
 GPU = torch.cuda.is_available()
@@ -20,8 +20,10 @@ def job_here(folder, **changes):
 
 def start(job):
     """The training, and a function from a step to its batches."""
-    training = Training(job, lambda _: None)
-    feed = Feed(job.text, training.learner.objective, job.optimisation.batch_size, training.group)
+    training = Trainer(job, lambda _: None)
+    feed = BatchLoader(
+        job.text, training.learner.method, job.optimisation.batch_size, training.group
+    )
 
     def batches(step):
         [own] = feed.batches(range(step, step + 1), training.state.micro_batch_size)

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from ray_train.architectures.layers import attention
-from ray_train.data import Batch, Example
+from ray_train.data.batch import Batch, Example
 from ray_train.hardware import DTYPES, Hardware, select_hardware
-from ray_train.methods import OBJECTIVES
+from ray_train.methods import METHODS
 from ray_train.pretrain.learner import Learner
 from tests.gpu.support import GPU, TOLERANCE, distance
 from tests.ray_train.support import (
@@ -43,7 +43,7 @@ def learners(method, precision):
 
 def assert_same_gradients(learner, reference, examples, kernel=nullcontext):
     batch, tolerance = Batch.of(examples), TOLERANCE[learner.hardware.precision]
-    targets = learner.objective.targets(batch)
+    targets = learner.method.targets(batch)
     expected = reference.accumulate([batch], targets, SCALE)
     with kernel():
         found = learner.accumulate([batch], targets, SCALE)
@@ -54,7 +54,7 @@ def assert_same_gradients(learner, reference, examples, kernel=nullcontext):
         assert distance(own.grad, other.grad) < 5 * tolerance, name
 
 
-@pytest.mark.parametrize("method", OBJECTIVES)
+@pytest.mark.parametrize("method", METHODS)
 def test_logits_and_gradients_are_the_cpus(method, precision, kernel):
     learner, reference, examples = learners(method, precision)
     with torch.no_grad():
@@ -68,7 +68,7 @@ def test_logits_and_gradients_are_the_cpus(method, precision, kernel):
         assert_same_gradients(learner, reference, examples, kernel)
 
 
-@pytest.mark.parametrize("method", OBJECTIVES)
+@pytest.mark.parametrize("method", METHODS)
 def test_one_compilation_serves_every_batch_and_gives_the_same(method, precision, compiler):
     learner, reference, examples = learners(method, precision)
     learner.compiles = True

@@ -13,19 +13,19 @@ import transformers
 
 from danlu.io.store import Store
 from ray_train.hardware import select_hardware
-from ray_train.methods import OBJECTIVES
-from ray_train.pretrain import learner as micro_batch
-from ray_train.pretrain import loop
+from ray_train.methods import METHODS
+from ray_train.pretrain import learner as learner_module
+from ray_train.pretrain import trainer
 from ray_train.pretrain.export import export_model, read_reference, write_reference
-from ray_train.pretrain.loop import Training
 from ray_train.pretrain.optimizer import LossScale
+from ray_train.pretrain.trainer import Trainer
 from tests.gpu.support import GPU, distance, job_here, start
 from tests.ray_train.support import interrupt, losses, train
 
 
-@pytest.mark.parametrize("method", OBJECTIVES)
+@pytest.mark.parametrize("method", METHODS)
 def test_a_run_learns_resumes_and_exports(tmp_path, method, precision):
-    keys = {"precision": precision, "method": method, "checkpoint_steps": 3}
+    keys = {"precision": precision, "method": method, "checkpoint_every": 3}
     unbroken, _ = train(job_here(tmp_path / "unbroken", **keys))
     job = job_here(tmp_path / "broken", **keys)
     interrupt(job, after=7)
@@ -39,7 +39,7 @@ def test_a_run_learns_resumes_and_exports(tmp_path, method, precision):
     weights = (each.learner.optimizer.weights for each in (resumed, unbroken))
     assert distance(*weights) <= 0.005 * GPU
 
-    export_model(learner.model, learner.objective, job, Store(job.output_url))
+    export_model(learner.model, learner.method, job, Store(job.output_url))
     write_reference(learner.model, resumed.samples["validation"], job)
     given = read_reference(Store(job.work_url))
     own, asked = given.pop("logits"), given.pop("labels") >= 0
@@ -47,7 +47,7 @@ def test_a_run_learns_resumes_and_exports(tmp_path, method, precision):
     torch.testing.assert_close(published(**given).logits[asked], own, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("method", OBJECTIVES)
+@pytest.mark.parametrize("method", METHODS)
 def test_an_fp16_overflow_changes_nothing(tmp_path, method):
     training, batches = start(job_here(tmp_path, precision="fp16", method=method))
     learner, optimizer = training.learner, training.learner.optimizer
@@ -86,13 +86,13 @@ def small_card(monkeypatch):
         if isinstance(module, torch.nn.LayerNorm) and len(arguments[0]) > 3000:
             raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(micro_batch, "MICRO_BATCH_TOKENS", {"cpu": 8192})
-    monkeypatch.setattr(micro_batch, "_RUNS_OUT", {"cpu"})
+    monkeypatch.setattr(learner_module, "MICRO_BATCH_TOKENS", {"cpu": 8192})
+    monkeypatch.setattr(learner_module, "_RUNS_OUT", {"cpu"})
     with torch.nn.modules.module.register_module_forward_pre_hook(overflow):
         yield
 
 
-@pytest.mark.parametrize("method", OBJECTIVES)
+@pytest.mark.parametrize("method", METHODS)
 def test_the_micro_batch_that_is_found_fits_and_twice_as_much_does_not(
     tmp_path, method, precision, small_card
 ):
@@ -100,11 +100,11 @@ def test_the_micro_batch_that_is_found_fits_and_twice_as_much_does_not(
     job = job_here(tmp_path, method=method, precision=precision, batch_size=size, steps=1)
     training, batches = start(job)
     found, learner = training.state.micro_batch_size, training.learner
-    assert not micro_batch.fits(learner, job.text, 2 * found)
+    assert not learner_module.fits(learner, job.text, 2 * found)
     assert not learner.update(0, batches(0)).skipped
 
 
-@pytest.mark.parametrize("method", OBJECTIVES)
+@pytest.mark.parametrize("method", METHODS)
 def test_a_step_waits_for_the_device_once(tmp_path, method, precision, kernel, monkeypatch):
     job = job_here(tmp_path, method=method, precision=precision, micro_batch_size=2)
     training, batches = start(job)
@@ -146,9 +146,9 @@ def hardware_that_compiles(*given):
 def test_a_compiled_run_compiles_before_its_first_step_and_learns(
     tmp_path, precision, compiler, monkeypatch
 ):
-    monkeypatch.setattr(loop, "select_hardware", hardware_that_compiles)
+    monkeypatch.setattr(trainer, "select_hardware", hardware_that_compiles)
     job = job_here(tmp_path, method="bart", precision=precision, compile=True, micro_batch_size=4)
-    training = Training(job, lambda _: None)
+    training = Trainer(job, lambda _: None)
     assert training.learner.compiles
     with torch.compiler.set_stance("fail_on_recompile"):
         training.run()
@@ -170,6 +170,6 @@ def test_a_run_goes_on_without_a_compiler(tmp_path):
 
 
 def train_compiled(job):
-    loop.select_hardware = hardware_that_compiles
+    trainer.select_hardware = hardware_that_compiles
     training, said = train(job)
     return training.state.step, said

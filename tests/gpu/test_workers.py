@@ -8,8 +8,8 @@ import torch.distributed as dist
 import torch.multiprocessing
 
 from ray_train.hardware import select_hardware
-from ray_train.methods import OBJECTIVES
-from ray_train.pretrain import distributed as all_reduce
+from ray_train.methods import METHODS
+from ray_train.pretrain import distributed
 from tests.gpu.support import GPU, TOLERANCE, distance, job_here, start
 from tests.ray_train.support import losses
 
@@ -18,7 +18,7 @@ PRECISIONS = ["fp32", "fp16", "bf16"][
     : 2 if GPU and select_hardware(GPU).precision == "fp16" else 3
 ]
 # With a batch of one, the second worker has nothing to learn from.
-CASES = [(each, precision, 5) for each in OBJECTIVES for precision in PRECISIONS] + [
+CASES = [(each, precision, 5) for each in METHODS for precision in PRECISIONS] + [
     ("bert", "fp16", 1)
 ]
 
@@ -61,7 +61,7 @@ def work(rank, jobs, folder):
     torch.set_num_threads(1)
     backend, meeting = "nccl" if GPU else "gloo", f"file://{folder}/meeting"
     dist.init_process_group(backend, meeting, rank=rank, world_size=WORKERS)
-    all_reduce._BUCKET_ELEMENTS = 1  # so that a small model has many
+    distributed._BUCKET_ELEMENTS = 1  # so that a small model has many
     torch.save([observe(job) for job in jobs], folder / f"{rank}.pt")
     dist.destroy_process_group()
 

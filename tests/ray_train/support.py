@@ -12,23 +12,15 @@ from danlu.formats import tokenizer as tokenizer_format
 from danlu.formats import tokens as tokens_format
 from danlu.formats.tokenizer import Vocabulary
 from danlu.formats.tokens import TokenArrays, TokenShard
-from danlu.recipe.pretrain import Pretrain
+from danlu.recipe.methods import AdamW
+from danlu.recipe.pretrain import Execution, Pretrain
 from danlu.workspace import Workspace
-from ray_train.architectures.shape import Shape
-from ray_train.data import describe_validation
 from ray_train.data.batch import Passage
 from ray_train.data.packing import Packer
-from ray_train.data.shards import index_shard, list_shards
-from ray_train.methods import OBJECTIVES
-from ray_train.pretrain.job import (
-    Execution,
-    Folder,
-    Optimisation,
-    Switches,
-    Text,
-    TrainingJob,
-    TrainingText,
-)
+from ray_train.data.shards import Text, TrainingText, index_shard, list_shards
+from ray_train.data.validation import describe_validation
+from ray_train.methods import METHODS
+from ray_train.pretrain.job import Folder, Notice, Optimisation, TrainingJob
 from tests.support import accepted_artifact, prose
 
 WORDS = sorted({*f"{prose(0, 'sea', 200)} {prose(0, 'farm', 200)}".replace(".", " .").split()})
@@ -120,16 +112,16 @@ def training_text(tokens, length=32, packing="full-sentences", shares=None, seed
 
 
 def small_shape(method="roberta", reads_pairs=False, **changes):
-    shape = Shape.of_size("small", VOCABULARY.size, 32, method, reads_pairs)
+    switches = Pretrain(method=method, packing="segment-pair" if reads_pairs else None).switches
+    shape = METHODS[method].new_shape(switches, "small", VOCABULARY.size, 32)
     sizes = {"layers": 2, "hidden_size": 32, "heads": 2, "feed_forward_size": 64}
     return shape.model_copy(update=sizes | changes)
 
 
 def objective_of(method="roberta", length=32, vocabulary=VOCABULARY, **keys):
     """With the switches that a recipe of these keys would give it."""
-    settings = Pretrain(method=method, **keys).method_settings
-    packer = Packer(settings["packing"], length, vocabulary)
-    return OBJECTIVES[method](packer, Switches(**settings["switches"]))
+    switches = Pretrain(method=method, **keys).switches
+    return METHODS[method](Packer(switches.packing, length, vocabulary), switches)
 
 
 def passage_of(ids, vocabulary=VOCABULARY):
@@ -155,12 +147,11 @@ def with_random_weights(model, spread=0.3):
 
 
 def optimisation(**changes):
-    adam = {"weight_decay": 0.01, "adam_beta2": 0.98, "adam_epsilon": 1e-6, "max_gradient_norm": 1}
     run = {"steps": 12, "warmup_steps": 2, "batch_size": 6, "learning_rate": 3e-3}
-    return Optimisation(**adam | run | changes)
+    return Optimisation(**{"adamw": AdamW()} | run | changes)
 
 
-def job_in(location, dropout=0.1, method="roberta", **changes):
+def job_in(location, dropout=0.1, method="roberta", gpu=False, **changes):
     """A run of a few steps. A change names a field of its optimisation or its execution."""
     workspace = Workspace(location)
     inputs = inputs_of(workspace, train=20, holdout=4)
@@ -173,7 +164,8 @@ def job_in(location, dropout=0.1, method="roberta", **changes):
         shape=small_shape(method),
         dropout=dropout,
         optimisation=optimisation(**changes),
-        execution=Execution(**execution),
+        execution=Execution(**{"compile": False} | execution),
+        gpu=gpu,
         text=training_text(inputs["tokens"], packing=packing),
         validation=describe_validation(inputs["tokens"], 32, 1, 400, packing),
         tokenizer=Folder(
@@ -190,10 +182,10 @@ class InterruptionError(Exception):
 
 def train(job, stop_after=None):
     """Returns the training and what it said."""
-    from ray_train.pretrain.loop import Training
+    from ray_train.pretrain.trainer import Trainer
 
     events = []
-    training = Training(job, events.append)
+    training = Trainer(job, events.append)
     update = training.learner.update
 
     def until_stopped(step, *arguments):
@@ -203,7 +195,7 @@ def train(job, stop_after=None):
 
     training.learner.update = until_stopped
     training.run()
-    return training, [event["say"] for event in events if "say" in event]
+    return training, [event.message for event in events if isinstance(event, Notice)]
 
 
 def interrupt(job, after):
@@ -214,6 +206,28 @@ def interrupt(job, after):
 
 def losses(training):
     return [row["loss"] for row in training.state.history if "loss" in row]
+
+
+def read_events(folder):
+    """TensorBoard's events in a store, in the order in which it reads them."""
+    from tensorboardX.proto.event_pb2 import Event
+
+    for name in folder.walk():
+        assert "tfevents" in name
+        records = folder.read(name)
+        while records:
+            size = int.from_bytes(records[:8], "little")
+            yield Event.FromString(records[12 : 12 + size])
+            records = records[16 + size :]
+
+
+def read_scalars(folder):
+    """Pairs of step and value, by tag."""
+    scalars = {}
+    for event in read_events(folder):
+        for value in event.summary.value:
+            scalars.setdefault(value.tag, []).append((event.step, value.simple_value))
+    return scalars
 
 
 def random_checkpoint(folder, model_type, spread=0.2, **changes):

@@ -11,7 +11,7 @@ from typing import get_args
 import pytest
 
 from danlu.formats.model import HISTORY
-from danlu.recipe.methods import Method
+from danlu.recipe.methods import MethodName
 from tests.support import make_recipe
 from tests.tasks.model.support import build_model
 
@@ -27,7 +27,7 @@ def loss_curve(folder, method):
     return [round(row["loss"], 6) for row in rows if "loss" in row]
 
 
-@pytest.mark.parametrize("method", get_args(Method))
+@pytest.mark.parametrize("method", get_args(MethodName))
 def test_a_method_keeps_its_loss_curve(tmp_path, method):
     released = json.loads(RELEASED.read_text())[method]
     assert len(released) == SHORT["steps"]
@@ -36,5 +36,7 @@ def test_a_method_keeps_its_loss_curve(tmp_path, method):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        curves = {method: loss_curve(Path(scratch, method), method) for method in get_args(Method)}
+        curves = {
+            method: loss_curve(Path(scratch, method), method) for method in get_args(MethodName)
+        }
     print("{\n" + ",\n".join(f' "{name}": {curve}' for name, curve in curves.items()) + "\n}")

@@ -25,13 +25,11 @@ from danlu.text.urls import canonical_url
 from danlu.text.words import words
 from danlu.upkeep.purge import shards
 from danlu.upkeep.purge.finding import Found, rows_by_file
-from danlu.upkeep.purge.traces import Traces
-
-MARK = "[purged]"
+from danlu.upkeep.purge.traces import MARK, Traces
 
 _QUOTING = ("text", "note", "observed")
 
-_FOLDER = f"{CACHE}/{FETCHED}"
+_CRAWL = f"{CACHE}/{FETCHED}"
 
 
 _MEASUREMENTS = "measurements.json"
@@ -39,6 +37,8 @@ _MEASUREMENTS = "measurements.json"
 
 @dataclass(frozen=True)
 class Edit:
+    """A change to one file."""
+
     path: str  # within the workspace
     change: Callable[[bytes], bytes] | None  # None removes the file or folder
     # For a file that an artifact's manifest lists: the artifact, and what to call the change.
@@ -46,12 +46,12 @@ class Edit:
 
 
 def edits_for(graph: Graph, found: Found) -> list[Edit]:
-    store = graph.workspace.store
-    pages = fetched_pages(store, found.record.urls)
+    store = graph.registry.store
+    pages = _fetched_pages(store, found.record.urls)
     edits = [
         *_quotations(graph, found),
-        *(e for corpus, rows in rows_by_file(found.sightings) for e in _rows(graph, corpus, rows)),
-        *(Edit(path, partial(without_pages, urls)) for path, urls in pages.items()),
+        *(e for corpus, rows in rows_by_file(found.rows) for e in _rows(graph, corpus, rows)),
+        *(Edit(path, partial(_without_pages, urls)) for path, urls in pages.items()),
         *(
             Edit(path, partial(shards.blank_rows, rows, shards.BLANK_IN_CACHE))
             for path, rows in found.batches.items()
@@ -69,7 +69,7 @@ def _inside(
 def _rows(graph: Graph, corpus: Artifact, rows: dict[str, list[int]]) -> Iterator[Edit]:
     for path in rows.keys() & corpus.manifest.files:
         yield _inside(corpus, path, partial(shards.blank_rows, rows[path], shards.BLANK))
-    for tokens in map(graph.workspace.get, graph.readers(str(corpus.ref), "tokens", "mix")):
+    for tokens in map(graph.registry.get, graph.readers(str(corpus.ref), "tokens", "mix")):
         for shard in token_shards(tokens.store) if tokens.altered != "collected" else ():
             if own := _rows_in_tokens(tokens, shard.path, rows):
                 yield _inside(tokens, shard.path, partial(shards.without_documents, own))
@@ -85,13 +85,15 @@ def _rows_in_tokens(tokens: Artifact, path: str, rows: dict[str, list[int]]) -> 
 
 
 @dataclass(frozen=True)
-class Redactor:
+class _Redactor:
+    """Blanks the excerpts that figures and findings hold as examples."""
+
     traces: Traces
     ids: Collection[str]
     short_texts: Collection[str]  # too short to leave a trace
 
     def redacted(self, record: bytes, within: str | None = None) -> bytes:
-        """The same bytes, if the JSON record quotes nothing, or nothing under the key `within`."""
+        """Blanks a JSON record, or its key `within`. If nothing is quoted, the bytes stay."""
         value = json.loads(record)
         places = list(_excerpts(value[within] if within else value))
         quoted = self.traces.quotations([holder[key] for holder, key in places])
@@ -103,7 +105,7 @@ class Redactor:
         return json.dumps(value, indent=1, ensure_ascii=False).encode() if changed else record
 
     def judgement(self, record: bytes) -> bytes:
-        """Of an artifact whose measurements are redacted, and whose Data Docs therefore go."""
+        """Blanks a judgement of redacted measurements, whose Data Docs are removed."""
         value = json.loads(self.redacted(record)) | {"data_docs": None}
         return json.dumps(value, indent=1, ensure_ascii=False).encode()
 
@@ -123,19 +125,19 @@ def _excerpts(value: Any) -> Iterator[tuple[dict[str, Any], str]]:
 def _quotations(graph: Graph, found: Found) -> Iterator[Edit]:
     texts = (" ".join(text.split()) for text in found.texts.values())
     short = [text for text in texts if text and len(words(text)) < SHINGLE_WORDS]
-    redactor = Redactor(Traces([found.record]), set(found.record.ids), short)
-    refs = reach({str(each.corpus.ref) for each in found.sightings}, graph.made_into)
-    store = graph.workspace.store
-    artifacts = graph.workspace.load_all(map(Ref.parse, refs))
+    redactor = _Redactor(Traces([found.record]), set(found.record.ids), short)
+    refs = reach({str(each.corpus.ref) for each in found.rows}, graph.made_into)
+    store = graph.registry.store
+    artifacts = graph.registry.load_all(refs)
     for own in store.each(lambda each: list(_quoted_by(each, store, redactor)), artifacts):
         yield from own
 
 
-def _quoted_by(artifact: Artifact, workspace: Store, redactor: Redactor) -> Iterator[Edit]:
-    """What is made from the measurements comes first, for they tell that it is there."""
+def _quoted_by(artifact: Artifact, store: Store, redactor: _Redactor) -> Iterator[Edit]:
+    """Edits an artifact's measurements last, for they show that their copies need it too."""
 
     def is_changed(path: str, change: Callable[[bytes], bytes]) -> bool:
-        record = workspace.read(path)
+        record = store.read(path)
         return change(record) != record
 
     ref, manifest = artifact.ref, artifact.manifest
@@ -145,34 +147,37 @@ def _quoted_by(artifact: Artifact, workspace: Store, redactor: Redactor) -> Iter
     measured = _inside(artifact, _MEASUREMENTS, redactor.redacted, "redacted")
     if _MEASUREMENTS in manifest.files and is_changed(measured.path, redactor.redacted):
         folder = layout.judgements(ref, manifest.fingerprint)
-        for path in (f"{folder}/{number}.json" for number in workspace.numbers(folder)):
-            if index := json.loads(workspace.read(path))["data_docs"]:
+        for path in (f"{folder}/{number}.json" for number in store.numbers(folder)):
+            if index := json.loads(store.read(path))["data_docs"]:
                 yield Edit(index.rpartition("/")[0], None)
             yield Edit(path, redactor.judgement)
         yield measured
 
 
-def fetched_pages(workspace: Store, links: Collection[str]) -> dict[str, set[str]]:
-    """For each WARC file, the canonical URLs in it at which these links' redirects end."""
-    indexes = workspace.names(f"{_FOLDER}/index") if links else []
+def _fetched_pages(store: Store, links: Collection[str]) -> dict[str, set[str]]:
+    """Finds, for each WARC file, the canonical URLs at which these links' redirects end."""
+    indexes = store.names(f"{_CRAWL}/index") if links else []
     wanted = pa.array(links, pa.large_string())
 
     def ends_in(index: str) -> list[str]:
-        rows = read_columns(workspace, f"{_FOLDER}/index/{index}")["row"]
+        rows = read_columns(store, f"{_CRAWL}/index/{index}")["row"]
         # Each is JSON: a canonical link, which needs no escape, and then its page.
         chosen = rows.filter(pc.is_in(pc.list_element(pc.split_pattern(rows, '"'), 1), wanted))
         return [canonical_url(json.loads(row)[1]["url"]) for row in chosen.to_pylist()]
 
     pages: dict[str, set[str]] = defaultdict(set)
     for index, ends in zip(indexes, in_parallel(ends_in, indexes), strict=True):
-        path = f"{_FOLDER}/{index.removesuffix('.parquet')}.warc.gz"
-        if ends and workspace.exists(path):
+        path = f"{_CRAWL}/{index.removesuffix('.parquet')}.warc.gz"
+        if ends and store.exists(path):
             pages[path] |= set(ends)
     return pages
 
 
-def without_pages(urls: Collection[str], warc: bytes) -> bytes:
-    """Each record is a gzip member of its own, so the others are kept byte for byte."""
+def _without_pages(urls: Collection[str], warc: bytes) -> bytes:
+    """Cuts pages out of a WARC file. Its index stays, so none is fetched again.
+
+    Each record is a gzip member of its own, so the others are kept byte for byte.
+    """
     from warcio import ArchiveIterator
 
     records, pieces = ArchiveIterator(io.BytesIO(warc)), []

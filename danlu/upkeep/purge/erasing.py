@@ -3,15 +3,15 @@
 import sqlite3
 import uuid
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from danlu import progress
 from danlu.errors import InputError
 from danlu.io.store import Checksum
-from danlu.lineage.exposure import models_that_saw
+from danlu.lineage.answers import ModelThatSaw
 from danlu.lineage.graph import Graph
 from danlu.lineage.ledgers import stored_texts
-from danlu.lineage.why import histories_of, present, source_file
+from danlu.lineage.why import current_row, histories_of, models_that_saw, source_file
 from danlu.storage import Registry, layout, purges
 from danlu.storage.node_cache import cache_folder, drop_if_purged
 from danlu.storage.records import Amendment
@@ -33,20 +33,45 @@ _EXCERPT, _QUOTED = 100, 30
 _KNOWN_CACHES = ("corpus", "checksums", "evaluation", "model")
 
 
-def purge(
-    workspace: Registry, query: str, name: str | None = None, delete: bool = False
-) -> dict[str, Any]:
-    if activity := Activity(workspace) if delete else None:
-        _require_idle(workspace, activity)
-    data, graph = (workspace.store / "data").sizes(), Graph(workspace)
+class PurgedDocument(TypedDict):
+    id: str
+    source: str
+    file: str
+    position: str
+    url: str | None
+    fate: str
+    exact_id: str  # picks it from among several texts that share an id
+    copy: bool  # whether it goes as a copy of the one that was named
+    text: str | None  # its start, until it is erased
+    corpora: list[str]
+
+
+class Purged(TypedDict):
+    """What a purge erased, or would erase, and what it cannot reach."""
+
+    deleted: bool
+    query: str
+    documents: list[PurgedDocument]
+    artifacts: list[str]
+    files: list[str]
+    models: list[ModelThatSaw]
+    source_files: list[str]
+    servers: list[str]  # the databases of `danlu serve` that are blanked
+    out_of_reach: list[str]
+
+
+def purge(registry: Registry, query: str, name: str | None, delete: bool) -> Purged:
+    if activity := Activity(registry) if delete else None:
+        _require_idle(registry, activity)
+    data, graph = (registry.store / "data").sizes(), Graph(registry)
     found = find(graph, query.encode(errors="replace").decode().strip(), name)
-    edits, unfinished = edits_for(graph, found), _unfinished(workspace, data)
+    edits, unfinished = edits_for(graph, found), _unfinished(registry, data)
     if activity:
         activity.require_none_began()
-        _record(workspace, found.record)
-        _erase(workspace, edits, unfinished)
-        _tell_node_caches(workspace)
-    databases, unreached = _blank_pages(workspace, delete)
+        _record(registry, found.record)
+        _erase(registry, edits, unfinished)
+        _tell_node_caches(registry)
+    databases, unreached = _blank_pages(registry, delete)
     amended = {str(edit.amends[0]) for edit in edits if edit.amends}
     return {
         "deleted": delete,
@@ -54,44 +79,44 @@ def purge(
         "documents": _documents(graph, found, quote=not delete),
         "artifacts": [ref for ref in graph.entries if ref in amended],
         "files": [edit.path for edit in edits] + [each.path for each in unfinished],
-        "models": models_that_saw(graph, found.sightings),
-        "source_files": sorted({f["location"] for f in map(source_file, found.sightings) if f}),
+        "models": models_that_saw(graph, found.rows),
+        "source_files": sorted({f["location"] for f in map(source_file, found.rows) if f}),
         "servers": databases,
         "out_of_reach": [*unreached, *_OUT_OF_REACH],
     }
 
 
-def _require_idle(workspace: Registry, activity: Activity) -> None:
+def _require_idle(registry: Registry, activity: Activity) -> None:
     for work, lease in activity.running.items():
         cause = f"{lease.holder} is working on {work}, and could store the text again"
-        raise InputError(cause, workspace.store.url, "wait for it to end, or stop it")
+        raise InputError(cause, registry.store.url, "wait for it to end, or stop it")
 
 
-def _unfinished(workspace: Registry, data: dict[str, int]) -> list[Leftover]:
-    """Any of it may hold text, but for training's, which is checkpoints and dear to make."""
-    found = leftovers(workspace, data, workspace.artifacts())
+def _unfinished(registry: Registry, data: dict[str, int]) -> list[Leftover]:
+    """Lists unfinished work, which may hold text. Training's is only checkpoints, and stays."""
+    found = leftovers(registry, data, registry.artifacts())
     return [each for each in found if not each.work.startswith("model/")]
 
 
-def _record(workspace: Registry, record: purges.Purge) -> None:
-    """First, so that no build takes the text in again, even if the erasing is cut short."""
-    if not any(record.digests == each.digests for each in purges.purges(workspace)):
-        workspace.append(layout.PURGES, record)
+def _record(registry: Registry, record: purges.Purge) -> None:
+    """Records the purge first, so that no build takes the text in again if this is cut short."""
+    if not any(record.digests == each.digests for each in purges.purges(registry)):
+        registry.append(layout.PURGES, record)
 
 
-def _erase(workspace: Registry, edits: list[Edit], unfinished: list[Leftover]) -> None:
-    store = workspace.store
+def _erase(registry: Registry, edits: list[Edit], unfinished: list[Leftover]) -> None:
+    store = registry.store
     with progress.track("Erasing", len(edits)) as bar:
         for edit in edits:
             if edit.change is None:
                 store.remove(edit.path)
             elif (after := edit.change(before := store.read(edit.path))) != before:
                 if edit.amends:
-                    _amend(workspace, edit, before, after)
+                    _amend(registry, edit, before, after)
                 store.write(edit.path, after) if after else store.remove(edit.path)
             bar.advance()
     for each in unfinished:
-        for path in filter(None, (manifest_of(workspace, each), each.path)):
+        for path in filter(None, (manifest_of(registry, each), each.path)):
             store.remove(path)
     for name in store.names("cache"):
         if name not in _KNOWN_CACHES:
@@ -101,64 +126,69 @@ def _erase(workspace: Registry, edits: list[Edit], unfinished: list[Leftover]) -
             store.remove(f"{top}/{path}")
 
 
-def _tell_node_caches(workspace: Registry) -> None:
-    """The record is not enough: a node that has seen it may have fetched a shard not yet erased."""
-    if not workspace.store.is_local:
-        workspace.store.write(f"{layout.PURGES}/{uuid.uuid4().hex[:8]}.done", b"done")
+def _tell_node_caches(registry: Registry) -> None:
+    """Marks the end, since a node that has seen the record may have fetched an unerased shard."""
+    if not registry.store.is_local:
+        registry.store.write(f"{layout.PURGES}/{uuid.uuid4().hex[:8]}.done", b"done")
         if cache_folder().is_dir():
-            drop_if_purged(workspace.store)
+            drop_if_purged(registry.store)
 
 
-def _blank_pages(workspace: Registry, delete: bool) -> tuple[list[str], list[str]]:
-    """The databases of `danlu serve` that can be reached from here, and a line for each other."""
+def _blank_pages(registry: Registry, delete: bool) -> tuple[list[str], list[str]]:
+    """Returns the databases of `danlu serve` that can be reached, and a line for each other."""
     reached, unreached = [], []
-    for folder in state_folders(workspace):
+    for folder in state_folders(registry):
         database = Path(folder.path, DATABASE)
         left = f"{database} on {folder.host}, until `danlu serve` runs there on this workspace"
         try:
             if folder.is_on_this_host and not database.exists():
                 continue
             # SQLite's locks hold only within one machine.
-            if not folder.is_on_this_host or folder.workspace != workspace.store.url:
+            if not folder.is_on_this_host or folder.workspace != registry.store.url:
                 unreached.append(left)
                 continue
             if delete:
                 with progress.track("Blanking quotations on the pages of `danlu serve`"):
-                    blank_database(database, Censor(purges.purges(workspace)))
+                    blank_database(database, Censor(purges.purges(registry)))
             reached.append(str(database))
         except (OSError, sqlite3.Error) as error:
             unreached.append(f"{left} ({error})")
     return reached, unreached
 
 
-def _amend(workspace: Registry, edit: Edit, before: bytes, after: bytes) -> None:
-    """Before the file is written: a purge that is cut short in between is finished by the next."""
+def _amend(registry: Registry, edit: Edit, before: bytes, after: bytes) -> None:
+    """Records a file's new checksum before it is written, so the next purge can finish this one."""
     assert edit.amends
     ref, how = edit.amends
-    artifact = workspace.get(ref)
+    artifact = registry.get(ref)
     path = edit.path.removeprefix(f"{artifact.manifest.folder}/")
     listed = artifact.manifest.files[path]
     if listed == Checksum.of(before):
-        workspace.amend(artifact, Amendment(how=how, files={path: Checksum.of(after)}))
+        registry.amend(artifact, Amendment(how=how, files={path: Checksum.of(after)}))
     elif listed != Checksum.of(after):  # a new checksum would hide the damage from `verify`
         progress.say(f"{edit.path} was damaged already, and `danlu verify` will still say so")
 
 
-def _documents(graph: Graph, found: Found, quote: bool) -> list[dict[str, Any]]:
+def _documents(graph: Graph, found: Found, quote: bool) -> list[PurgedDocument]:
     named = {each.document for each in found.targets}
-    histories, documents = histories_of(found.sightings), []
+    histories, documents = histories_of(found.rows), []
     quoted = [each for history in list(histories.values())[:_QUOTED] for each in history]
-    texts = stored_texts(graph.workspace, quoted) | found.texts if quote else {}
+    texts = stored_texts(graph.registry, quoted) | found.texts if quote else {}
     for document, history in histories.items():
-        fields = present(graph, history).fields
+        fields = current_row(graph, history).fields
         text = " ".join(texts.get(fields["digest"], "")[: 4 * _EXCERPT].split())
         documents.append(
-            {key: fields[key] for key in ("id", "source", "file", "position", "url", "fate")}
-            | {
-                "exact_id": f"{fields['own_id'] or fields['id']}~{fields['digest'][:6].hex()}",
-                "copy": document not in named,
-                "text": text[:_EXCERPT] or None,
-                "corpora": [str(each.corpus.ref) for each in history],
-            }
+            PurgedDocument(
+                id=fields["id"],
+                source=fields["source"],
+                file=fields["file"],
+                position=fields["position"],
+                url=fields["url"],
+                fate=fields["fate"],
+                exact_id=f"{fields['own_id'] or fields['id']}~{fields['digest'][:6].hex()}",
+                copy=document not in named,
+                text=text[:_EXCERPT] or None,
+                corpora=[str(each.corpus.ref) for each in history],
+            )
         )
     return sorted(documents, key=lambda each: each["copy"])

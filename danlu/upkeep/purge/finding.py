@@ -14,13 +14,14 @@ from danlu.formats.corpus import DOCUMENTS, cached_batches, read_columns
 from danlu.io.store import Store
 from danlu.lineage.graph import Graph
 from danlu.lineage.ledgers import (
+    NO_TEXT,
     LedgerRow,
     by_digests,
     by_ids,
     by_url,
     distinct_files,
     in_parallel,
-    is_url,
+    is_address,
     stored_texts,
 )
 from danlu.storage import Artifact
@@ -29,24 +30,25 @@ from danlu.text.urls import canonical_url
 from danlu.upkeep.purge.traces import Traces, trace_of
 
 _THRESHOLD = 0.8  # unless a corpus takes less for a near-duplicate
-_NO_TEXT = xxh3_128_digest(b"")
 
 
 @dataclass(frozen=True)
 class Found:
+    """A document and its copies, wherever they are stored."""
+
     record: Purge
     targets: list[LedgerRow]  # the records that were named
-    sightings: list[LedgerRow]  # those and their copies, in every corpus
+    rows: list[LedgerRow]  # those and their copies, in every corpus
     texts: dict[bytes, str]  # of the targets, where they are still stored
     batches: dict[str, list[int]]  # the rows of each cached batch
 
 
 def find(graph: Graph, query: str, name: str | None) -> Found:
-    workspace, corpora = graph.workspace, graph.corpora()
+    registry, corpora = graph.registry, graph.corpora()
     targets = _named(graph.corpora(name) if name else corpora, query)
-    texts, named = stored_texts(workspace, targets), {each.fields["digest"] for each in targets}
+    texts, named = stored_texts(registry, targets), {each.fields["digest"] for each in targets}
     # From an earlier purge too, so that one that was cut short can be finished.
-    earlier = [e for e in purges(workspace) if named & set(map(bytes.fromhex, e.digests))]
+    earlier = [e for e in purges(registry) if named & set(map(bytes.fromhex, e.digests))]
     traces = {trace.digest: trace for purge in earlier for trace in purge.traces}
     traces |= {digest.hex(): trace_of(digest, text) for digest, text in texts.items()}
     thresholds = (each.corpus.manifest.settings["dedup"]["threshold"] for each in targets)
@@ -58,10 +60,10 @@ def find(graph: Graph, query: str, name: str | None) -> Found:
         ids=[],
         urls=[],
     )
-    batches, digests = _search(workspace.store, corpora, Traces([record]))
-    sightings = by_digests(corpora, digests)
-    urls = filter(None, (each.fields["url"] for each in sightings))
-    ids = {each.fields[key] for each in sightings for key in ("id", "own_id")} - {None}
+    batches, digests = _search(registry.store, corpora, Traces([record]))
+    rows = by_digests(corpora, digests)
+    urls = filter(None, (each.fields["url"] for each in rows))
+    ids = {id_ for each in rows for id_ in (each.fields["id"], each.fields["own_id"]) if id_}
     record = record.model_copy(
         update={
             "digests": sorted(each.hex() for each in digests),
@@ -69,35 +71,35 @@ def find(graph: Graph, query: str, name: str | None) -> Found:
             "urls": sorted(set(map(canonical_url, urls))),
         }
     )
-    return Found(record, targets, sightings, texts, batches)
+    return Found(record, targets, rows, texts, batches)
 
 
 def _named(corpora: list[Artifact], query: str) -> list[LedgerRow]:
-    """`ID~HASH` picks one of several texts that share an id, whether or not it was renamed."""
+    """Finds the rows that a query names. `ID~HASH` picks one of the texts that share an id."""
     own, _, mark = query.rpartition("~")
     found = [
         each
         for each in by_ids(corpora, {query, own} - {""})
         if each.fields["id"] == query or (own and mark == each.fields["digest"][:6].hex())
     ]
-    if not found and is_url(query):
+    if not found and is_address(query):
         found = by_url(corpora, query)
     if not found:
         fix = "`danlu why` finds a document's id from its text"
         raise InputError(f"no corpus has a document with the id or URL `{query}`", fix=fix)
-    if not (found := [each for each in found if each.fields["digest"] != _NO_TEXT]):
+    if not (found := [each for each in found if each.fields["digest"] != NO_TEXT]):
         fix = "to keep it out of later versions, list it under corpus.block"
         raise InputError(f"no text of `{query}` was ever stored", fix=fix)
     return found
 
 
 def _search(
-    workspace: Store, corpora: list[Artifact], traces: Traces
+    store: Store, corpora: list[Artifact], traces: Traces
 ) -> tuple[dict[str, list[int]], set[bytes]]:
     """Reads every stored text: MinHash would miss a long document that contains the purged one."""
 
     def in_batch(path: str) -> dict[int, bytes]:
-        batch = read_columns(workspace, path, ["text", "digest"])
+        batch = read_columns(store, path, ["text", "digest"])
         rows = np.flatnonzero(traces.copies(batch["text"], batch["digest"])).tolist()
         return {row: batch["digest"][row].as_py() for row in rows}
 
@@ -111,7 +113,7 @@ def _search(
         bar.advance()
         return found
 
-    paths = cached_batches(workspace)
+    paths = cached_batches(store)
     searches = [partial(in_batch, path) for path in paths]
     searches += [partial(in_shard, *places[0]) for places in distinct_files(corpora, DOCUMENTS)]
     with progress.track("Looking for copies in stored shards", len(searches)) as bar:
@@ -120,10 +122,10 @@ def _search(
     return batches, traces.digests.union(*(rows.values() for rows in results))
 
 
-def rows_by_file(sightings: list[LedgerRow]) -> Iterator[tuple[Artifact, dict[str, list[int]]]]:
-    """For each corpus, the rows of its ledger's files and of its shards."""
+def rows_by_file(rows: list[LedgerRow]) -> Iterator[tuple[Artifact, dict[str, list[int]]]]:
+    """Yields each corpus with the numbers of these rows in its ledger's files and its shards."""
     ledgers: dict[str, dict[str, list[LedgerRow]]] = defaultdict(lambda: defaultdict(list))
-    for each in sightings:
+    for each in rows:
         ledgers[str(each.corpus.ref)][each.path].append(each)
     for by_path in ledgers.values():
         files = defaultdict(list)

@@ -1,4 +1,8 @@
-"""Blanking quotations in what a Prefect server holds: pages, logs, messages and questions."""
+"""Blanking quotations in what a Prefect server holds: pages, logs, messages and runs of `why`.
+
+Prefect's API can change no log, state or event, and leaves the bytes of what it deletes. So the
+SQLite database of `danlu serve` is edited directly, whether or not the server is running.
+"""
 
 import json
 import re
@@ -15,8 +19,7 @@ from xxhash import xxh3_128_digest
 
 from danlu.storage.purges import Purge
 from danlu.text.words import words
-from danlu.upkeep.purge.edits import MARK
-from danlu.upkeep.purge.traces import Traces
+from danlu.upkeep.purge.traces import MARK, Traces
 
 _BETWEEN_LINES_OR_CELLS = re.compile(r"(\n|(?<!\\)\|)")
 _MARKED = re.compile(r"^( *(?:(?:-|>|#+) )*).*?( ?)$")  # what makes it a bullet or a cell stays
@@ -25,9 +28,16 @@ _ESCAPE = re.compile(r"<!---->|\\(\W|_)|(\\[nrt])")  # Markdown's, and those of 
 _SKEW = timedelta(minutes=1)  # by which the server's clock may be ahead of the purge's
 
 
+_OF_RUNS = ("flow_run", "task_run", "log", "artifact", "event", "automation_")  # tables' prefixes
+_PROSE = ("name", "message", "description")
+_ROWS_AT_ONCE, _LOCK_SECONDS = 2000, 60
+# A question that is asked after a purge is blanked once it has been answered.
+_IS_DUE = "(created < :purged OR state_type NOT IN ('SCHEDULED', 'PENDING', 'RUNNING'))"
+
+
 @dataclass(frozen=True)
-class Question:
-    """A run of `why`."""
+class WhyRun:
+    """A flow run of `why`, whose subject and answers may quote the text."""
 
     created: datetime
     name: str
@@ -36,13 +46,15 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Entry:
+class StoredValue:
+    """Anything else that the server holds, and when it was written."""
+
     created: datetime
     value: Any  # as JSON has them
 
 
 class Censor:
-    """A line or a table's cell is blanked, and the rest of its page stays."""
+    """Blanks each line or cell that quotes a purged text. The rest of its page stays."""
 
     def __init__(self, purges: Sequence[Purge]) -> None:
         self._traces = Traces(purges)
@@ -52,8 +64,11 @@ class Censor:
         self._subjects: set[str] = set()
         self._replacements: dict[str, str] = {}
 
-    def learn(self, questions: Iterable[Question]) -> bool:
-        """Whether there is more to blank. A question may be too short to be known in a copy."""
+    def learn(self, questions: Iterable[WhyRun]) -> bool:
+        """Notes the runs that asked about a purged text, and tells whether any is new.
+
+        A question may be too short for its copies elsewhere to be known by their hashes.
+        """
         known = len(self._subjects), len(self._replacements)
         for question in questions:
             told = [page for _, page in question.answers if self._tells_of(page, question.created)]
@@ -67,8 +82,8 @@ class Censor:
                         self._replacements[title] = start[0] + MARK
         return known != (len(self._subjects), len(self._replacements))
 
-    def blanked(self, entries: Sequence[Entry]) -> list[Any]:
-        """The value of each."""
+    def blanked(self, entries: Sequence[StoredValue]) -> list[Any]:
+        """Returns each value with its quotations blanked."""
         texts = list({text for entry in entries for text in _strings(entry.value)})
         quoting = set(compress(texts, self._traces.quotations([*map(_unescaped, texts)])))
 
@@ -109,7 +124,7 @@ class Censor:
         return digest in self._traces.digests or self._traces.is_taken_from(subject)
 
     def _tells_of(self, page: str, created: datetime) -> bool:
-        """An answer has a heading for each document, which ends with its id."""
+        """Looks for a purged id at the end of a heading, where an answer names a document."""
         headings = (_unescaped(line).split(" ") for line in page.split("\n") if line[:1] == "#")
         endings = (" ".join(each[place:]) for each in headings for place in range(1, len(each)))
         return any(self._was_purged(each, created) for each in endings)
@@ -131,20 +146,10 @@ def _strings(value: Any) -> Iterator[str]:
             yield from _strings(inner)
 
 
-# MERGED: Blanking quotations in the SQLite database of `danlu serve`, whether or not it is running.
-#
-# Prefect's API can change no log, state or event, and leaves the bytes of what it deletes.
-_OF_RUNS = ("flow_run", "task_run", "log", "artifact", "event", "automation_")  # tables' prefixes
-_PROSE = ("name", "message", "description")
-_ROWS_AT_ONCE, _PATIENCE_SECONDS = 2000, 60
-# A question that is asked after a purge is blanked once it has been answered.
-_IS_DUE = "(created < :purged OR state_type NOT IN ('SCHEDULED', 'PENDING', 'RUNNING'))"
-
-
 def blank_database(path: Path, censor: Censor, since: datetime | None = None) -> None:
-    """With `since`, the rows that are older are taken to have been seen by this censor."""
+    """Blanks a database. With `since`, older rows are taken to have been seen by this censor."""
     address = f"{path.absolute().as_uri()}?mode=rw"
-    with closing(sqlite3.connect(address, _PATIENCE_SECONDS, uri=True)) as database:
+    with closing(sqlite3.connect(address, _LOCK_SECONDS, uri=True)) as database:
         times = {"since": _stamp(since) if since else "", "purged": _stamp(censor.latest)}
         if censor.learn(_questions(database, times)):
             times["since"] = ""
@@ -158,14 +163,14 @@ def blank_database(path: Path, censor: Censor, since: datetime | None = None) ->
                 raise sqlite3.OperationalError("another program is reading the database")
 
 
-def _questions(database: sqlite3.Connection, times: dict[str, str]) -> Iterator[Question]:
+def _questions(database: sqlite3.Connection, times: dict[str, str]) -> Iterator[WhyRun]:
     runs = "SELECT id, created, name, json_extract(parameters, '$.subject') FROM flow_run"
     why = "json_extract(parameters, '$.question') = 'why'"
     pages = "SELECT description, json_extract(data, '$') FROM artifact WHERE flow_run_id = ?"
     asked = database.execute(f"{runs} WHERE {why} AND updated >= :since AND {_IS_DUE}", times)
     for run, created, name, subject in asked.fetchall():
         answers = [(title or "", str(page)) for title, page in database.execute(pages, [run])]
-        yield Question(_time(created), name, str(subject or ""), answers)
+        yield WhyRun(_time(created), name, str(subject or ""), answers)
 
 
 def _blank_table(
@@ -178,7 +183,7 @@ def _blank_table(
         select = f"SELECT id, created, {column} FROM {table} WHERE typeof({column}) = 'text'"
         cursor, changes = database.execute(f"{select} AND {due}", times), []
         while rows := cursor.fetchmany(_ROWS_AT_ONCE):
-            entries = [Entry(_time(created), load(cell)) for _, created, cell in rows]
+            entries = [StoredValue(_time(created), load(cell)) for _, created, cell in rows]
             for row, entry, value in zip(rows, entries, censor.blanked(entries), strict=True):
                 if value != entry.value:
                     changes.append((dump(value), row[0], row[2]))

@@ -31,7 +31,7 @@ def blank_rows(rows: Sequence[int], blank: dict[str, Any], parquet: bytes) -> by
 
 
 def without_documents(rows: Collection[int], safetensors: bytes) -> bytes:
-    """Each is left as a document that gives no token."""
+    """Removes documents' tokens from a shard. Each stays as a document that gives no token."""
     arrays = TokenArrays.decode(safetensors)
     stays = np.ones(len(arrays.ids), bool)
     for row in rows:

@@ -13,6 +13,8 @@ from danlu.storage.purges import Purge, Trace
 from danlu.text import minhash
 from danlu.text.word_hashes import Hashes, Texts
 
+MARK = "[purged]"  # stands in for a quotation
+
 # Runs of five words. A text with fewer is too likely to recur by chance inside another.
 _DISTINCTIVE = 40
 _QUOTATION = 4  # such runs: eight words
@@ -26,6 +28,8 @@ def trace_of(digest: bytes, text: str) -> Trace:
 
 @dataclass(frozen=True)
 class Traces:
+    """The hashes of all that some purges erased."""
+
     purges: Sequence[Purge]
 
     @cached_property
@@ -46,12 +50,13 @@ class Traces:
         return flags
 
     def quotations(self, texts: Sequence[str]) -> np.ndarray:
+        """Flags each text that quotes a purged one."""
         if not self._sets or not texts:
             return np.zeros(len(texts), bool)
         return np.asarray(self._known_runs(minhash.shingles(texts)) >= self._fewest_quoted)
 
     def passages(self, text: str) -> list[range]:
-        """Each quotation in a longer text, as places of words. It may have a word changed."""
+        """Finds each quotation in a longer text, as places of words. A word may be changed."""
         if not self._sets:
             return []
         places = self._known_places(minhash.shingles([text]))
@@ -63,7 +68,7 @@ class Traces:
         ]
 
     def is_taken_from(self, text: str) -> bool:
-        """Whether it holds a quotation, or is too short for one and is mostly a purged text's."""
+        """Tells whether a text holds a quotation, or is shorter and mostly a purged text's."""
         if not self._sets:
             return False
         shingles = minhash.shingles([text.encode(errors="replace").decode()])

@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd import Function
 
-from ray_train.data import IGNORED
+from ray_train.data.batch import IGNORED
 
 _BLOCK_ELEMENTS = 2**18  # for each thread
 

@@ -1,7 +1,8 @@
-"""The encoder of BERT, RoBERTa and MPNet, with its masked-token head."""
+"""Whole models: the encoder of BERT's family with its masked-token head, and BART's two stacks."""
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
@@ -10,16 +11,18 @@ from torch import Tensor, nn
 from ray_train.architectures.layers.attention import Grid, can_pack
 from ray_train.architectures.layers.cpu_kernels import without_onednn
 from ray_train.architectures.layers.operations import Linear, in_working_precision, vocabulary_loss
-from ray_train.architectures.layers.rows import Rows
+from ray_train.architectures.layers.rows import Rows, for_targets
 from ray_train.architectures.layers.transformer import ACTIVATIONS, Memory, Stack
 from ray_train.architectures.shape import Shape
-from ray_train.data import Batch
+from ray_train.data.batch import Batch, Ids
 
 WEIGHT_SPREAD = 0.02
 
 
 class Model(nn.Module, ABC):
-    """Scores tokens by its own embeddings. Its weights are undefined until drawn or loaded."""
+    """A model that scores tokens by its own embeddings. Its weights start undefined."""
+
+    needs_mask = False  # in attention, which rules out the flash kernel
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
@@ -43,8 +46,7 @@ class Model(nn.Module, ABC):
         """The states to score against the words, [M, H], and their labels."""
 
     def rows(self, batch: Batch) -> Rows:
-        needs_mask = self.shape.model_type == "mpnet"
-        packed = can_pack(self.device, self.shape.head_size) and not needs_mask
+        packed = can_pack(self.device, self.shape.head_size) and not self.needs_mask
         return Rows.of(batch, self.device, packed)
 
     def loss(self, batch: Batch) -> Tensor:
@@ -61,7 +63,7 @@ class Model(nn.Module, ABC):
         return F.linear(states[labels >= 0], self.words, self.vocabulary_bias)
 
     @torch.no_grad()
-    def draw_weights(self, seed: int) -> None:
+    def init_weights(self, seed: int) -> None:
         generator = torch.Generator().manual_seed(seed)
         for name, parameter in self.named_parameters():
             if name.endswith("norm.weight"):
@@ -74,22 +76,84 @@ class Model(nn.Module, ABC):
                 )
 
 
-class TokenHead(nn.Module):
+class MaskedLanguageModel(Model):
+    def __init__(
+        self, shape: Shape, dropout_rate: float, head_activation: str, relative_bias: bool
+    ) -> None:
+        super().__init__(shape)
+        self.encoder = Stack(shape, dropout_rate)
+        self.relative_bias = _RelativeBias(shape) if relative_bias else None
+        self.needs_mask = relative_bias
+        self.head = _TokenHead(shape, head_activation)
+        self.other_heads = nn.ModuleDict()  # a method adds its own
+
+    @property
+    def vocabulary_bias(self) -> Tensor:
+        return self.head.bias
+
+    def encode(self, rows: Rows, wanted: Tensor, visible: Tensor | None = None) -> Tensor:
+        """`visible` is [B, 1, L, L], and without it each token sees its whole sequence."""
+        mask, grid = visible, rows.layout
+        if self.relative_bias is not None:
+            assert isinstance(grid, Grid)
+            mask = self.relative_bias(grid.spread(rows.positions[:, None])[..., 0])
+            if (seen := grid.visible if visible is None else visible) is not None:
+                mask = torch.where(seen, mask, -math.inf)
+            mask = in_working_precision(mask)  # once, or each layer would keep a copy
+        return self.encoder(self.words, rows, wanted, mask)
+
+    def encode_with(self, rows: Rows, others: Sequence[Ids]) -> Sequence[Tensor]:
+        """The final states of the targets, and then those of each other set of rows."""
+        wanted = [rows.targets, *(for_targets(each, self.device).flatten() for each in others)]
+        states: Sequence[Tensor] = self.encode(rows, torch.cat(wanted)).split([*map(len, wanted)])
+        return states
+
+    def predict(self, batch: Batch, visible: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        rows = self.rows(batch)
+        return self.head(self.encode(rows, rows.targets, visible)), rows.labels
+
+
+class EncoderDecoder(Model):
+    """The decoder's states are scored as they are, with no head."""
+
+    def __init__(self, shape: Shape, dropout_rate: float) -> None:
+        super().__init__(shape)
+        self.encoder = Stack(shape, dropout_rate)
+        self.decoder = Stack(shape, dropout_rate, is_decoder=True)
+
+    @property
+    def vocabulary_bias(self) -> Tensor:
+        return self.words.new_zeros(len(self.words))
+
+    @torch.no_grad()
+    def init_weights(self, seed: int) -> None:
+        super().init_weights(seed)
+        if self.shape.scale_embedding:  # or the scaled words would drown the positions at first
+            for stack in self.stacks:
+                stack.positions.mul_(self.shape.hidden_size**0.5)
+
+    def predict(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        assert batch.decoder is not None
+        source, rows = self.rows(batch), self.rows(batch.decoder)
+        memory = Memory(self.encoder(self.words, source), source.layout)
+        return self.decoder(self.words, rows, rows.targets, memory=memory), rows.labels
+
+
+class _TokenHead(nn.Module):
     """Prepares states to be scored against the encoder's own word embeddings."""
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Shape, activation: str) -> None:
         super().__init__()
         self.dense = Linear(shape.hidden_size, shape.hidden_size)
         self.norm = nn.LayerNorm(shape.hidden_size, shape.norm_epsilon)
         self.bias = nn.Parameter(torch.empty(shape.vocab_size))
-        # RoBERTa's head uses GELU whatever its blocks use; BERT's follows them.
-        self.activation = ACTIVATIONS[shape.activation if shape.model_type == "bert" else "gelu"]
+        self.activation = ACTIVATIONS[activation]
 
     def forward(self, states: Tensor) -> Tensor:
         return self.norm(self.activation(self.dense(states)))
 
 
-class RelativeBias(nn.Module):
+class _RelativeBias(nn.Module):
     """MPNet's addition to every layer's attention scores, by how far the key is from the query."""
 
     buckets: Tensor
@@ -111,56 +175,3 @@ class RelativeBias(nn.Module):
         # Gathered from a copy for each query, so that the backward pass adds up short rows.
         tables = self.weight.T[None, :, None].expand(sequences, -1, length, -1)
         return tables.gather(3, self.buckets.take(offsets).expand(-1, heads, -1, -1))
-
-
-class MaskedLanguageModel(Model):
-    def __init__(self, shape: Shape, dropout_rate: float = 0.0) -> None:
-        super().__init__(shape)
-        self.encoder = Stack(shape, dropout_rate)
-        self.relative_bias = RelativeBias(shape) if shape.model_type == "mpnet" else None
-        self.head = TokenHead(shape)
-        self.other_heads = nn.ModuleDict()  # an objective adds its own
-
-    @property
-    def vocabulary_bias(self) -> Tensor:
-        return self.head.bias
-
-    def encode(self, rows: Rows, wanted: Tensor, visible: Tensor | None = None) -> Tensor:
-        """`visible` is [B, 1, L, L], and without it each token sees its whole sequence."""
-        mask, grid = visible, rows.layout
-        if self.relative_bias is not None:
-            assert isinstance(grid, Grid)
-            mask = self.relative_bias(grid.spread(rows.positions[:, None])[..., 0])
-            if (seen := grid.visible if visible is None else visible) is not None:
-                mask = torch.where(seen, mask, -math.inf)
-            mask = in_working_precision(mask)  # once, or each layer would keep a copy
-        return self.encoder(self.words, rows, wanted, mask)
-
-    def predict(self, batch: Batch, visible: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        rows = self.rows(batch)
-        return self.head(self.encode(rows, rows.targets, visible)), rows.labels
-
-
-# MERGED: The model of BART and MASS. The decoder's states are scored as they are, with no head.
-class EncoderDecoder(Model):
-    def __init__(self, shape: Shape, dropout_rate: float = 0.0) -> None:
-        super().__init__(shape)
-        self.encoder = Stack(shape, dropout_rate)
-        self.decoder = Stack(shape, dropout_rate, is_decoder=True)
-
-    @property
-    def vocabulary_bias(self) -> Tensor:
-        return self.words.new_zeros(len(self.words))
-
-    @torch.no_grad()
-    def draw_weights(self, seed: int) -> None:
-        super().draw_weights(seed)
-        if self.shape.scale_embedding:  # or the scaled words would drown the positions at first
-            for stack in self.stacks:
-                stack.positions.mul_(self.shape.hidden_size**0.5)
-
-    def predict(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        assert batch.decoder is not None
-        source, rows = self.rows(batch), self.rows(batch.decoder)
-        memory = Memory(self.encoder(self.words, source), source.layout)
-        return self.decoder(self.words, rows, rows.targets, memory=memory), rows.labels

@@ -1,6 +1,7 @@
-"""`torch.compile`, for the stretches of a model that treat each row alone.
+"""The operations that take a step's time. In fp32 on a CPU, each has a faster form.
 
-They see no mask and no sequence, only a number of rows, so one compilation serves every batch.
+`torch.compile` is used for the stretches of a model that treat each row alone. They see no mask and
+no sequence, only a number of rows, so one compilation serves every batch.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,35 +14,35 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ray_train.architectures.layers import cpu_kernels
-from ray_train.data import IGNORED
+from ray_train.data.batch import IGNORED
 
 P = ParamSpec("P")
 
-_fusing = False  # not per thread: a checkpointed block is computed again on autograd's own
+_compiling = False  # not per thread: a checkpointed block is computed again on autograd's own
 
 
 @contextmanager
-def fusing(enabled: bool) -> Iterator[None]:
-    global _fusing
-    before, _fusing = _fusing, enabled
+def compiling(enabled: bool) -> Iterator[None]:
+    global _compiling
+    before, _compiling = _compiling, enabled
     try:
         yield
     finally:
-        _fusing = before
+        _compiling = before
 
 
-def fusable(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
+def compilable(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
+    """Makes a function run compiled while `compiling` is enabled."""
     compiled = cache(lambda: torch.compile(function, dynamic=True))
 
     @wraps(function)
     def call(*arguments: P.args, **keywords: P.kwargs) -> Tensor:
-        outermost = _fusing and not torch.compiler.is_compiling()
+        outermost = _compiling and not torch.compiler.is_compiling()
         return (compiled() if outermost else function)(*arguments, **keywords)
 
     return call
 
 
-# MERGED: The operations that take a step's time. In fp32 on a CPU, each has a faster form.
 def is_cpu_fp32(tensor: Tensor) -> bool:
     return tensor.is_cpu and tensor.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
 
@@ -73,7 +74,7 @@ def in_working_precision(values: Tensor) -> Tensor:
     )
 
 
-@fusable
+@compilable
 def vocabulary_loss(states: Tensor, weight: Tensor, bias: Tensor, labels: Tensor) -> Tensor:
     """The summed cross-entropy of a linear layer's logits."""
     if is_cpu_fp32(states):

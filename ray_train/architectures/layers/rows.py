@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ray_train.architectures.layers.attention import Grid, Layout, Packed
-from ray_train.data import IGNORED, Batch
+from ray_train.data.batch import IGNORED, Batch
 
 # Filler rows round the counts up. Tensor cores want multiples of 8, and oneDNN compiles a kernel
 # for every new shape. Nothing reads a filler row, so it adds nothing to any gradient.

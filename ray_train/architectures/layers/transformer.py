@@ -12,8 +12,8 @@ from torch.utils.checkpoint import checkpoint
 from ray_train.architectures.layers.attention import Layout, attention
 from ray_train.architectures.layers.operations import (
     Linear,
+    compilable,
     dropout,
-    fusable,
     in_working_precision,
     word_embedding,
 )
@@ -72,7 +72,7 @@ class Block(nn.Module):
             states, mixed = states.index_select(0, wanted), mixed.index_select(0, wanted)
         return self._after_attention(states, mixed, output, norm, rate)
 
-    @fusable
+    @compilable
     def _after_attention(
         self, states: Tensor, mixed: Tensor, output: Linear, norm: nn.LayerNorm, rate: float
     ) -> Tensor:
@@ -81,7 +81,7 @@ class Block(nn.Module):
         return _add_and_norm(states, expanded, self.contract, self.output_norm, rate)
 
 
-@fusable
+@compilable
 def _add_and_norm(
     states: Tensor, result: Tensor, output: Linear, norm: nn.LayerNorm, rate: float
 ) -> Tensor:

@@ -1,7 +1,7 @@
 """Replaces e-mail addresses, ID numbers and phone numbers with placeholders."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 # `\b` is no use here: Chinese puts no space between a number and the words around it.
 _START = r"(?<!\d)(?<!\d[.-])"
@@ -34,6 +34,7 @@ _WIDE = re.compile(f"[{''.join(map(chr, _NARROW))}]")
 
 def mask(text: str, kinds: Collection[str]) -> str:
     # IDs come before phone numbers, which a spaced ID can resemble in part.
+    finders: dict[str, Callable[[str], Iterator[re.Match[str]]]]
     finders = {"email": _EMAIL.finditer, "id": _ID.finditer, "phone": _phone_numbers}
     for kind, find in finders.items():
         if kind in kinds:

@@ -8,8 +8,7 @@ import pytest
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
-from danlu.datasets.metrics.labels import spearman
-from danlu.datasets.metrics.similarity import auc, cosines, weighted_by_subset, word_overlap
+from danlu.datasets.metrics import auc, cosines, spearman, weighted_by_subset, word_overlap
 from danlu.datasets.similarity import read_pairs, subset_of
 from danlu.datasets.word_vectors import averaged_vectors, check_word_vectors
 from danlu.errors import InputError
@@ -75,7 +74,7 @@ def test_semeval_skips_unscored_lines_and_keeps_its_subsets_apart(tmp_path):
     assert [*map(subset_of, pairs.splits["test"])] == ["forums.test.tsv"] * 3 + [
         "news.test.tsv"
     ] * 3
-    assert pairs.account.skipped == {"having no score": ["news.test.tsv:1"]}
+    assert pairs.report.skipped == {"having no score": ["news.test.tsv:1"]}
     assert len(pairs.sentences) == 12
     assert pairs.splits["test"][3].id == "news.test.tsv:2"
 

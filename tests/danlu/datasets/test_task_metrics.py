@@ -9,15 +9,21 @@ from scipy import stats
 from sklearn import metrics
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from danlu.datasets.entities import entities_of, tags_of
-from danlu.datasets.metrics import averaging
-from danlu.datasets.metrics.answers import answer_scorer
-from danlu.datasets.metrics.entities import entity_scorer
-from danlu.datasets.metrics.intervals import intervals, medians
-from danlu.datasets.metrics.labels import multi_label, regression, single_label
-from danlu.datasets.metrics.rouge import rouge, sentences
-from danlu.datasets.summaries import read_summaries
+from danlu.datasets.conll import entities_of, tags_of
+from danlu.datasets.metrics import (
+    answer_scorer,
+    averaging,
+    entity_scorer,
+    intervals,
+    medians,
+    multi_label,
+    regression,
+    rouge,
+    single_label,
+    summary_sentences,
+)
 from danlu.recipe.evaluate import SummarizeTask
+from tasks.downstream.kinds.summarize import read_summaries
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:sklearn")
 ROUGE = RougeScorer(["rouge1", "rouge2", "rougeL", "rougeLsum"], use_stemmer=True)
@@ -118,7 +124,7 @@ def test_answers(references, answer, chinese, f1, exact):
 
 
 def assert_same_as_rouge_score(reference, summary):
-    expected = ROUGE.score(*("\n".join(sentences(text)) for text in (reference, summary)))
+    expected = ROUGE.score(*("\n".join(summary_sentences(text)) for text in (reference, summary)))
     assert rouge(reference, summary) == pytest.approx({k: v.fmeasure for k, v in expected.items()})
 
 

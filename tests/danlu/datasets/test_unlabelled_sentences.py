@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from danlu.datasets.sentences import fitting_sentences, read_sentences, sample_corpus, sample_of
+from danlu.datasets.texts import fitting_sentences, read_sentences, sample_corpus, sample_of
 from danlu.errors import InputError
 from danlu.workspace import Workspace
 from tests.support import corpus_of, prose

@@ -104,5 +104,5 @@ def test_a_chart_is_well_formed_whatever_its_points_and_its_text_stays_text(poin
     texts = {each.text.strip() for each in chart.findall(".//{*}text")}
     assert "a < $b$" in texts
     assert ('_<损失> & " "' in texts) == bool(drawn)
-    assert len(charts.thinned(points, 300)) == drawn
+    assert len(charts.thinned(charts.finite(points), 300)) == drawn
     assert ("损失" in on_screen([series])) == bool(drawn)

@@ -58,21 +58,24 @@ def test_conflicts_are_refused(tmp_path, sections, told):
     ],
 )
 def test_switches_follow_from_the_method_and_from_each_other(tmp_path, keys, follows):
-    settings = make_recipe(tmp_path, pretrain=keys).pretrain.method_settings
-    assert {key: (settings | settings["switches"]).get(key) for key in follows} == follows
+    switches = make_recipe(tmp_path, pretrain=keys).pretrain.switches
+    stored = switches.as_json() | {"packing": switches.packing}
+    assert {key: stored.get(key) for key in follows} == follows
 
 
 def test_a_given_noise_replaces_barts_own(tmp_path):
     pretrain = make_recipe(
         tmp_path, pretrain={"method": "bart", "noise": {"deletion": 0.2}}
     ).pretrain
-    noise = pretrain.method_settings["switches"]["noise"]
+    noise = dict(pretrain.switches.noise)
     assert {name: share for name, share in noise.items() if share} == {"deletion": 0.2}
 
 
 @pytest.mark.parametrize(
     ("keys", "told"),
     [
+        ({"method": "mass", "mask_share": 2}, "pretrain.mask_share"),
+        ({"adam_beta2": 1}, "pretrain.adam_beta2"),
         ({"feed": True}, "`feed` is not a switch of roberta, only of mass"),
         ({"method": "bart", "span_boundary": True}, "only of bert, roberta, spanbert"),
         ({"method": "mpnet", "packing": "segment-pair"}, "mpnet reads no pairs"),

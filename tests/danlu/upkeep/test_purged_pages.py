@@ -9,7 +9,7 @@ from danlu.display.markdown import render, text
 from danlu.storage.purges import Purge, purges
 from danlu.storage.records import now
 from danlu.upkeep import servers
-from danlu.upkeep.purge.pages import Censor, Entry, Question
+from danlu.upkeep.purge.pages import Censor, StoredValue, WhyRun
 from danlu.views.artifact import artifact_page
 from danlu.views.why import Controls, why_answer
 from tests.histories import CHINESE, STORY
@@ -33,7 +33,7 @@ def quotation(source, words):
 
 
 def blanked(censor, value, created=BEFORE):
-    return censor.blanked([Entry(created, value)])[0]
+    return censor.blanked([StoredValue(created, value)])[0]
 
 
 def test_a_page_loses_the_lines_that_quote_it_and_no_other(past, censor_after):
@@ -102,7 +102,7 @@ def test_a_question_is_blanked_wherever_it_was_copied(
         render(why_answer(past.workspace.why(found), Controls("", ""))),
     )
     censor = censor_after()
-    censor.learn([Question(BEFORE, name, subject, [(title, answer)])])
+    censor.learn([WhyRun(BEFORE, name, subject, [(title, answer)])])
     left = subject if subject_stays else "[purged]"
     assert blanked(censor, [{"subject": subject}, name, title, f"Beginning {name!r}", answer]) == [
         {"subject": left},

@@ -10,10 +10,9 @@ from safetensors.torch import load_file, save_file
 
 from danlu.errors import InputError
 from danlu.formats.tokenizer import Vocabulary
-from ray_train.architectures.base import read_shape, write_config
-from ray_train.architectures.layers.models import EncoderDecoder, MaskedLanguageModel
+from ray_train.architectures import ARCHITECTURES, architecture_of
 from ray_train.architectures.weights import load_weights, published_views
-from ray_train.data import Batch, Example
+from ray_train.data.batch import Batch, Example
 from tests.published_models import MODELS
 from tests.ray_train.support import random_checkpoint
 
@@ -22,9 +21,9 @@ def load(folder, added=()):
     config = json.loads((folder / "config.json").read_text())
     size, pad = config["vocab_size"] + len(added), config["pad_token_id"]
     vocabulary = Vocabulary(size, 0, pad, 2, 3, 4, [])
-    shape = read_shape(config, vocabulary)
-    model = (EncoderDecoder if shape.decoder_layers else MaskedLanguageModel)(shape)
-    model.draw_weights(0)
+    shape = ARCHITECTURES[config["model_type"]].read_shape(config, vocabulary)
+    model = architecture_of(shape).build()
+    model.init_weights(0)
     return model.eval(), vocabulary, load_weights(model, [folder / "model.safetensors"], added)
 
 
@@ -59,7 +58,9 @@ def test_a_model_comes_in_and_goes_out_with_the_same_logits(tmp_path, model_type
     model, vocabulary, missing = load(tmp_path)
     assert missing == []
     assert largest_difference(model, vocabulary, theirs) < 1e-4
-    (tmp_path / "config.json").write_text(json.dumps(write_config(model.shape, vocabulary, 0.1)))
+    (tmp_path / "config.json").write_text(
+        json.dumps(architecture_of(model.shape).config(vocabulary, 0.1))
+    )
     save_file(
         {k: v.clone() for k, v in published_views(model).items()}, tmp_path / "model.safetensors"
     )

@@ -5,8 +5,7 @@ import pytest
 
 from danlu.formats.tokenizer import Vocabulary
 from danlu.recipe.methods import ANNOTATIONS
-from ray_train.data import IGNORED, Batch
-from ray_train.data.batch import Passage
+from ray_train.data.batch import IGNORED, Batch, Passage
 from ray_train.data.masking import Masker, round_up, span_lengths
 from tests.ray_train.support import arrays_of, passage_of
 

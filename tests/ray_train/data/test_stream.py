@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from danlu.workspace import Workspace
 from ray_train.data import stream as stream_module
 from ray_train.data.stream import WINDOW_SHARDS, Stream, interleave
-from ray_train.pretrain.distributed import Group
-from ray_train.pretrain.loop import Feed
+from ray_train.pretrain.distributed import ProcessGroup
+from ray_train.pretrain.trainer import BatchLoader
 from tests.ray_train.support import documents, objective_of, tokens_of, training_text
 
 SHARDS, EACH = 40, 10
@@ -94,7 +94,7 @@ def test_weights_are_shares_of_tokens_whatever_the_sequences_lengths(tmp_path):
 def examples_of(text, step, workers, micro_batch_size, **keys):
     found, objective = [], objective_of(**keys)
     for rank in range(workers):
-        feed = Feed(text, objective, 10, Group(torch.device("cpu"), rank, workers))
+        feed = BatchLoader(text, objective, 10, ProcessGroup(torch.device("cpu"), rank, workers))
         [batches] = feed.batches(range(step, step + 1), micro_batch_size)
         for batch in batches:
             for stop, length in zip(batch.lengths.cumsum(), batch.lengths, strict=True):
@@ -122,7 +122,7 @@ def test_static_masks_come_round_every_ten_epochs(tmp_path):
     epoch = text.indexes[0].sequences
 
     def epochs(**keys):
-        feed = Feed(text, objective_of(**keys), epoch, Group(torch.device("cpu")))
+        feed = BatchLoader(text, objective_of(**keys), epoch, ProcessGroup(torch.device("cpu")))
         seen = (sorted(each.ids.tolist() for each in feed.examples(n)) for n in range(20))
         return list(map(str, seen))
 

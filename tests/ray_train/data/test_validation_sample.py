@@ -4,10 +4,9 @@ import math
 import pytest
 
 from danlu.workspace import Workspace
-from ray_train.data import IGNORED, Batch, describe_validation
-from ray_train.data.batch import in_batches
-from ray_train.data.validation import unigram_loss, validation_examples
-from ray_train.pretrain.job import Sample
+from ray_train.data.batch import IGNORED, Batch, in_batches
+from ray_train.data.shards import Sample
+from ray_train.data.validation import describe_validation, unigram_loss, validation_examples
 from tests.ray_train.support import VOCABULARY, inputs_of, tokens_of, training_text
 
 

@@ -4,10 +4,9 @@ import torch
 from scipy.stats import multivariate_normal
 
 from danlu.recipe.embeddings import Flow
-from ray_train.embeddings.dense import dense_layers, run_layers
+from ray_train.embeddings.calibration import Glow, fit_flow, fit_whitening
 from ray_train.embeddings.diagnostics import anisotropy, frequency_bands, lexical_bias
-from ray_train.embeddings.flow import Glow, fit_flow
-from ray_train.embeddings.whitening import fit_whitening
+from ray_train.embeddings.export import dense_layers, run_layers
 
 
 def cone(count=640, width=12, seed=0):

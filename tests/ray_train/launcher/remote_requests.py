@@ -90,10 +90,10 @@ class TrainAndPoison(OnWorkers):
 
         from ray_train.data.batch import in_batches
         from ray_train.pretrain.job import TrainingJob
-        from ray_train.pretrain.loop import Training
+        from ray_train.pretrain.trainer import Trainer
 
         training, sizes, all_reduce = (
-            Training(TrainingJob(**self.job), lambda _: None),
+            Trainer(TrainingJob(**self.job), lambda _: None),
             [],
             dist.all_reduce,
         )

@@ -20,7 +20,7 @@ from ray_train.launcher.pool import Pool, Share
 from ray_train.launcher.protocol import append_reply, furthest_step
 from ray_train.launcher.request import Call
 from ray_train.launcher.training import Failures
-from ray_train.pretrain.loop import Training
+from ray_train.pretrain.trainer import Trainer
 from tests.ray_train.launcher import remote_requests as requests
 from tests.ray_train.support import job_in
 
@@ -67,7 +67,7 @@ def test_a_node_that_cannot_reach_the_workspace_is_refused(three_workers, tmp_pa
 
 
 def test_three_workers_train_as_one_does_and_skip_together(three_workers, tmp_path):
-    alone = Training(job_in(tmp_path / "one", dropout=0, batch_size=8), lambda _: None)
+    alone = Trainer(job_in(tmp_path / "one", dropout=0, batch_size=8), lambda _: None)
     alone.run()
     job, events = (
         job_in(tmp_path / "three", dropout=0, batch_size=8, micro_batch_size=1),

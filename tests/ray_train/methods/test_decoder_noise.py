@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from danlu.formats.tokenizer import Vocabulary
-from ray_train.data import IGNORED
+from ray_train.data.batch import IGNORED
 from ray_train.methods.bart import span_lengths
 from tests.ray_train.support import arrays_of, examples_from, objective_of
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from ray_train.data import Batch
+from ray_train.data.batch import Batch
 from ray_train.hardware import select_hardware
 from ray_train.pretrain.learner import Learner
 from tests.ray_train.support import (
@@ -45,7 +45,7 @@ def learn(arrays, steps, method, length=16, **keys):
     if shape.decoder_layers:
         shape = shape.model_copy(update={"layers": 1, "decoder_layers": 1})
     model = objective.model(shape, 0)
-    model.draw_weights(0)
+    model.init_weights(0)
     settings = optimisation(steps=steps, warmup_steps=steps // 5, learning_rate=8e-3)
     learner = Learner(model, objective, settings, select_hardware(False), 0)
     examples = [example for _, example in examples_from(objective, arrays, 16 * (steps + 16))]
@@ -113,7 +113,7 @@ def test_a_word_gives_itself_away_unless_it_is_masked_whole():
 )
 def test_mpnet_pays_for_a_word_only_at_the_token_that_it_predicts_first(keys, first, last):
     _, learner, batch = learn(one_word_each(), 160, "mpnet", packing="doc-sentences", **keys)
-    states, labels = learner.objective.predict(learner.model, batch)
+    states, labels = learner.method.predict(learner.model, batch)
     logits = F.linear(states, learner.model.words, learner.model.vocabulary_bias)
     costs = F.cross_entropy(logits, labels, reduction="none").detach().numpy() / GUESS
     places = np.concatenate([range(1, 5) if e.order is None else e.order for e in batch.examples])

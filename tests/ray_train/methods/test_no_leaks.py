@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from ray_train.data import IGNORED, Batch
+from ray_train.data.batch import IGNORED, Batch
 from ray_train.methods.heads import SpanBoundary
 from tests.ray_train.support import (
     VOCABULARY,
@@ -85,7 +85,7 @@ def test_the_span_boundary_head_reads_only_the_two_boundary_states():
     targets = np.r_[1:3, 5:8, 10:28, 30]  # at the start, inside, overlong, and at the end
     passage = passage_of([*range(10, 40)])
     batch = Batch.of([passage.example(passage.ids, targets)])
-    asked = SpanBoundary.ask(batch, VOCABULARY)
+    asked = SpanBoundary.targets(batch, VOCABULARY)
     assert asked.rows.tolist() == [[4, 8]] * 3 + [[9, 28]] * 15
     assert asked.offsets.tolist() == [*range(3), *range(15)]
     assert asked.labels.tolist() == passage.ids[np.r_[5:8, 10:25]].tolist()

@@ -10,13 +10,13 @@ import transformers
 from safetensors.torch import load_file
 
 from danlu.io.store import Store
-from ray_train.data import IGNORED, Batch, Example
+from danlu.recipe.methods import BartSwitches, MaskedLMSwitches, MassSwitches
+from ray_train.data.batch import IGNORED, Batch, Example
 from ray_train.data.masking import Masker
-from ray_train.downstream.held_out import logits_at_targets
+from ray_train.finetune.masked_lm import logits_at_targets
 from ray_train.pretrain.export import measure_export
-from ray_train.pretrain.job import Folder, Switches
-from ray_train.pretrain.loop import Training
-from ray_train.pretrain.worker import pretrain
+from ray_train.pretrain.job import Folder
+from ray_train.pretrain.trainer import Trainer, pretrain
 from tests.ray_train.support import VOCABULARY, job_in, passage_of
 
 CLASSES = {
@@ -32,7 +32,7 @@ CLASSES = {
 @pytest.fixture(scope="module", params=CLASSES)
 def exported(request, tmp_path_factory):
     job = job_in(tmp_path_factory.mktemp(request.param), method=request.param)
-    return job, Path(job.output_url, "hf"), pretrain(job.model_dump(), lambda _: None)
+    return job, Path(job.output_url, "hf"), pretrain(job, lambda _: None).metrics()
 
 
 def continuing(job, folder, **changes):
@@ -44,8 +44,8 @@ def continuing(job, folder, **changes):
 
 def test_transformers_reloads_it_with_the_same_logits(exported):
     job, folder, metrics = exported
-    [row] = measure_export(job.model_dump(), None)["export"]
-    assert (row["detail"], row["logit_difference"] < 1e-5) == ("", True)
+    report = measure_export(Store(job.output_url), Store(job.work_url))
+    assert (report.problems, report.logit_difference < 1e-5) == ([], True)
     assert json.loads((folder / "config.json").read_text())["architectures"] == [
         CLASSES[job.method]
     ]
@@ -64,7 +64,7 @@ def test_its_tokenizer_lays_out_a_pair_as_its_pretraining_did(exported):
 
 def test_it_is_continued_with_every_head_as_it_was(exported, tmp_path):
     job, _, metrics = exported
-    state = Training(continuing(job, tmp_path), lambda _: None).state
+    state = Trainer(continuing(job, tmp_path), lambda _: None).state
     assert state.initialised_tensors == []
     assert len(state.initial_losses) == (2 if job.method in ("bert", "spanbert") else 1)
     for name, loss in state.initial_losses.items():
@@ -86,10 +86,12 @@ def test_the_probe_shows_no_model_its_target(exported):
 @pytest.mark.parametrize("exported", ["mass", "bart"], indirect=True)
 def test_the_probe_feeds_a_decoder_as_its_pretraining_did(exported):
     job, folder, _ = exported
-    switches = Switches(feed=True, noise={"masking": 0.2})
-    learner = Training(job.model_copy(update={"switches": switches}), lambda _: None).learner
+    switches = (
+        MassSwitches(feed=True) if job.method == "mass" else BartSwitches(noise={"masking": 0.2})
+    )
+    learner = Trainer(job.model_copy(update={"switches": switches}), lambda _: None).learner
     passage = passage_of([*range(10, 20)])
-    own = learner.objective.example(passage, np.random.default_rng(0))
+    own = learner.method.example(passage, np.random.default_rng(0))
     labels = np.append(IGNORED, own.decoder.labels[-11:])
     model = transformers.AutoModelForMaskedLM.from_pretrained(folder)
     probed = logits_at_targets(model, [Example(own.ids, labels)])
@@ -98,17 +100,17 @@ def test_the_probe_feeds_a_decoder_as_its_pretraining_did(exported):
 
 def test_a_roberta_gains_both_further_heads_and_keeps_them_beside_it(tmp_path):
     first = job_in(tmp_path / "first")
-    pretrain(first.model_dump(), lambda _: None)
+    pretrain(first, lambda _: None)
     paired = job_in(tmp_path / "paired", method="bert")
-    switches = Switches(masking="span", span_boundary=True, next_sentence=True)
+    switches = MaskedLMSwitches(masking="span", span_boundary=True, next_sentence=True)
     job = continuing(
         first, tmp_path, switches=switches, text=paired.text, validation=paired.validation
     )
-    metrics = pretrain(job.model_dump(), lambda _: None)
+    metrics = pretrain(job, lambda _: None).metrics()
     heads = load_file(tmp_path / "output/hf/heads.safetensors")
     assert sorted(metrics["initialised_tensors"]) == sorted(heads)
     assert {name.split(".")[0] for name in heads} == {"span_boundary", "next_sentence"}
     assert (
         metrics["validation_span_boundary_loss"] < metrics["initial_validation_span_boundary_loss"]
     )
-    assert measure_export(job.model_dump(), None)["export"][0]["problems"] == 0
+    assert not measure_export(Store(job.output_url), Store(job.work_url)).problems

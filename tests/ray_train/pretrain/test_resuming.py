@@ -8,10 +8,9 @@ import torch
 
 from danlu.errors import DivergedError
 from danlu.io.store import Store
-from ray_train.methods import OBJECTIVES
+from ray_train.methods import METHODS
 from ray_train.pretrain import learner as learner_module
-from ray_train.pretrain import learner as micro_batch
-from ray_train.pretrain.loop import Training
+from ray_train.pretrain.trainer import Trainer
 from tests.ray_train.support import interrupt, job_in, losses, train
 
 
@@ -19,10 +18,10 @@ def same_weights(one, other):
     return torch.equal(one.learner.optimizer.weights, other.learner.optimizer.weights)
 
 
-@pytest.mark.parametrize("method", OBJECTIVES)
+@pytest.mark.parametrize("method", METHODS)
 def test_a_resumed_run_repeats_an_unbroken_one(tmp_path, method):
     unbroken, _ = train(job_in(tmp_path / "unbroken", method=method))
-    job = job_in(tmp_path / "broken", method=method, checkpoint_steps=3)
+    job = job_in(tmp_path / "broken", method=method, checkpoint_every=3)
     interrupt(job, after=4)
     interrupt(job, after=8)
     resumed, said = train(job)
@@ -53,7 +52,7 @@ def flip_a_bit(file):
     ],
 )
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path, name, damage):
-    job = job_in(tmp_path / "broken", checkpoint_steps=3)
+    job = job_in(tmp_path / "broken", checkpoint_every=3)
     damage(interrupt(job, after=7) / name)
     resumed, said = train(job)
     assert resumed.resumed_from_step == 3
@@ -63,30 +62,30 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path, name, damage
 
 def test_the_last_few_checkpoints_and_the_best_are_kept(tmp_path, monkeypatch):
     scores = iter([9, 8, 1, 5, 4, 3, 2])
-    monkeypatch.setattr(Training, "score", lambda *_: {"validation": next(scores)})
-    training, _ = train(job_in(tmp_path, checkpoint_steps=2, keep_checkpoints=2))
+    monkeypatch.setattr(Trainer, "score", lambda *_: {"validation": next(scores)})
+    training, _ = train(job_in(tmp_path, checkpoint_every=2, keep_checkpoints=2))
     assert set(training.checkpoints.store.names()) == {
         f"{step}.{kind}" for step in (4, 10, 12) for kind in ("json", "safetensors")
     }
 
 
-@pytest.mark.parametrize(("seconds", "steps"), [(1e-9, [3, 4, 5]), (3600, [])])
+@pytest.mark.parametrize(("seconds", "steps"), [("0.000001s", [3, 4, 5]), ("1h", [])])
 def test_checkpoints_by_time(tmp_path, seconds, steps):
-    folder = interrupt(job_in(tmp_path, checkpoint_seconds=seconds), after=5)
+    folder = interrupt(job_in(tmp_path, checkpoint_every=seconds), after=5)
     assert Store(str(folder)).numbers()[-3:] == steps
 
 
 def test_the_micro_batch_size_is_pinned_by_the_checkpoint(tmp_path, monkeypatch):
-    job = job_in(tmp_path, checkpoint_steps=3)
+    job = job_in(tmp_path, checkpoint_every=3)
     interrupt(job, after=4)
-    monkeypatch.setattr(micro_batch, "MICRO_BATCH_TOKENS", {"cpu": 64})
+    monkeypatch.setattr(learner_module, "MICRO_BATCH_TOKENS", {"cpu": 64})
     assert train(job)[0].state.micro_batch_size == 6
     assert train(job_in(tmp_path / "fresh"))[0].state.micro_batch_size == 2
 
 
 def test_another_micro_batch_size_gives_the_same_losses_without_dropout(tmp_path):
     whole, _ = train(job_in(tmp_path / "whole", dropout=0))
-    interrupt(job_in(tmp_path / "parts", dropout=0, checkpoint_steps=3), after=4)
+    interrupt(job_in(tmp_path / "parts", dropout=0, checkpoint_every=3), after=4)
     parts, _ = train(job_in(tmp_path / "parts", dropout=0, micro_batch_size=1))
     assert (parts.resumed_from_step, parts.state.micro_batch_size) == (3, 1)
     assert losses(parts) == pytest.approx(losses(whole), abs=1e-4)
@@ -99,12 +98,12 @@ def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(
     monkeypatch.setattr(
         learner_module, "learning_rate", lambda _, step: wild_rate if step > 10 else 3e-3
     )
-    job = job_in(tmp_path, steps=100, checkpoint_steps=5)
+    job = job_in(tmp_path, steps=100, checkpoint_every=5)
     with pytest.raises(DivergedError, match="training has diverged") as caught:
         train(job)
     assert "lower pretrain.learning_rate" in caught.value.fix
     assert f"step 10, also set pretrain.init_from to {job.work_url}/best" in caught.value.fix
     assert json.loads(Path(job.work_url, "best/config.json").read_text())["model_type"] == "roberta"
-    again = Training(job, lambda _: None)
+    again = Trainer(job, lambda _: None)
     assert again.resumed_from_step == 10
     assert again.score("validation")["validation"] < again.state.initial_losses["validation"]

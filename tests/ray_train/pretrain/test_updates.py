@@ -3,20 +3,21 @@ import functools
 import pytest
 import torch
 
+from danlu.recipe.methods import AdamW
 from ray_train.data.batch import Batch, in_batches
 from ray_train.hardware import DTYPES
-from ray_train.methods import OBJECTIVES
+from ray_train.methods import METHODS
 from ray_train.pretrain.checkpoints import Health
 from ray_train.pretrain.job import transfer_precision
-from ray_train.pretrain.loop import Feed, Training
 from ray_train.pretrain.optimizer import LossScale, learning_rate
+from ray_train.pretrain.trainer import BatchLoader, Trainer
 from tests.ray_train.support import job_in, optimisation
 
 
 def start(folder, **changes):
     job = job_in(folder, dropout=0, **changes)
-    learner = Training(job, lambda _: None).learner
-    return learner, Feed(job.text, learner.objective, 6, learner.group)
+    learner = Trainer(job, lambda _: None).learner
+    return learner, BatchLoader(job.text, learner.method, 6, learner.group)
 
 
 def test_the_rate_rises_then_falls_and_is_never_zero():
@@ -25,20 +26,20 @@ def test_the_rate_rises_then_falls_and_is_never_zero():
     assert learning_rate(optimisation(steps=1, warmup_steps=0, learning_rate=1), 0) == 1
 
 
-@pytest.mark.parametrize("method", OBJECTIVES)
+@pytest.mark.parametrize("method", METHODS)
 def test_accumulated_gradients_are_those_of_one_batch(tmp_path, method):
     learner, feed = start(tmp_path, method=method)
     examples, gradients = feed.examples(0), []
     for size in (6, 4, 1):
         batches = list(in_batches(examples, size))
-        learner.accumulate(batches, learner.objective.targets(Batch.of(examples)), 1)
+        learner.accumulate(batches, learner.method.targets(Batch.of(examples)), 1)
         gradients.append(learner.optimizer.gradients.clone())
     assert gradients[0].any()
     torch.testing.assert_close(gradients[1:], gradients[:1] * 2)
 
 
 def test_updates_are_those_of_clipping_and_pytorchs_adamw(tmp_path):
-    learner, feed = start(tmp_path, weight_decay=0.5, max_gradient_norm=0.3)
+    learner, feed = start(tmp_path, adamw=AdamW(weight_decay=0.5, max_gradient_norm=0.3))
     twins = [each.detach().clone() for each in learner.model.parameters()]
     groups = [
         {"params": [each for each in twins if each.ndim > 1], "weight_decay": 0.5},
@@ -88,7 +89,7 @@ def test_a_spike_is_forgiven_and_a_collapse_is_not():
 
 
 def test_dropout_is_off_in_the_steps_without_it(tmp_path):
-    training = Training(job_in(tmp_path, steps_without_dropout=2), lambda _: None)
+    training = Trainer(job_in(tmp_path, steps_without_dropout=2), lambda _: None)
     rates, block = [], training.learner.model.encoder.blocks[0]
     block.register_forward_pre_hook(lambda _, given: rates.append(given[4]))
     [batch] = in_batches(training.samples["validation"][:2], 2)

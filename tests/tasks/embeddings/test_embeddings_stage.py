@@ -16,8 +16,7 @@ from danlu.formats.embeddings import CALIBRATION
 from danlu.workspace import Workspace
 from data_quality.suites.evaluation import EXPORT, FINITE, INVERTIBLE, ISOTROPIC
 from ray_train.embeddings.encoder import Encoder
-from ray_train.embeddings.inspection import inspect_folder
-from tasks.core.workflow import reused_outcomes
+from ray_train.embeddings.jobs import inspect_folder
 from tasks.embeddings import vectors as vectors_module
 from tasks.embeddings.stage import EmbeddingsStage
 from tasks.evaluation.stage import EvaluationStage
@@ -41,7 +40,7 @@ from tests.support import (
     run_stage,
     runner_for,
 )
-from tests.tasks.evaluation.support import scored
+from tests.tasks.downstream.support import IN_PROCESS, scored
 
 TEXTS = [*sentences(9, start=5000), "", *CHINESE, "ship [SEP] " * 100]
 
@@ -55,12 +54,12 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def build(folder, engines):
+def build(folder):
     workspace = Workspace(folder / "workspace")
     model = encoder_artifact(workspace)
     corpus = corpus_of(workspace, {("sea", "train"): [prose(n) for n in range(40)]})
 
-    def build(gates=None, **keys):
+    def build(gates=None, engines=IN_PROCESS, **keys):
         recipe = make_recipe(folder, embeddings=keys, gates={"embeddings": gates})
         inputs = {"model": model} | ({} if "fit_on" in keys else {"corpus": corpus})
         return run_stage(EmbeddingsStage, recipe, engines, **inputs)
@@ -68,13 +67,11 @@ def build(folder, engines):
     return build
 
 
-def embedding(folder, model, **words):
-    given = dict.fromkeys(Request.__dataclass_fields__) | {"file": "sentences.txt", "overrides": []}
-    places = {"model": str(model), "workspace": "workspace", "folder": str(folder)}
-    return Embedding(Request(**given | places | words))
+def embedding(folder, model, file="sentences.txt", **words):
+    return Embedding(Request(str(model), file, "workspace", str(folder), **words))
 
 
-def embed(folder, engines, model, **words):
+def embed(folder, model, engines=IN_PROCESS, **words):
     return embedding(folder, model, **words).embed([], engines).vectors
 
 
@@ -93,23 +90,21 @@ def embed(folder, engines, model, **words):
     ],
     ids=["flow", "whitening", "reduced", "none"],
 )
-def test_the_export_gives_the_same_vectors_in_sentence_transformers(
-    build, folder, engines, tmp_path, keys
-):
+def test_the_export_gives_the_same_vectors_in_sentence_transformers(build, folder, tmp_path, keys):
     artifact = build(**keys).artifact
     assert artifact.status == "accepted"
-    ours = np.load(embed(folder, engines, artifact.ref).path)
+    ours = np.load(embed(folder, artifact.ref).path)
     export(artifact, tmp_path)
     theirs = SentenceTransformer(str(tmp_path), device="cpu").encode(TEXTS)
     assert ours.dtype == np.float32 and ours.shape == (len(TEXTS), artifact.metrics["dimensions"])
     np.testing.assert_allclose(ours, theirs, atol=1e-3)
-    np.testing.assert_array_equal(np.load(embed(folder, engines, tmp_path).path), ours)
+    np.testing.assert_array_equal(np.load(embed(folder, tmp_path).path), ours)
     suffixes = {path.suffix for path in tmp_path.rglob("*") if path.is_file()}
     assert suffixes <= {".json", ".safetensors", ".svg", ".md", ".txt"}
 
 
 @pytest.mark.parametrize("pooling", [None, "last-two"])
-def test_an_embedders_encoder_is_exported_as_the_line_judged_it(folder, engines, tmp_path, pooling):
+def test_an_embedders_encoder_is_exported_as_the_line_judged_it(folder, tmp_path, pooling):
     workspace, source = (
         Workspace(tmp_path / "workspace"),
         save_embedder(tmp_path / "a", truncate_dim=9),
@@ -120,7 +115,7 @@ def test_an_embedders_encoder_is_exported_as_the_line_judged_it(folder, engines,
     }
     task = {"name": "sts", "kind": "sts", "path": str(folder / "sts"), "max_length": 8}
     recipe = make_recipe(tmp_path, embeddings={"pooling": pooling}, evaluate={"tasks": [task]})
-    artifact = run_stage(EmbeddingsStage, recipe, engines, **inputs).artifact
+    artifact = run_stage(EmbeddingsStage, recipe, IN_PROCESS, **inputs).artifact
     assert (artifact.status, artifact.metrics["dimensions"]) == (
         "accepted",
         WIDTH if pooling else 9,
@@ -128,7 +123,7 @@ def test_an_embedders_encoder_is_exported_as_the_line_judged_it(folder, engines,
     export(artifact, tmp_path / "export")
     theirs = SentenceTransformer(str(tmp_path / "export"), device="cpu")
     assert (theirs.max_seq_length, theirs.default_prompt_name) == (20, "passage")
-    ours = np.load(embed(folder, engines, tmp_path / "export").path)
+    ours = np.load(embed(folder, tmp_path / "export").path)
     np.testing.assert_allclose(ours, theirs.encode([text.strip() for text in TEXTS]), atol=1e-3)
 
     stage = runner_for(EvaluationStage, recipe).stage
@@ -137,6 +132,13 @@ def test_an_embedders_encoder_is_exported_as_the_line_judged_it(folder, engines,
     first, second, gold = map(list, zip(*scored_pairs(300), strict=True))
     found = theirs.similarity_pairwise(theirs.encode(first), theirs.encode(second))
     assert result.scores == {"spearman": pytest.approx(100 * spearmanr(found, gold)[0], abs=0.05)}
+
+
+def test_an_encoder_is_built_and_embeds_on_ray(build, folder, engines):
+    artifact = build(engines=engines, pooling="mean", calibration="whitening").artifact
+    assert artifact.status == "accepted" and type(artifact.metrics["dimensions"]) is int
+    on_ray = np.load(embed(folder, artifact.ref, engines).path)
+    np.testing.assert_allclose(on_ray, np.load(embed(folder, artifact.ref).path), atol=1e-3)
 
 
 def test_it_says_what_it_was_fitted_on_and_leaves_the_weights_alone(build, folder):
@@ -149,8 +151,8 @@ def test_it_says_what_it_was_fitted_on_and_leaves_the_weights_alone(build, folde
 
 def test_a_command_that_names_the_corpus_finds_the_lines_encoder(build, folder):
     artifact = build().artifact
-    [outcome] = reused_outcomes(embedding(folder, "model/test", fit_on="corpus/test").runners)
-    assert outcome.artifact.ref == artifact.ref
+    [step] = embedding(folder, "model/test", fit_on="corpus/test").plan()
+    assert step.artifact.ref == artifact.ref
 
 
 def test_the_diagnostics_are_stored_with_their_plots(build):
@@ -204,7 +206,7 @@ def test_too_little_text_is_refused_before_any_work(build, folder):
         runner_for(EmbeddingsStage, recipe)
 
 
-def test_a_model_with_a_decoder_or_too_wide_to_whiten_is_refused(folder, engines, tmp_path):
+def test_a_model_with_a_decoder_or_too_wide_to_whiten_is_refused(folder, tmp_path):
     keys = {"fit_on": "sts", "calibration": "whitening"}
     recipe = make_recipe(folder, workspace=str(tmp_path), embeddings=keys)
     refusals = {"has a decoder": {"is_encoder_decoder": True}, "whiten 768": {"hidden_size": 768}}
@@ -213,7 +215,7 @@ def test_a_model_with_a_decoder_or_too_wide_to_whiten_is_refused(folder, engines
             Workspace(tmp_path), "model", lambda to, c=config: to.write_json("hf/config.json", c)
         )
         with pytest.raises(InputError, match=cause):
-            run_stage(EmbeddingsStage, recipe, engines, model=model)
+            run_stage(EmbeddingsStage, recipe, IN_PROCESS, model=model)
 
 
 def test_the_line_has_the_stage_only_when_the_recipe_has_its_section(tmp_path):
@@ -224,13 +226,13 @@ def test_the_line_has_the_stage_only_when_the_recipe_has_its_section(tmp_path):
     assert "embeddings" not in [step.kind for step in Line(make_recipe(tmp_path)).plan()]
 
 
-def test_vectors_keep_their_order_across_parts_and_formats(build, folder, engines, monkeypatch):
-    whole = np.load(embed(folder, engines, "model/test").path)
+def test_vectors_keep_their_order_across_parts_and_formats(build, folder, monkeypatch):
+    whole = np.load(embed(folder, "model/test").path)
     monkeypatch.setattr(vectors_module, "PART_SIZE", 7)
-    in_parts = embed(folder, engines, "model/test")
+    in_parts = embed(folder, "model/test")
     np.testing.assert_allclose(np.load(in_parts.path), whole, atol=1e-5)
     assert (in_parts.sentences, in_parts.cut) == (len(TEXTS), 1)
-    embed(folder, engines, "model/test", output="out/vectors.jsonl")
+    embed(folder, "model/test", output="out/vectors.jsonl")
     rows = [*map(json.loads, (folder / "out/vectors.jsonl").read_text().splitlines())]
     assert [row["text"] for row in rows] == [text.strip() for text in TEXTS]
     assert np.array_equal(np.float32([row["vector"] for row in rows]), np.load(in_parts.path))

@@ -20,7 +20,7 @@ from tests.support import (
     runner_for,
     write_jsonl,
 )
-from tests.tasks.evaluation.support import topic_row, write_splits
+from tests.tasks.downstream.support import topic_row, write_splits
 
 PRETRAIN = {"size": "tiny", "steps": 12, "batch_size": 8, "sequence_length": 32}
 TOPIC = {"name": "topic", "kind": "classify", "path": "topic", "epochs": 6, "seeds": 2}

@@ -4,8 +4,10 @@ from dataclasses import replace
 import pytest
 
 from danlu.errors import InputError
+from danlu.recipe.methods import METHOD_SWITCHES
 from danlu.workspace import Workspace
-from tasks.model.settings import resolve_settings
+from ray_train.methods import METHODS
+from tasks.model.settings import ModelSettings, resolve_settings
 from tasks.model.stage import ModelStage, _training_row
 from tests.ray_train.support import inputs_of, pretrained_of
 from tests.support import make_recipe
@@ -33,7 +35,7 @@ def settings(inputs, tmp_path):
 
 def flops(settings):
     tokens = settings.budget["steps"] * settings.batch_size * settings.sequence_length
-    return tokens * settings.shape.flops_per_token(settings.sequence_length)
+    return tokens * settings.architecture.flops_per_token(settings.sequence_length)
 
 
 @pytest.mark.parametrize("size", [None, "small", "base", "large"])
@@ -55,6 +57,14 @@ def test_a_gpu_gets_a_model_that_its_corpus_can_feed(settings):
 def test_robertas_batch_gets_robertas_rates(settings):
     assert settings(size="base", batch_size=8192).learning_rate == 6e-4
     assert settings(size="large", batch_size=8192).learning_rate == 4e-4
+
+
+@pytest.mark.parametrize("method", METHOD_SWITCHES)
+def test_every_method_has_settings_that_are_read_back_as_they_were_stored(settings, method):
+    chosen = settings(method=method)
+    read = ModelSettings.from_json(json.loads(json.dumps(chosen.as_json())))
+    assert (read.as_json(), dict(read.switches)) == (chosen.as_json(), dict(chosen.switches))
+    assert METHODS.keys() == METHOD_SWITCHES.keys()
 
 
 def test_how_the_work_is_done_is_not_a_setting(settings):
@@ -93,9 +103,9 @@ def test_the_outlook_gives_the_size_and_the_time(inputs, tmp_path):
 def test_a_papers_batch_gets_its_optimiser(settings, method, outline, expected):
     chosen = settings(method=method, size="base", batch_size=expected[0])
     keys = "batch_size learning_rate adam_beta2 adam_epsilon weight_decay max_gradient_norm"
-    assert tuple(getattr(chosen, key) for key in keys.split()) == expected
+    assert tuple(chosen.as_json()[key] for key in keys.split()) == expected
     assert chosen.shape.outline == f"{outline} × 768"
-    assert settings(method=method, max_gradient_norm=0).max_gradient_norm == 0
+    assert settings(method=method, max_gradient_norm=0).adamw.max_gradient_norm == 0
 
 
 @pytest.mark.parametrize(

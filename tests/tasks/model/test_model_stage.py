@@ -6,12 +6,11 @@ import torch
 import transformers
 from huggingface_hub import ModelCard
 from safetensors.torch import load_file, save_file
-from tensorboardX.proto.event_pb2 import Event
 
 from danlu import progress
 from danlu.workspace import Workspace
 from data_quality.suites import model as suite
-from ray_train.pretrain.worker import pretrain
+from ray_train.pretrain.trainer import pretrain
 from tasks.core.stage import Built
 from tasks.model.job import describe_training
 from tasks.model.stage import ModelStage
@@ -19,6 +18,7 @@ from tests.ray_train.support import (
     documents,
     inputs_of,
     pretrained_of,
+    read_scalars,
     tokenizer_of,
     tokens_of,
 )
@@ -86,17 +86,15 @@ def test_progress_is_shown_live_and_stored(trained):
     history = [json.loads(line) for line in model.store.read("history.jsonl").splitlines()]
     assert [row["step"] for row in history if "loss" in row] == list(range(1, 101))
     assert history[-1]["validation_loss"] == model.metrics["validation_loss"]
-    [events] = (model.store / "tensorboard").walk()
-    assert tags_of(model.store.read(f"tensorboard/{events}")) == set().union(*history) - {"step"}
+    scalars = read_scalars(model.store / "tensorboard")
+    assert scalars.keys() == set().union(*history) - {"step"}
+    assert [step for step, _ in scalars["loss"]] == list(range(1, 101))
 
 
-def tags_of(records):
-    tags = set()
-    while records:
-        size = int.from_bytes(records[:8], "little")
-        tags |= {value.tag for value in Event.FromString(records[12 : 12 + size]).summary.value}
-        records = records[16 + size :]
-    return tags
+def test_it_says_where_to_watch_before_it_trains(trained):
+    model, heard = trained
+    live = f"/work/model/{model.manifest.fingerprint}/tensorboard"
+    assert any("tensorboard --logdir /" in each and each.endswith(live) for each in heard.messages)
 
 
 def run_here(folder, engines, inputs=inputs_of, spoil=lambda export: None, **sections):
@@ -105,9 +103,9 @@ def run_here(folder, engines, inputs=inputs_of, spoil=lambda export: None, **sec
     class Here(ModelStage):
         def build(self, job):
             training = describe_training(self.recipe, job)
-            metrics = pretrain(training.model_dump(), lambda event: progress.say(event.get("say")))
+            result = pretrain(training, lambda event: progress.say(getattr(event, "message", "")))
             spoil(Path(job.output.locate("hf")))
-            return Built(metrics)
+            return Built(result.metrics())
 
     recipe = make_recipe(folder, **{"pretrain": SHORT} | sections)
     return run_stage(Here, recipe, engines, **inputs(Workspace(recipe.workspace))).artifact
@@ -164,7 +162,7 @@ def test_a_corpus_of_a_few_words_passes_with_the_defaults(tmp_path, engines, hel
 
     with progress.listening(heard := Recorder()):
         assert run_here(tmp_path, engines, inputs, pretrain={}).status == "accepted"
-    assert any(told in message for message in filter(None, heard.messages))
+    assert any(told in message for message in heard.messages)
 
 
 def test_an_epoch_is_one_pass_even_over_short_sequences(tmp_path, engines):
@@ -205,4 +203,4 @@ def test_a_bert_is_continued_as_a_bert_and_new_tensors_are_listed(tmp_path, engi
     assert model.status == "accepted"
     assert (config["architectures"], config["hidden_size"]) == (["BertForMaskedLM"], 32)
     assert model.metrics["initialised_tensors"] == ["cls.predictions.transform.dense.bias"]
-    assert any("transform.dense.bias" in message for message in filter(None, heard.messages))
+    assert any("transform.dense.bias" in message for message in heard.messages)

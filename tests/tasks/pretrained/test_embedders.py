@@ -18,7 +18,7 @@ from sentence_transformers.sentence_transformer import modules as stock
 from danlu.errors import InputError
 from danlu.exporting import export
 from ray_train.embeddings.encoder import Encoder
-from tasks.evaluation.model_facts import ModelFacts
+from tasks.downstream.model import ModelFacts
 from tasks.pretrained.stage import PretrainedStage
 from tasks.workflows.embed import Embedding, Request
 from tests.published_models import EMBEDDERS
@@ -33,7 +33,7 @@ from tests.small_encoders import (
     write_pairs,
 )
 from tests.support import accepted_artifact, make_recipe, runner_for
-from tests.tasks.evaluation.support import evaluate, imported, save_model
+from tests.tasks.downstream.support import evaluate, imported, save_model
 from tests.tasks.model.test_model_stage import run_here
 
 TEXTS = [*sentences(6), "", *CHINESE, "The SHIP [SEP] " * 200]

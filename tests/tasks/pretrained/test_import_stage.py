@@ -12,10 +12,10 @@ from huggingface_hub import constants
 from danlu.errors import InputError
 from danlu.kinds import pretrained as casing
 from danlu.workspace import Workspace
-from tasks.evaluation.model_facts import ModelFacts
+from tasks.downstream.model import ModelFacts
 from tasks.pretrained.stage import PretrainedStage
 from tests.support import accepted_artifact, failed_checks, make_recipe, runner_for
-from tests.tasks.evaluation.support import imported, save_model
+from tests.tasks.downstream.support import imported, save_model
 from tests.tasks.retrain.support import Project, stories
 
 REVISION = "a" * 40
@@ -105,9 +105,9 @@ def test_a_hub_name_is_fetched_through_the_hubs_cache(model, tmp_path, monkeypat
 @pytest.mark.parametrize(
     ("model_type", "head", "facts"),
     [
-        ("distilbert", "ForQuestionAnswering", {"head": "squad", "max_length": 66}),
+        ("distilbert", "ForQuestionAnswering", {"head": "ForQuestionAnswering", "max_length": 66}),
         ("mpnet", "", {"head": None, "max_length": 64}),
-        ("bart", "ForSeq2SeqLM", {"head": "summarize", "has_decoder": True}),
+        ("bart", "ForSeq2SeqLM", {"head": "ForConditionalGeneration", "has_decoder": True}),
     ],
 )
 def test_any_type_can_be_scored_and_only_some_continued(tmp_path, model_type, head, facts):

@@ -1,6 +1,5 @@
 """A line whose text arrives by the month, and engines that do its work in this process."""
 
-import pkgutil
 import random
 import shutil
 from functools import cache, partial
@@ -33,17 +32,11 @@ class RayHere:
     def check(self, store):
         pass
 
-    def map(self, requests, *given, on_event=None, work=None):
-        if isinstance(requests, str):  # SHIM
-            call, tell = pkgutil.resolve_name(requests), given[1] if given[1:] else lambda *_: None
-            return [call(payload, partial(tell, n)) for n, payload in enumerate(given[0])]
-        tell = (given and given[0]) or on_event or (lambda *_: None)
-        return [request.run(partial(tell, n)) for n, request in enumerate(requests)]
+    def map(self, requests, on_event=lambda *_: None, work=None):
+        return [request.run(partial(on_event, n)) for n, request in enumerate(requests)]
 
-    def train(self, request, *given, work=None):
-        if isinstance(request, str):  # SHIM
-            return pkgutil.resolve_name(request)(*given[:2])
-        return request.run(given[0])
+    def train(self, request, on_event, work=None):
+        return request.run(on_event)
 
 
 HERE = SimpleNamespace(

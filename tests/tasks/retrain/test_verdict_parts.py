@@ -8,8 +8,8 @@ from tokenizers.processors import RobertaProcessing
 from danlu.formats.verdict import Comparison
 from danlu.recipe.retrain import Trial
 from danlu.text.passages import Passage, halve
-from tasks.evaluation.verdict.blanks import Reader, make_blanks
 from tasks.retrain.ruling import Evidence, Rules, paired_interval
+from tasks.retrain.text_loss import ModelTokenizer, make_blanks
 from tests.support import prose
 
 TEXTS = [prose(1), "鲁迅在北京写了《狂人日记》，后来又去了上海。" * 8, prose(2, "farm") + "丹炉😀"]
@@ -20,7 +20,7 @@ def reader_of(size):
     specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
     learner.train_from_iterator(TEXTS[:2], size, special_tokens=specials, show_progress=False)
     learner.post_processor = RobertaProcessing(("</s>", 2), ("<s>", 0), add_prefix_space=False)
-    return Reader(learner._tokenizer, 4, 32)
+    return ModelTokenizer(learner._tokenizer, 4, 32)
 
 
 def blanked(question, reader):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from tasks.tokens.encoder import Encoder, Text
+from tasks.tokens.encoder import Encoder, JoinedText
 from tasks.tokens.merges import BYTE_LETTERS, MAX_WORD_BYTES
 
 SHORT = ["a", "b", *map("".join, product("ab", repeat=2)), "aab", "aba"]
@@ -20,7 +20,7 @@ def bpe(merges, letters=BYTE_LETTERS, **options):
 
 
 def assert_same_ids(tokenizer, *documents):
-    ours = Encoder(tokenizer).encode(Text.join(documents)).ids.tolist()
+    ours = Encoder(tokenizer).encode(JoinedText.join(documents)).ids.tolist()
     assert ours == [id_ for document in documents for id_ in tokenizer.encode(document).ids]
 
 

@@ -1,0 +1,1 @@
+"""Fine-tuning and scoring a Hugging Face export with plain Transformers: a file for each head."""
