@@ -13,8 +13,7 @@ from typing import Any
 
 from benchmarks.text import add_data_flag
 from benchmarks.timing import print_table
-from danlu.formats.embeddings import DIAGNOSTICS
-from danlu.formats.model import FOLDER
+from danlu.formats.model import DIAGNOSTICS, FOLDER
 from danlu.workspace import Workspace
 
 MODEL = "google-bert/bert-base-uncased"

@@ -73,8 +73,7 @@ def demo(arguments: Namespace) -> Result:
 def init(arguments: Namespace) -> Result:
     from danlu_cli.views.draft import draft_view
     from tasks.drafting.arguments import absolute
-    from tasks.drafting.draft import draft_recipe
-    from tasks.drafting.text import recipe_text
+    from tasks.drafting.draft import draft_recipe, recipe_text
 
     output = Path(absolute(arguments.output))
     if output.exists():
@@ -190,8 +189,7 @@ def ablate(arguments: Namespace) -> Result:
     from danlu.kinds.ablation import PLOT, TABLE
     from danlu.recipe.studies import BUILT_IN
     from flows.launch import launch
-    from tasks.workflows.ablate import Experiment
-    from tasks.workflows.study_estimate import describe_study, estimate_study
+    from tasks.workflows.ablate import Experiment, describe_study, estimate_study
 
     recipe, study = str(Path(arguments.recipe).expanduser().absolute()), arguments.study
     if study not in BUILT_IN and Path(study).expanduser().exists():

@@ -19,7 +19,7 @@ from danlu_cli.command import Command
 INTERRUPTED = 130
 
 # The modules that declare commands, in the order of `--help`.
-_GROUPS = ("line", "serve", "champions", "models", "lookups", "upkeep")
+_GROUPS = ("line", "serve", "champions", "models", "lookups")
 
 # At Python's 700, looking for cycles takes a fifth of a large workspace's listing.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000

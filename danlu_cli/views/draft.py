@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from danlu.display.blocks import Blocks, Facts, Lines, Section, Table
 from danlu.wording import counted, size
-from tasks.drafting.text import Draft, evidence_for, why_unread
+from tasks.drafting.draft import Draft, evidence_for, why_unread
 
 _Rows = Iterator[tuple[str, str]]
 

@@ -29,10 +29,10 @@ from danlu import progress
 from danlu.errors import DanluError, InputError
 from danlu.processes import Child
 from danlu.storage.node_cache import cache_folder
+from flows.flow import CALLED_OFF, RETRY_GOES_ON, stopped_state
 from flows.serving import entrypoints
 from flows.serving.deployments import Job
 from flows.serving.served import ServedRecipe
-from flows.stages import CALLED_OFF, RETRY_GOES_ON, stopped_state
 from tasks.retrain.attempts import ID_VARIABLE, Attempt
 
 _GRACE_SECONDS = 8  # for a run to end by itself, before all that it started is killed

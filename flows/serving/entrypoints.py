@@ -19,10 +19,10 @@ from prefect.states import Cancelled, Completed, Failed, State
 
 from danlu import progress
 from danlu.errors import DanluError, InputError
+from flows.flow import RETRY_GOES_ON, PrefectListener, stop_request
 from flows.serving import forms
 from flows.serving.forms import Form
 from flows.serving.lookup import LookupForm
-from flows.stages import RETRY_GOES_ON, PrefectListener, stop_request
 from tasks.core.runner import GateRefusedError
 
 FORMS: dict[str, type[Form]] = {}  # by job

@@ -16,11 +16,10 @@ from flows.flow import run_workflow
 from flows.serving.fields import MODEL_REF, require_permitted
 from flows.serving.served import base_overrides
 from tasks.core.runner import Outcome
-from tasks.workflows.ablate import Experiment
+from tasks.workflows.ablate import Experiment, describe_study, estimate_study
 from tasks.workflows.evaluate import Scoring
 from tasks.workflows.line import Line, Until
 from tasks.workflows.retrain import Retraining, load_unattended
-from tasks.workflows.study_estimate import describe_study, estimate_study
 
 _CORPUS = ("corpus.filters", "corpus.dedup.threshold", "corpus.holdout.share")
 _TOKENIZER = ("tokenizer.vocab_size", "tokenizer.sample_bytes")

@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from danlu.formats.embeddings import CALIBRATION, Description
+from danlu.formats.model import CALIBRATION, Description
 from danlu.recipe.embeddings import Flow
 
 _BATCH_SIZE = 64  # the paper's 32 pairs

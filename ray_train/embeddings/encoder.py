@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from danlu.errors import DanluError, DivergedError, InputError
-from danlu.formats.embeddings import AnyPooling
+from danlu.formats.model import AnyPooling
 from danlu.formats.pipeline import (
     MODULE_WEIGHTS,
     Dense,

@@ -14,7 +14,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from danlu.formats import pipeline as stock
-from danlu.formats.embeddings import AnyPooling
+from danlu.formats.model import AnyPooling
 from danlu.formats.pipeline import MODULE_WEIGHTS, Module, numbered, read_pipeline
 from danlu.io.store import Store
 from ray_train.embeddings.calibration import Glow, Whitening

@@ -11,8 +11,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from danlu.datasets.texts import CalibrationTexts
-from danlu.formats.embeddings import CALIBRATION, DESCRIPTION, DIAGNOSTICS, Description
-from danlu.formats.model import FOLDER
+from danlu.formats.model import CALIBRATION, DESCRIPTION, DIAGNOSTICS, FOLDER, Description
 from danlu.io.store import Checksum, Store
 from ray_train.embeddings.calibration import Calibrator, fit_calibrator, load_calibrator
 from ray_train.embeddings.diagnostics import anisotropy, diagnose

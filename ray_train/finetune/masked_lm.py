@@ -11,7 +11,7 @@ from transformers import AutoModelForMaskedLM
 
 from ray_train.data.batch import IGNORED, Batch, Example
 from ray_train.data.shards import Sample
-from ray_train.data.validation import validation_examples
+from ray_train.data.stream import validation_examples
 from ray_train.finetune.job import Cloze, HeldOutLoss, JobInputs
 from ray_train.finetune.loading import Loader
 from ray_train.hardware import select_hardware

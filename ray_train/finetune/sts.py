@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from danlu.datasets.metrics import cosines
-from danlu.formats.embeddings import Description
+from danlu.formats.model import Description
 from danlu.formats.pipeline import Similarity
 from danlu.recipe.embeddings import variant_name
 from danlu.recipe.evaluate import StsSettings

@@ -13,8 +13,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from danlu.errors import DanluError, RetryableError
 from ray_train.launcher.pool import Pool, Share, grown, patience
-from ray_train.launcher.preflight import DescribeNode
 from ray_train.launcher.protocol import (
+    DescribeNode,
     Failure,
     PoolReport,
     Reply,

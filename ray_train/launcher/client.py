@@ -1,17 +1,24 @@
 """The run's side of Ray: the same calls for a cluster on this machine and for a remote one."""
 
+import itertools
+import json
+import math
+import threading
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from typing import Any, Protocol, Self
 
 from danlu import machine, progress
+from danlu.errors import DanluError
 from danlu.io.store import Store
+from danlu.processes import Child
 from danlu.recipe.recipe import Compute
-from ray_train.launcher.local import LocalRay
-from ray_train.launcher.preflight import CheckNode
+from ray_train.cards import local_cards
+from ray_train.launcher.environment import local_environment
 from ray_train.launcher.protocol import (
     Action,
     Check,
+    CheckNode,
     CountLanes,
     Map,
     Order,
@@ -19,6 +26,9 @@ from ray_train.launcher.protocol import (
     Reply,
     Survey,
     Train,
+    is_last,
+    order_name,
+    replies_name,
     result_of,
 )
 from ray_train.launcher.request import (
@@ -124,3 +134,60 @@ class Launcher:
 
     def __exit__(self, *_: object) -> None:
         self._cluster.close()
+
+
+class LocalRay:
+    """Making one starts the driver, without waiting for it."""
+
+    def __init__(self, gpus: bool) -> None:
+        # Told to Ray, which would count unlike cards too, and name all by the machine's first.
+        cards = local_cards() if gpus else None
+        self._cards = [cards.accelerator, str(cards.count)] if cards else []
+        self._lock, self._closed = threading.Lock(), False
+        self._start()
+
+    def _start(self) -> None:
+        self._driver: Child | None = Child(
+            "Ray", "ray_train.launcher.driver", ["local", *self._cards], local_environment(), 0
+        )
+        self._numbers = itertools.count(1)
+
+    def replies(self, order: Order, work: str | None) -> Generator[Reply]:
+        with self._lock:
+            if self._closed:
+                raise DanluError("the run has ended")
+            if self._driver is None:
+                self._start()
+            driver, number = self._driver, next(self._numbers)
+        assert driver is not None
+        try:
+            yield from _exchange(driver, number, order)
+        except BaseException:
+            self._end(driver)  # or the abandoned work would go on
+            raise
+
+    def _end(self, driver: Child | None) -> None:
+        with self._lock:
+            if driver and driver is self._driver:
+                self._driver = None
+                driver.close()
+
+    def close(self) -> None:
+        self._closed = True
+        self._end(self._driver)
+
+
+def _exchange(driver: Child, number: int, order: Order) -> Generator[Reply]:
+    replies = driver.folder / replies_name(number)
+    driver.require_alive()
+    replies.touch()
+    with replies.open("rb") as stream:
+        Store(str(driver.folder)).write_json(order_name(number), order.model_dump())
+        line = b""
+        while True:
+            line += driver.wait_for(lambda: stream.readline() or None, math.inf)
+            if line.endswith(b"\n"):
+                reply, line = json.loads(line), b""
+                yield reply
+                if is_last(reply):
+                    return

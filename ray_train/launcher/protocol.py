@@ -11,10 +11,12 @@ from typing import Any, Literal, Self, TypedDict
 
 from pydantic import BaseModel, Field
 
+from danlu import machine
 from danlu.errors import DanluError, DivergedError, InputError, RetryableError, is_retryable
 from danlu.machine import Machine
 from danlu.recipe.recipe import Compute
-from ray_train.launcher.request import Call
+from danlu.storage.layout import MARKER
+from ray_train.launcher.request import Call, Emit, Request
 
 # In the log of a Ray job, each reply follows this mark, and the mark alone is a sign of life.
 REPLY_MARK = "danlu-reply: "
@@ -137,3 +139,33 @@ def furthest_step(replies: Path) -> int:
     with replies.open("rb") as stream:
         steps = (json.loads(line).get("step", 0) for line in stream if line.endswith(b"\n"))
         return max(steps, default=0)
+
+
+class DescribeNode(Request[Machine]):
+    probe: str | None  # a file in the workspace
+    gpu: bool  # whether to try one
+
+    def run(self, emit: Emit[None]) -> Machine:
+        node = machine.describe(machine.RAY_LIBRARIES, self.probe)
+        if self.gpu:
+            from ray_train.hardware import select_hardware
+
+            try:
+                node["gpu"] = select_hardware(gpu=True).name
+            except DanluError as error:
+                node["gpu_problem"] = (error.cause, error.place, error.fix)
+        return node
+
+
+class CheckNode(Request[None]):
+    """Raises what makes the node unfit."""
+
+    workspace: str
+    versions: dict[str, str] | None  # those that it must have
+    gpu: bool
+
+    def run(self, emit: Emit[None]) -> None:
+        node = DescribeNode(probe=f"{self.workspace}/{MARKER}", gpu=self.gpu).run(emit)
+        machine.require_fit(node, "Ray node", self.versions)
+        if problem := node["gpu_problem"]:
+            raise InputError(*problem)

@@ -65,7 +65,7 @@ class MPNet(Method[MPNetSwitches, "MaskedLanguageModel"]):
 
     def visibility(self, batch: Batch, model: "MaskedLanguageModel") -> "Tensor":
         """[B, 1, slots, slots]: a slot sees a key if `first` ≤ the targets it knows < `last`."""
-        from ray_train.architectures.layers.rows import as_tensor, grid_length
+        from ray_train.architectures.layers.attention import as_tensor, grid_length
 
         orders = [each.order for each in batch.examples if each.order is not None]
         slots = (n + 2 * len(order) for n, order in zip(batch.lengths, orders, strict=True))

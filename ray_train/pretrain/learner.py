@@ -10,9 +10,9 @@ from torch import Tensor
 
 from danlu.errors import InputError
 from danlu.formats.tokens import TokenArrays
+from ray_train.architectures.layers.attention import as_tensor
 from ray_train.architectures.layers.models import Model
 from ray_train.architectures.layers.operations import compiling
-from ray_train.architectures.layers.rows import as_tensor
 from ray_train.data.batch import Batch, Passage
 from ray_train.data.shards import Text
 from ray_train.data.stream import Purpose, generator

@@ -19,8 +19,7 @@ from danlu.storage.node_cache import local_file
 from ray_train.architectures.weights import load_weights
 from ray_train.data.batch import Batch, Example, in_batches
 from ray_train.data.shards import TrainingText
-from ray_train.data.stream import Stream
-from ray_train.data.validation import unigram_loss, validation_examples
+from ray_train.data.stream import Stream, unigram_loss, validation_examples
 from ray_train.hardware import keep_freed_memory, select_hardware
 from ray_train.methods import AnyMethod
 from ray_train.pretrain.checkpoints import Checkpoints, State

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from danlu.kinds.ablation import PLOT, TABLE
+from danlu.kinds.ablation import PLOT, TABLE, Ablation
 from danlu.recipe import Recipe
 from danlu.recipe.studies import Study
 from danlu.storage import Artifact
@@ -64,8 +64,6 @@ class AblationStage(Stage):
                 yield f"{trial.variant}, seed {trial.seed}, is not counted: {trial.failure}"
 
     def build(self, job: Job) -> Built:
-        from tasks.ablation.pages import markdown, plot
-
         variants = {
             name: [each for each in self.trials if each.variant == name and each.evaluation]
             for name in job.settings["variants"]
@@ -75,9 +73,10 @@ class AblationStage(Stage):
             "variants": {name: _describe(trials) for name, trials in variants.items()},
             "measures": list(_measures(variants)),
         }
-        job.output.write(TABLE, markdown(metrics).encode())
+        study = Ablation.model_validate(metrics)
+        job.output.write(TABLE, study.table().encode())
         if metrics["measures"]:
-            job.output.write(PLOT, plot(metrics).encode())
+            job.output.write(PLOT, study.plot())
         return Built(metrics)
 
     def measure(self, job: Job, built: Built) -> Measurements:

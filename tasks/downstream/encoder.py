@@ -7,8 +7,7 @@ from danlu.datasets.examples import subsample
 from danlu.datasets.similarity import Pairs, read_pairs, similarity_files
 from danlu.datasets.texts import CalibrationTexts, fitting_sentences, sample_corpus, sample_of
 from danlu.errors import InputError
-from danlu.formats.embeddings import Description
-from danlu.formats.model import CONFIG, FOLDER
+from danlu.formats.model import CONFIG, FOLDER, Description
 from danlu.formats.pipeline import read_pipeline
 from danlu.recipe.embeddings import Embeddings
 from danlu.storage import Artifact

@@ -11,7 +11,7 @@ import numpy as np
 from danlu.datasets.examples import Dataset, Example, Locations
 from danlu.datasets.metrics import Scorer, Scores
 from danlu.errors import DanluError, InputError
-from danlu.formats.embeddings import Description
+from danlu.formats.model import Description
 from danlu.recipe.evaluate import Task
 from danlu.storage import Artifact, digest_of
 from tasks.core.stage import Settings

@@ -6,8 +6,7 @@ from danlu import progress
 from danlu.datasets.similarity import read_pairs
 from danlu.datasets.texts import CalibrationTexts
 from danlu.errors import InputError
-from danlu.formats.embeddings import DIAGNOSTICS, Description
-from danlu.formats.model import CONFIG, FOLDER
+from danlu.formats.model import CONFIG, DIAGNOSTICS, FOLDER, Description
 from danlu.io.store import Checksum, Store
 from danlu.kinds.embeddings import PLOTS
 from danlu.recipe import Recipe

@@ -14,7 +14,7 @@ import numpy as np
 
 from danlu import progress
 from danlu.errors import DanluError, InputError
-from danlu.formats.embeddings import Description
+from danlu.formats.model import Description
 from danlu.io.store import Store
 from ray_train.launcher import Emit, Request
 from tasks.downstream.jobs import throttled

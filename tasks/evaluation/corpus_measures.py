@@ -72,7 +72,7 @@ def measure_held_out(workspace: Workspace, job: Job, probe: HeldOutProbe | None)
 
     By the model's own probe, unless one is given.
     """
-    from ray_train.data.validation import describe_validation
+    from ray_train.data.stream import describe_validation
     from tasks.overlap.unseen import unseen_holdout
 
     model, tokens = job.inputs["model"], job.inputs["tokens"]

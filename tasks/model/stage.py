@@ -1,25 +1,30 @@
 """The model stage: pretraining on Ray Train, and an export that Transformers loads."""
 
+import math
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from danlu import progress
 from danlu.errors import InputError
 from danlu.formats import model as model_format
 from danlu.io.store import Store
+from danlu.kinds.mix import Part, part_source
+from danlu.recipe import Recipe
+from danlu.recipe.corpus import source_shares
 from danlu.recipe.methods import ANNOTATIONS, MaskingSwitches
 from danlu.storage.sources import ChecksumMemo
+from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.measurements import MAX_EXAMPLES, Measurements, Row, example
 from data_quality.suites import model as suite
 from ray_train.methods import METHODS
-from ray_train.pretrain.job import Notice, TrainingEvent
-from ray_train.pretrain.requests import MeasureExport, TrainModel
+from ray_train.pretrain.job import MeasureExport, Notice, TrainingEvent, TrainModel
 from tasks.core.stage import Built, Inputs, Job, Settings, Sources, Stage
 from tasks.model.card import write_card
 from tasks.model.cost import describe_run, duration
 from tasks.model.settings import (
     ModelSettings,
+    count_steps,
     find_starting_config,
     require_suitable,
     resolve_settings,
@@ -141,3 +146,73 @@ def _training_row(metrics: Row) -> Row:
     before, after = ([metrics[prefix + key] for key in judged] for prefix in ("initial_", ""))
     numbers = {name: value for name, value in metrics.items() if not isinstance(value, str | list)}
     return numbers | {"loss_drop": None if None in before + after else sum(before) - sum(after)}
+
+
+_MOST_EPOCHS = 3
+_MIN_STEPS = 20
+
+
+class ChallengerStage(ModelStage):
+    """Trains on `lost_tokens` or more, to make up for the training that a take-down undoes."""
+
+    def __init__(self, recipe: Recipe, workspace: Workspace, lost_tokens: int) -> None:
+        super().__init__(recipe, workspace)
+        self.lost_tokens = lost_tokens
+
+    def model_settings(self, inputs: Inputs) -> ModelSettings:
+        usual = self._usual_settings(inputs)
+        steps = math.ceil(self.lost_tokens / usual.tokens_a_step)
+        if steps <= usual.steps(inputs["tokens"].metrics["train_tokens"]):
+            return usual
+        return usual.model_copy(update={"budget": {"steps": steps}})
+
+    def _usual_settings(self, inputs: Inputs) -> ModelSettings:
+        return resolve_settings(self.recipe, inputs)
+
+
+class ContinuedModelStage(ChallengerStage):
+    """Continues the champion. Its `tokens` are a mix of new and old text."""
+
+    def _usual_settings(self, inputs: Inputs) -> ModelSettings:
+        given, mix = self.recipe.retrain, inputs["tokens"]
+        tokens = self.workspace.get(mix.manifest.inputs["tokens"].ref)
+        whole = resolve_settings(self.recipe, {**inputs, "tokens": tokens})
+        sizes, parts = tokens.metrics["sources"], mix.metrics["sources"]
+        new, old = (part_shares(part, parts, sizes, whole.weights) for part in ("new", "old"))
+        old_share = given.old_share if old else 0
+        weights = {name: (1 - old_share) * share for name, share in new.items()}
+        weights |= {name: old_share * share for name, share in old.items()}
+        an_epoch = sum(parts[name] for name in new) / (1 - old_share)
+        a_step = whole.tokens_a_step
+        budget = scaled_budget(whole.budget, a_step, sum(sizes.values()), an_epoch, given.epochs)
+        return whole.model_copy(update={"weights": weights, "budget": budget})
+
+
+def part_shares(
+    part: Part,
+    parts: Mapping[str, int],
+    sizes: Mapping[str, int],
+    weights: Mapping[str, float] | None,
+) -> dict[str, float]:
+    """The sources' shares of one part, in which each token is as likely as in a whole run."""
+    likelihoods = {
+        name: share * parts[name] / sizes[source]
+        for source, share in source_shares(weights, sizes).items()
+        if (name := part_source(part, source)) in parts
+    }
+    return {name: each / sum(likelihoods.values()) for name, each in likelihoods.items()}
+
+
+def scaled_budget(
+    whole: Mapping[str, float],
+    a_step: int,
+    corpus_tokens: int,
+    an_epoch: float,
+    epochs: float | None,
+) -> dict[str, float]:
+    """`an_epoch` is the tokens of one pass over the new text, with the old that goes with it."""
+    if epochs:
+        return {"tokens": math.ceil(epochs * an_epoch)}
+    steps = count_steps(whole, a_step, corpus_tokens)
+    scaled = min(steps / corpus_tokens, _MOST_EPOCHS / a_step) * an_epoch
+    return {"steps": min(steps, max(_MIN_STEPS, round(scaled)))}

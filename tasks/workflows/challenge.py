@@ -11,7 +11,7 @@ from tasks.core.models import forebears, is_ref, starting_from, starts_from_cham
 from tasks.core.runner import Runner
 from tasks.core.stage import Stage
 from tasks.core.workflow import Pass
-from tasks.model.continued import ChallengerStage, ContinuedModelStage
+from tasks.model.stage import ChallengerStage, ContinuedModelStage
 from tasks.retrain.mix import MixStage
 from tasks.retrain.novelty import NoveltyStage
 from tasks.retrain.verdict import VerdictStage

@@ -18,7 +18,7 @@ from danlu.workspace import Workspace
 from ray_train.data.batch import Passage
 from ray_train.data.packing import Packer
 from ray_train.data.shards import Text, TrainingText, index_shard, list_shards
-from ray_train.data.validation import describe_validation
+from ray_train.data.stream import describe_validation
 from ray_train.methods import METHODS
 from ray_train.pretrain.job import Folder, Notice, Optimisation, TrainingJob
 from tests.support import accepted_artifact, prose

@@ -12,8 +12,7 @@ This module holds the source's files and settings, and is all that `plan` loads.
 from typing import Any
 
 from danlu.errors import InputError
-from danlu.recipe.reddit import RedditKeys
-from danlu.recipe.sources import ReadingKeys, Source
+from danlu.recipe.sources import ReadingKeys, RedditKeys, Source
 from danlu.storage import SourceFile
 from danlu.storage.sources import ChecksumMemo
 from tasks.corpus.readers.files import VERSION as READERS_VERSION

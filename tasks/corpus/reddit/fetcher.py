@@ -18,7 +18,7 @@ import aiohttp
 from protego import Protego
 from yarl import URL
 
-from danlu.recipe.reddit import Fetch
+from danlu.recipe.sources import Fetch
 from danlu.text.urls import host_of
 from tasks.corpus.reddit.selection import LinkReason, Refusal
 

@@ -10,11 +10,16 @@ import numpy as np
 from danlu.datasets.examples import Example, Locations, subsample
 from danlu.datasets.files import data_files
 from danlu.datasets.metrics import Scorer, auc, cosines, spearman, weighted_by_subset, word_overlap
-from danlu.datasets.similarity import Pairs, read_pairs, subset_of
+from danlu.datasets.similarity import (
+    Pairs,
+    averaged_vectors,
+    check_word_vectors,
+    read_pairs,
+    subset_of,
+)
 from danlu.datasets.texts import SentenceSample, fitting_sentences, sample_corpus, sample_of
-from danlu.datasets.word_vectors import averaged_vectors, check_word_vectors
 from danlu.errors import DivergedError
-from danlu.formats.embeddings import Description
+from danlu.formats.model import Description
 from danlu.recipe.embeddings import variant_name
 from danlu.recipe.evaluate import StsSettings, StsTask
 from danlu.storage import digest_of

@@ -9,8 +9,7 @@ from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
 from danlu.datasets.metrics import auc, cosines, spearman, weighted_by_subset, word_overlap
-from danlu.datasets.similarity import read_pairs, subset_of
-from danlu.datasets.word_vectors import averaged_vectors, check_word_vectors
+from danlu.datasets.similarity import averaged_vectors, check_word_vectors, read_pairs, subset_of
 from danlu.errors import InputError
 
 PAIRS = [

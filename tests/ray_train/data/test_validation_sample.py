@@ -6,7 +6,7 @@ import pytest
 from danlu.workspace import Workspace
 from ray_train.data.batch import IGNORED, Batch, in_batches
 from ray_train.data.shards import Sample
-from ray_train.data.validation import describe_validation, unigram_loss, validation_examples
+from ray_train.data.stream import describe_validation, unigram_loss, validation_examples
 from tests.ray_train.support import VOCABULARY, inputs_of, tokens_of, training_text
 
 

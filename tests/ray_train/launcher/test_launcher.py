@@ -94,7 +94,7 @@ def test_a_pretend_v100_pool_and_its_end_by_ctrl_c(tmp_path, monkeypatch):
     (tmp_path / ".aws/credentials").touch()
     Workspace(tmp_path / "workspace").initialise()
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setattr("ray_train.launcher.local.local_cards", lambda: Cards("V100", 2))
+    monkeypatch.setattr("ray_train.launcher.client.local_cards", lambda: Cards("V100", 2))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "8,9")  # cards that no machine of ours has
     others = set(psutil.Process().children(recursive=True))
     with Launcher(Compute(workers=2, accelerator="V100")) as launcher:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from danlu.kinds.ablation import Ablation
 from tasks.ablation.comparison import compare
-from tasks.ablation.pages import markdown, plot
 
 
 def readings(*given, **options):
@@ -46,7 +46,8 @@ def test_a_title_stays_text_in_the_table_and_the_plot():
     variants = compare({"a_b": [1, 2], "鲁迅": [3, 4], "lost": []}, True)
     measure = {"name": "task", "higher_is_better": True, "variants": variants}
     metrics = {"title": "<script>|\n# x", "measures": [measure], "notes": []}
-    assert markdown(metrics).startswith(r"## \<script\>\| \# x")
-    assert r"| a\_b | 1.50 |" in markdown(metrics)
-    texts = [each.text for each in ElementTree.fromstring(plot(metrics)).iter() if each.text]
+    study = Ablation.model_validate(metrics)
+    assert study.table().startswith(r"## \<script\>\| \# x")
+    assert r"| a\_b | 1.50 |" in study.table()
+    texts = [each.text for each in ElementTree.fromstring(study.plot()).iter() if each.text]
     assert {"<script>| # x", "鲁迅", "no run finished"} <= set(texts)

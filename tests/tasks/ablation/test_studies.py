@@ -3,9 +3,8 @@ import pytest
 from danlu import InputError
 from danlu.recipe.studies import BUILT_IN
 from danlu_cli.main import build_parser
-from tasks.workflows.ablate import Experiment
+from tasks.workflows.ablate import Experiment, estimate_study
 from tasks.workflows.forecast import forecast
-from tasks.workflows.study_estimate import estimate_study
 from tests.command import write_project
 
 

@@ -12,7 +12,7 @@ from sentence_transformers import SentenceTransformer
 
 from danlu.errors import InputError
 from danlu.exporting import export
-from danlu.formats.embeddings import CALIBRATION
+from danlu.formats.model import CALIBRATION
 from danlu.workspace import Workspace
 from data_quality.suites.evaluation import EXPORT, FINITE, INVERTIBLE, ISOTROPIC
 from ray_train.embeddings.encoder import Encoder

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from danlu.formats.tokens import TokenArrays
-from tasks.model.continued import part_shares, scaled_budget
+from tasks.model.stage import part_shares, scaled_budget
 from tasks.retrain.new_and_old import take_documents
 
 _SENTENCES = st.lists(st.lists(st.integers(5, 99), min_size=1, max_size=6), max_size=3)

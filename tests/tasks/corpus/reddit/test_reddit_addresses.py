@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from danlu.recipe.reddit import Fetch
+from danlu.recipe.sources import Fetch
 from tasks.corpus.reddit import fetcher
 from tasks.corpus.reddit.fetcher import fetch_all, is_public
 from tests.tasks.corpus.reddit.support import page, redirect

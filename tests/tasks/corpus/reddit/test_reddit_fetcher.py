@@ -7,7 +7,7 @@ from itertools import pairwise, repeat
 
 import pytest
 
-from danlu.recipe.reddit import Fetch
+from danlu.recipe.sources import Fetch
 from tasks.corpus.reddit import pages
 from tasks.corpus.reddit.fetcher import fetch_all, seconds_asked
 from tests.support import prose, write_jsonl
