@@ -104,7 +104,8 @@ def embed(arguments: Namespace) -> Result:
 )
 def export(arguments: Namespace) -> Result:
     from danlu.display.blocks import Lines
-    from danlu.lineage.marks import Marks, words
+    from danlu.lineage.marks import words
+    from danlu.lineage.standing import Marks
     from danlu.wording import counted
 
     written = danlu.export(

@@ -1,17 +1,17 @@
 """Prefect's API on a free loopback port, with no UI, no services and a throw-away database."""
 
 import asyncio
+import gc
 import shutil
 import socket
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing, suppress
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import prefect
 import uvicorn
-from prefect.server.api.server import create_app
 
 from danlu.io.store import Store
 from danlu.processes import announce
@@ -22,7 +22,7 @@ _DATABASE = Path("prefect.db")
 
 def blank_database() -> Path:
     """Migrating a new database is most of the start-up, so an empty migrated one is kept."""
-    return cache_folder() / f"prefect-{prefect.__version__}.db"
+    return cache_folder() / f"prefect-{metadata.version('prefect')}.db"
 
 
 async def run_app(app: Any, listener: socket.socket, on_started: Callable[[], None]) -> None:
@@ -36,11 +36,16 @@ async def run_app(app: Any, listener: socket.socket, on_started: Callable[[], No
 
 
 def serve() -> None:
+    gc.disable()  # looking for cycles would take a fifth of the start
+    from prefect.server.api.server import create_app
+
     blank, listener = blank_database(), socket.create_server(("127.0.0.1", 0))
     with suppress(OSError):
         shutil.copyfile(blank, _DATABASE)
 
     def started() -> None:
+        gc.freeze()
+        gc.enable()
         if not blank.exists():
             _keep_copy(blank)
         announce(f"http://127.0.0.1:{listener.getsockname()[1]}/api")

@@ -53,6 +53,7 @@ def run_workflow(workflow: Workflow[Result], engines: Engines | None = None) -> 
     with engines or Engines.of(workflow.recipe) as running:
 
         def work() -> Result:
+            running.start_ahead(workflow.engines_needed())
             workflow.preflight(running)
             return workflow.run(lambda runner: run_stage(runner, running), running)
 

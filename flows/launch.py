@@ -19,6 +19,7 @@ def launch(workflow: Workflow[Result], **request: object) -> Result:
     def unless_all_is_reused() -> Result:
         with suppress(WorkRemainsError):
             return workflow.run(reuse_only, engines)
+        engines.start_ahead(workflow.engines_needed())
         return on_server()
 
     with Engines.of(workflow.recipe) as engines:

@@ -10,16 +10,15 @@ from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 from danlu.datasets import conll
+from danlu.datasets.class_folders import ClassFolders, read_documents
 from danlu.datasets.columns import TEXT, TEXT_HEADINGS, named_pair, prose_columns
 from danlu.datasets.examples import Locations
 from danlu.datasets.files import (
     TABLES,
-    ClassFolders,
     Patterns,
     file_roles,
     is_tabbed,
     read_bytes,
-    read_documents,
     require_one_language,
     suffix_of,
 )

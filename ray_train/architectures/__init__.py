@@ -12,8 +12,9 @@ from danlu.errors import InputError
 from danlu.formats.model import WEIGHTS
 from danlu.io.store import Store
 from ray_train.architectures.bart import Bart
-from ray_train.architectures.base import Architecture, Shape
+from ray_train.architectures.base import Architecture
 from ray_train.architectures.bert import Bert, MPNet, Roberta, XlmRoberta
+from ray_train.architectures.shape import Shape
 
 ARCHITECTURES: dict[str, type[Architecture]] = {
     each.model_type: each for each in (Bert, Roberta, XlmRoberta, MPNet, Bart)

@@ -1,9 +1,12 @@
 """Running requests in Ray tasks, and carrying their events back to the driver's node."""
 
+import gc
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +29,19 @@ from ray_train.launcher.request import Call, TrainRequest, declared_types, to_js
 
 _CHECK_SECONDS = 180
 _RETRIES = 2  # of a task whose process or node was lost
+_NEEDED_BY_JOBS = (
+    "ray_train.pretrain.trainer",
+    "ray_train.finetune.loop",
+    "transformers.modeling_utils",
+)
+
+
+@dataclass
+class WorkersLostError(Exception):
+    """One attempt at training has ended early."""
+
+    causes: list[Exception]
+    never_started: bool = False
 
 
 class _ReplyWriter:
@@ -77,17 +93,33 @@ def _call_in_task(*arguments: Any) -> Reply:
         return failure_reply(error)
 
 
-def _task(share: Share) -> Any:
+def as_task(function: Callable[..., Any], share: Share, retries: int = _RETRIES) -> Any:
     # A process stays bound to the first GPU that it is given, so only CPU ones are used again.
     gpu = {"num_gpus": 1, "accelerator_type": share.accelerator, "max_calls": 1}
     options = gpu if share.accelerator else {}
-    return ray.remote(num_cpus=share.cpus, max_retries=_RETRIES, **options)(_call_in_task)
+    return ray.remote(num_cpus=share.cpus, max_retries=retries, **options)(function)
+
+
+def warm_up(cores: int) -> None:
+    """Has a worker import what every job needs. Ray gives the next task to the same process."""
+    with suppress(RayError):  # the job itself will meet the fault, and tell of it
+        ray.get(as_task(_import_libraries, Share(cores, None)).remote())
+
+
+def _import_libraries() -> None:
+    gc.disable()  # looking for cycles would take a fifth of the time
+    try:
+        for module in _NEEDED_BY_JOBS:
+            import_module(module)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def map_tasks(calls: list[Call], pool: Pool, outbox: Outbox) -> list[Any]:
     """The results in order. The first failure cancels the rest."""
     share = pool.task_share(len(calls))
-    task = _task(share)
+    task = as_task(_call_in_task, share)
     tasks = pending = [task.remote(call, share.threads, outbox, n) for n, call in enumerate(calls)]
     try:
         while pending:

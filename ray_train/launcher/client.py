@@ -156,6 +156,9 @@ class LocalRay:
         with self._lock:
             if self._closed:
                 raise DanluError("the run has ended")
+            if self._driver and self._driver.status is not None:  # as it waited to be needed
+                self._driver.close()
+                self._driver = None
             if self._driver is None:
                 self._start()
             driver, number = self._driver, next(self._numbers)

@@ -37,6 +37,7 @@ from ray_train.launcher.protocol import (
     order_name,
     replies_name,
 )
+from ray_train.launcher.training import train
 
 _OBJECT_STORE_BYTES = 100_000_000  # only small JSON values pass through it
 _LONGEST_TEMP_FOLDER = 40  # Ray adds 65 characters, and a socket's path may have 107
@@ -54,6 +55,8 @@ def serve_locally(folder: Path, accelerator: str = "", gpus: str = "0") -> None:
         _temp_dir=_temp_folder(folder),
     )
     writer = calls.start_reply_writer()
+    if not int(gpus):  # a GPU's tasks each have a new process
+        calls.warm_up(int(ray.cluster_resources()["CPU"]))
     for number in itertools.count(1):
         order = folder / order_name(number)
         while not order.exists():
@@ -139,8 +142,6 @@ def _carry_out(order: Order, outbox: calls.Outbox) -> Any:
         case Map(calls=each):
             return calls.map_tasks(each, pool, outbox)
         case Train(call=call):
-            from ray_train.launcher.training import train  # Ray Train takes seconds to import
-
             names_no_device = compute.accelerator is None and compute.device == "auto"
             if pool.accelerators and compute.ray != "local" and names_no_device:
                 idle = " or ".join(pool.accelerators)

@@ -43,7 +43,7 @@ class Request(BaseModel, Generic[Result, Event]):
 
 
 class TrainRequest(Request[Result, Event], Generic[Result, Event]):
-    """Work for every Ray Train worker of one process group.
+    """Work for every worker of one process group.
 
     If a worker is lost, all are started again, so `run` must resume by itself.
     """

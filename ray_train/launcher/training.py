@@ -1,25 +1,15 @@
-"""Running a request on Ray Train's workers, and starting them again when one is lost."""
+"""Running a request on its training workers, and starting them again when one is lost."""
 
-import os
 import traceback
-import uuid
 from dataclasses import dataclass
-from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
-import psutil
 import ray
-import ray.train
-import torch.distributed
-from ray.exceptions import RayActorError
-from ray.train import ControllerError, FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
-from ray.train.backend import Backend
-from ray.train.torch import TorchConfig, TorchTrainer
+from ray.exceptions import RayError, RayTaskError
 
 from danlu.errors import DanluError
-from ray_train.launcher.calls import Outbox, answering_part, run_call
-from ray_train.launcher.pool import Pool, Share, grown, patience
+from ray_train.launcher.calls import Outbox, WorkersLostError, answering_part, as_task, run_call
+from ray_train.launcher.pool import Pool, grown, patience
 from ray_train.launcher.protocol import furthest_step
 from ray_train.launcher.request import Call
 
@@ -53,121 +43,56 @@ def train(call: Call, pool: Pool, outbox: Outbox) -> Any:
         # A lost GPU is waited for. Cores are shared out anew among the nodes that are left.
         pool = grown(pool, 1, workers if pool.compute.accelerator else 1, outbox.say, patience())
         failure: Exception | None = pool.shortfall(workers)
+        never_started = False
         if failure is None:
             try:
                 return _fit(call, pool, outbox)
-            except (TrainingFailedError, RayActorError) as error:  # the latter is the controller's
-                failure = _unexplained_cause(error)
+            except WorkersLostError as lost:
+                failure, never_started = _unexplained_cause(lost), lost.never_started
         failures = failures.after(furthest_step(outbox.replies))
         if failures.are_too_many:
-            raise _last_word(failure, failures)
+            raise _last_word(failure, failures, never_started)
         if not isinstance(failure, DanluError):
             reason = str(failure).strip().partition("\n")[0]
             outbox.say(f"A training worker was lost; starting them again ({reason})")
         pool = answering_part(pool.now())
 
 
-def _unexplained_cause(error: Exception) -> Exception:
+def _fit(call: Call, pool: Pool, outbox: Outbox) -> Any:
+    """A lone worker on this machine has no one to meet, so it is a plain task.
+
+    Ray Train would start five more processes for it, which take longer than a small run does.
+    """
+    if pool.compute.ray != "local" or pool.compute.workers > 1:
+        from ray_train.launcher.worker_group import fit  # Ray Train takes seconds to import
+
+        return fit(call, pool, outbox)
+    share = pool.worker_share()
+    try:
+        return ray.get(as_task(run_call, share, retries=0).remote(call, share.threads, outbox, 0))
+    except RayError as error:
+        raise WorkersLostError(
+            [error.cause if isinstance(error, RayTaskError) else error]
+        ) from None
+
+
+def _unexplained_cause(lost: WorkersLostError) -> Exception:
     """A failure that a worker has explained is raised instead, since it would only come again."""
-    causes: list[Exception] = list(getattr(error, "worker_failures", {}).values()) or [error]
-    for cause in causes:
+    for cause in lost.causes:
         if isinstance(cause, DanluError):
             raise cause
-    return causes[0]
+    return lost.causes[0]
 
 
-def _last_word(failure: Exception, failures: Failures) -> DanluError:
+def _last_word(failure: Exception, failures: Failures, never_started: bool) -> DanluError:
     if isinstance(failure, DanluError):  # the pool is short of workers
         return failure
     fix = "if memory ran out, lower pretrain.micro_batch_size or compute.workers"
-    if isinstance(failure, ControllerError):
+    if never_started:
         fix = "the workers did not start: `ray status` on the head shows what holds the pool"
     trace = "".join(traceback.format_exception(failure)).strip()
     return DanluError(
         f"training failed {failures.in_a_row} times without getting past step "
         f"{failures.furthest_step:,}:\n{trace}",
         fix=f"{fix}; running again resumes from the last checkpoint",
-    )
-
-
-def scaling(workers: int, share: Share) -> ScalingConfig:
-    return ScalingConfig(
-        num_workers=workers,
-        use_gpu=share.accelerator is not None,
-        accelerator_type=share.accelerator,
-        resources_per_worker={"CPU": share.cpus},
-    )
-
-
-def _fit(call: Call, pool: Pool, outbox: Outbox) -> Any:
-    share, name = pool.worker_share(), uuid.uuid4().hex
-
-    def work() -> Any:
-        rank = ray.train.get_context().get_world_rank()
-        return run_call(call, share.threads, outbox, rank)
-
-    trainer = TorchTrainer(
-        work,
-        torch_config=torch_config(pool, outbox.replies.with_name(f"rendezvous-{name}")),
-        scaling_config=scaling(pool.compute.workers, share),
-        run_config=RunConfig(
-            name=name,
-            storage_path=str(outbox.replies.with_name("train")),  # no checkpoint goes there
-            failure_config=FailureConfig(max_failures=0, controller_failure_limit=0),
-        ),
-    )
-    return trainer.fit().return_value
-
-
-def torch_config(pool: Pool, meeting_file: Path) -> TorchConfig:
-    """On one machine they meet in a file: PyTorch's TCP store would listen on every interface,
-    and ask the DNS server for its own name."""
-    backend = "nccl" if pool.compute.accelerator else "gloo"
-    if pool.compute.ray != "local":
-        return _MeetOverNetwork(backend=backend)
-    return _MeetInFile(backend=backend, init_method=f"file://{meeting_file}")
-
-
-@dataclass
-class _MeetOverNetwork(TorchConfig):
-    @property
-    def backend_cls(self) -> type[Backend]:
-        class NetworkBackend(super().backend_cls):  # type: ignore[misc]
-            def on_start(self, worker_group: Any, config: TorchConfig) -> None:
-                worker_group.execute(_use_rays_interface)
-                super().on_start(worker_group, config)
-
-        return NetworkBackend
-
-
-def _use_rays_interface() -> None:
-    """Gloo would take the address of the host's name, which on many systems is a loopback one."""
-    address = ray.util.get_node_ip_address()
-    for interface, addresses in psutil.net_if_addrs().items():
-        if any(each.address == address for each in addresses):
-            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
-
-
-@dataclass
-class _MeetInFile(TorchConfig):
-    @property
-    def backend_cls(self) -> type[Backend]:
-        return _FileBackend
-
-
-class _FileBackend(Backend):
-    share_cuda_visible_devices = True
-
-    def on_start(self, worker_group: Any, config: TorchConfig) -> None:
-        size = len(worker_group)
-        joins = [
-            worker_group.execute_single_async(rank, _join, config, rank, size)
-            for rank in range(size)
-        ]
-        ray.get(joins)
-
-
-def _join(config: TorchConfig, rank: int, size: int) -> None:
-    torch.distributed.init_process_group(
-        config.backend, config.init_method, timedelta(seconds=config.timeout_s), size, rank
     )

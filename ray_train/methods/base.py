@@ -9,7 +9,8 @@ from pydantic import JsonValue
 
 from danlu.recipe.methods import PAIRS, AdamW, Switches
 from ray_train.architectures import architecture_of
-from ray_train.architectures.base import Architecture, Shape
+from ray_train.architectures.base import Architecture
+from ray_train.architectures.shape import Shape
 from ray_train.data.batch import IGNORED, Batch, Example, Passage
 from ray_train.data.packing import Packer
 

@@ -8,9 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from danlu.formats.tokenizer import Vocabulary
-from ray_train.architectures.base import Shape
 from ray_train.architectures.layers.attention import for_targets
 from ray_train.architectures.layers.operations import Linear, vocabulary_loss
+from ray_train.architectures.shape import Shape
 from ray_train.data.batch import IGNORED, Batch, Ids
 
 _LONGEST = 15  # only a span's first tokens are targets

@@ -11,7 +11,7 @@ import numpy as np
 
 from danlu.recipe.methods import AdamW, MaskedLMSwitches
 from ray_train.architectures import bert
-from ray_train.architectures.base import SIZES, Shape
+from ray_train.architectures.shape import SIZES, Shape
 from ray_train.data import masking
 from ray_train.data.batch import Batch, Example, Passage
 from ray_train.data.packing import Packer

@@ -11,7 +11,7 @@ from pydantic import JsonValue
 
 from danlu.recipe.methods import MassSwitches
 from ray_train.architectures import bart
-from ray_train.architectures.base import Shape
+from ray_train.architectures.shape import Shape
 from ray_train.data.batch import Example, Ids, Passage, no_labels
 from ray_train.data.masking import Masker
 from ray_train.data.packing import Packer

@@ -10,9 +10,8 @@ from danlu.io.store import Checksum, Store
 from danlu.recipe.methods import METHOD_SWITCHES, AdamW, Switches
 from danlu.recipe.pretrain import Execution
 from danlu.storage.records import Record
-from ray_train.architectures.base import Shape
-from ray_train.data.shards import PackingIndex, Sample, Text, TrainingText, index_shard
-from ray_train.launcher import Emit, Request, TrainRequest
+from ray_train.architectures.shape import Shape
+from ray_train.data.shards import Sample, TrainingText
 from ray_train.methods import METHODS, AnyMethod
 
 MICRO_BATCH_TOKENS = {"cpu": 2048, "cuda": 65_536}  # at most: more gains no speed
@@ -143,39 +142,3 @@ class ExportReport(Record):
 
 def perplexity(loss: float) -> float:
     return math.inf if loss > 700 else math.exp(loss)
-
-
-class IndexShards(Request[list[PackingIndex]]):
-    """Finds where the sequences of each shard start."""
-
-    text: Text
-    index_url: str
-
-    def run(self, emit: Emit[None]) -> list[PackingIndex]:
-        return [index_shard(self.text, shard, Store(self.index_url)) for shard in self.text.shards]
-
-
-class TrainModel(TrainRequest[TrainingResult | None, TrainingEvent]):
-    """Trains a model and writes its files. Only the first worker has a result."""
-
-    job: TrainingJob
-
-    def run(self, emit: Emit[TrainingEvent]) -> TrainingResult | None:
-        from ray_train.pretrain.trainer import pretrain
-
-        return pretrain(self.job, emit)
-
-    def step_of(self, event: TrainingEvent) -> int:
-        return 0 if isinstance(event, Notice) else event.step
-
-
-class MeasureExport(Request[ExportReport]):
-    """Reads a trained model's export back."""
-
-    output_url: str
-    work_url: str
-
-    def run(self, emit: Emit[None]) -> ExportReport:
-        from ray_train.pretrain.export import measure_export
-
-        return measure_export(Store(self.output_url), Store(self.work_url))

@@ -4,7 +4,7 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from danlu.io.store import Checksum, Store
 from danlu.recipe import Recipe
@@ -13,7 +13,7 @@ from danlu.storage.sources import ChecksumMemo
 from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
-from tasks.engines import Engines
+from tasks.engines import Engine, Engines
 
 if TYPE_CHECKING:
     from tasks.engines.mapreduce import Executor
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 Inputs = Mapping[str, Artifact]  # by kind, or by the part that each plays
 Sources = dict[str, list[SourceFile]]  # by the name that the recipe gives them
 Settings = dict[str, Any]  # JSON values
-Engine = Literal["dask", "ray"]
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ from danlu.storage.sources import ChecksumMemo
 from danlu.workspace import Workspace
 from tasks.core.decision import Action
 from tasks.core.runner import GateRefusedError, Outcome, Runner
-from tasks.core.stage import Engine, Inputs, Stage
+from tasks.core.stage import Inputs, Stage
 from tasks.core.tracking import Tracker
-from tasks.engines import Engines
+from tasks.engines import Engine, Engines
 
 Result = TypeVar("Result")
 

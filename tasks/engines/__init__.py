@@ -1,10 +1,10 @@
-"""Dask and Ray, each started on first use and ended with the run."""
+"""Dask and Ray, each started ahead of need or on first use, and ended with the run."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from functools import cached_property
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Literal, Self, TypeVar
 
 from danlu import progress
 from danlu.errors import RetryableError
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from ray_train.launcher import Launcher
 
+Engine = Literal["dask", "ray"]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -36,13 +37,20 @@ class Engines:
         devices = choose_devices(recipe)
         return cls(devices.compute, devices.remark)
 
+    def start_ahead(self, needed: Collection[Engine]) -> None:
+        """Starts local engines without waiting for them, so that they come up side by side."""
+        if "dask" in needed and self.compute.dask == "local":
+            _ = self._local_dask
+        if "ray" in needed and self.compute.ray == "local":
+            _ = self.ray
+
     @cached_property
     def dask(self) -> "Client":
         from tasks.engines.dask_cluster import connect, require_fit_workers
 
         with progress.track("Starting Dask"):
             if self.compute.dask == "local":
-                return self._running.enter_context(connect(self._start_local_dask()))
+                return self._running.enter_context(connect(self._local_dask.announcement()))
             client = self._running.enter_context(connect(self.compute.dask))
             if self.workspace:
                 require_fit_workers(client, self.workspace)
@@ -65,15 +73,17 @@ class Engines:
         try:
             return gather(self.dask, title, function, items) if items else []
         except RetryableError:
-            vars(self).pop("dask", None)  # so that the next attempt starts it afresh
+            for started in ("dask", "_local_dask"):  # so that the next attempt starts it afresh
+                vars(self).pop(started, None)
             raise
 
-    def _start_local_dask(self) -> str:
+    @cached_property
+    def _local_dask(self) -> Child:
         workers = self.compute.dask_workers or min(usable_cores(), _MAX_LOCAL_WORKERS)
         # Each worker has one core, so its libraries should not start a thread for every core.
         single_threaded = {"TOKENIZERS_PARALLELISM": "false"}
         cluster = Child("Dask", "tasks.engines.dask_cluster", [str(workers)], single_threaded, 0)
-        return self._running.enter_context(cluster).announcement()
+        return self._running.enter_context(cluster)
 
     def __enter__(self) -> Self:
         return self

@@ -1,7 +1,7 @@
 """The evaluation stage: of the line's model, of a variant in a study, or of any model named."""
 
 import json
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 from danlu.datasets.metrics import Scores, intervals, medians
 from danlu.recipe import Recipe
@@ -12,7 +12,7 @@ from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.evaluation import held_out_checks, task_checks
 from tasks.core.models import accepted_model, is_ref
-from tasks.core.stage import Built, Engine, Inputs, Job, Settings, Sources
+from tasks.core.stage import Built, Inputs, Job, Settings, Sources
 from tasks.downstream.jobs import JobRunner
 from tasks.downstream.kind import Details, Plan, Run, TaskKind
 from tasks.downstream.model import model_among
@@ -26,7 +26,7 @@ class _Evaluation(TasksStage):
     kind = "evaluation"
     version = 2
     payload = ("predictions/",)
-    engines: ClassVar[tuple[Engine, ...]] = ("dask", "ray")
+    engines = ("ray",)  # Dask looks for the tasks in a corpus only once
 
     measures_loss = False
     probe: HeldOutProbe | None = None  # in place of the model's own
@@ -101,8 +101,6 @@ class VariantEvaluation(EvaluationStage):
 
 class NamedModelEvaluation(_Evaluation):
     """Of a ref, or else of the folder or hub model that an import stage brings in."""
-
-    engines = ("ray",)
 
     def __init__(self, recipe: Recipe, workspace: Workspace, model: str) -> None:
         super().__init__(recipe, workspace)

@@ -21,7 +21,8 @@ from ray_train.data.shards import (
     list_shards,
 )
 from ray_train.data.stream import Stream, describe_validation
-from ray_train.pretrain.job import Folder, IndexShards, Optimisation, TrainingJob
+from ray_train.pretrain.job import Folder, Optimisation, TrainingJob
+from ray_train.pretrain.requests import IndexShards
 from tasks.core.stage import Job
 from tasks.model.settings import ModelSettings, count_steps
 from tasks.overlap.unseen import unseen_holdout

@@ -21,7 +21,8 @@ from danlu.recipe.pretrain import Precision, Pretrain
 from danlu.storage.records import Record
 from danlu.workspace import Workspace
 from ray_train.architectures import architecture_of, architecture_to_continue, usable_positions
-from ray_train.architectures.base import Architecture, Shape
+from ray_train.architectures.base import Architecture
+from ray_train.architectures.shape import Shape
 from ray_train.methods import METHODS
 from ray_train.methods.base import Paper, Workload
 from tasks.core.models import is_folder, is_ref, name_of

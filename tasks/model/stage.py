@@ -18,7 +18,8 @@ from data_quality.checks import Check
 from data_quality.measurements import MAX_EXAMPLES, Measurements, Row, example
 from data_quality.suites import model as suite
 from ray_train.methods import METHODS
-from ray_train.pretrain.job import MeasureExport, Notice, TrainingEvent, TrainModel
+from ray_train.pretrain.job import Notice, TrainingEvent
+from ray_train.pretrain.requests import MeasureExport, TrainModel
 from tasks.core.stage import Built, Inputs, Job, Settings, Sources, Stage
 from tasks.model.card import write_card
 from tasks.model.cost import describe_run, duration

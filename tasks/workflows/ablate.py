@@ -13,13 +13,13 @@ from danlu.errors import DivergedError, InputError
 from danlu.recipe import Recipe, load_recipe, parse_recipe
 from danlu.recipe.loading import parse_override
 from danlu.recipe.studies import Scale, changed, load_study
-from ray_train.architectures.base import SIZES
+from ray_train.architectures.shape import SIZES
 from tasks.ablation.stage import AblationStage, Trial
 from tasks.core.runner import GateRefusedError, Outcome, Runner
-from tasks.core.stage import Engine, Inputs, Stage
+from tasks.core.stage import Inputs, Stage
 from tasks.core.workflow import Pass, Plan, Workflow
 from tasks.downstream.kind import Plan as TaskPlan
-from tasks.engines import Engines
+from tasks.engines import Engine, Engines
 from tasks.engines.devices import choose_devices
 from tasks.evaluation.corpus_measures import HeldOutProbe
 from tasks.evaluation.stage import VariantEvaluation

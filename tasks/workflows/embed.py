@@ -19,12 +19,12 @@ from danlu.storage.sources import find_files
 from danlu.workspace import Workspace
 from tasks.core.models import accepted_model, is_folder, is_ref, locate_model, name_of
 from tasks.core.runner import Outcome
-from tasks.core.stage import Engine, Stage
+from tasks.core.stage import Stage
 from tasks.core.workflow import Pass, Workflow
 from tasks.downstream.model import ModelFolder
 from tasks.embeddings.stage import NamedModelEmbeddings
 from tasks.embeddings.vectors import Vectors, check_output, write_vectors
-from tasks.engines import Engines
+from tasks.engines import Engine, Engines
 from tasks.pretrained.stage import ImportStage
 
 

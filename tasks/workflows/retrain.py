@@ -25,10 +25,9 @@ from danlu.storage.leases import LeaseHeldError, leased
 from tasks.core.decision import Order
 from tasks.core.models import corpora_behind, first_move, starting_from, starts_from_champion
 from tasks.core.runner import GateRefusedError, Runner
-from tasks.core.stage import Engine
 from tasks.core.workflow import Ending, Pass, Plan, Step, Workflow, WorkRemainsError, reuse_only
 from tasks.downstream.model import ModelFacts
-from tasks.engines import Engines
+from tasks.engines import Engine, Engines
 from tasks.retrain import attempts, webhook
 from tasks.retrain.drift import DriftStage, files_since, find_baseline, name_files
 from tasks.retrain.report import Report, Result

@@ -8,11 +8,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ray_train.architectures.base import Shape
 from ray_train.architectures.layers.attention import Grid, Rows, can_pack, for_targets
 from ray_train.architectures.layers.cpu_kernels import without_onednn
 from ray_train.architectures.layers.operations import Linear, in_working_precision, vocabulary_loss
 from ray_train.architectures.layers.transformer import ACTIVATIONS, Memory, Stack
+from ray_train.architectures.shape import Shape
 from ray_train.data.batch import Batch, Ids
 
 WEIGHT_SPREAD = 0.02

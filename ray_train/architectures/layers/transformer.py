@@ -9,7 +9,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from ray_train.architectures.base import Shape
 from ray_train.architectures.layers.attention import Layout, Rows, attention
 from ray_train.architectures.layers.operations import (
     Linear,
@@ -18,6 +17,7 @@ from ray_train.architectures.layers.operations import (
     in_working_precision,
     word_embedding,
 )
+from ray_train.architectures.shape import Shape
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": F.gelu,

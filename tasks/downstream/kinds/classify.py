@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any, NotRequired, TypedDict
 
 from danlu.datasets import labels as cells
+from danlu.datasets.class_folders import ClassFolders
 from danlu.datasets.columns import (
     PAIR,
     TEXT,
@@ -18,7 +19,7 @@ from danlu.datasets.columns import (
     require,
 )
 from danlu.datasets.examples import Dataset, Example, Guess, Locations, some_of
-from danlu.datasets.files import ClassFolders, Role
+from danlu.datasets.files import Role
 from danlu.datasets.labels import Heading, Problem, positive_class
 from danlu.datasets.metrics import Scorer, multi_label, regression, single_label
 from danlu.datasets.reader import Reader, TaskFile

@@ -124,7 +124,7 @@ MIXED = {"a": V100S, "b": V100S, "c": {"CPU": 4, "GPU": 1, "accelerator_type:T4"
 
 
 def test_each_worker_asks_for_one_gpu_of_the_type():
-    from ray_train.launcher.training import scaling
+    from ray_train.launcher.worker_group import scaling
 
     pool = Pool(Compute(workers=16, accelerator="V100"), MIXED)
     wanted = scaling(16, pool.worker_share()).total_resources

@@ -1,0 +1,50 @@
+"""The dimensions of a model, as its manifest records them."""
+
+from typing import Literal, NamedTuple
+
+from danlu.storage.records import Record
+
+
+class Size(NamedTuple):
+    layers: int  # of the encoder and any decoder together
+    hidden_size: int
+    heads: int
+
+
+SIZES = {
+    "tiny": Size(2, 128, 2),
+    "small": Size(4, 256, 4),
+    "base": Size(12, 768, 12),
+    "large": Size(24, 1024, 16),
+}
+
+
+class Shape(Record):
+    """The defaults are RoBERTa's. Every field is in a model's fingerprint."""
+
+    model_type: str = "roberta"  # as in config.json: it names the architecture
+    layers: int  # of the encoder
+    decoder_layers: int = 0
+    hidden_size: int
+    heads: int
+    feed_forward_size: int
+    vocab_size: int
+    max_length: int
+    first_position: int = 2  # the row of the position table that a sequence starts at
+    token_types: int = 1
+    scale_embedding: bool = False  # by the square root of the width
+    norm_epsilon: float = 1e-5
+    activation: Literal["gelu", "gelu_new", "relu"] = "gelu"
+
+    @property
+    def size(self) -> Size:
+        return Size(self.layers + self.decoder_layers, self.hidden_size, self.heads)
+
+    @property
+    def head_size(self) -> int:
+        return self.hidden_size // self.heads
+
+    @property
+    def outline(self) -> str:
+        decoder = f" + {self.decoder_layers}" if self.decoder_layers else ""
+        return f"{self.layers}{decoder} layers × {self.hidden_size}"
