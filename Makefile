@@ -10,14 +10,19 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet
 # Tests run with no network but loopback, wherever the system allows that.
 PYTEST := $(BIN)/python tests/isolation.py $(BIN)/python -m pytest
+# A file's tests share its fixtures, so they stay in one process. Each process starts its own engines.
+UNIT := --ignore=tests/system --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
-.PHONY: demo install install-dev test test-system test-servers test-cluster test-gpu lint format docs lock
+.PHONY: demo install install-dev check test test-system test-servers test-cluster test-gpu lint format docs lock
 
 demo: install
 	$(BIN)/danlu demo
 
 test: install-dev
-	$(PYTEST) --ignore=tests/system
+	$(PYTEST) $(UNIT)
+
+check: lint
+	$(PYTEST) $(UNIT) --no-engines -rfE
 
 test-system: test-servers test-cluster
 

@@ -1,5 +1,6 @@
 """Parses the command line, calls one command, and prints its result or its error."""
 
+import atexit
 import gc
 import json
 import os
@@ -28,6 +29,7 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # or Python spends seconds on cycles that the exit frees anyway
     switch_off_telemetry()
     _survive_any_locale()
     as_json = "--json" in words

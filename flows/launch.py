@@ -11,10 +11,10 @@ def launch(workflow: Workflow[Result], **request: object) -> Result:
     """Runs a workflow as a Prefect flow, whose run shows `request` as its parameters."""
 
     def on_server() -> Result:
-        with prefect_server():
+        with prefect_server(meanwhile=workflow.slow_imports):
             from flows.flow import run_as_flow
 
-            return run_as_flow(workflow, engines, request)
+            return run_as_flow(workflow, engines, request if has_own_server() else {})
 
     def unless_all_is_reused() -> Result:
         with suppress(WorkRemainsError):

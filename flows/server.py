@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from http import HTTPStatus
 from importlib import import_module
@@ -38,11 +38,14 @@ def without_credentials(url: str) -> str:
 
 
 @contextmanager
-def prefect_server() -> Iterator[None]:
-    """Flows called in the block run on the server. Import them inside it, too."""
+def prefect_server(meanwhile: Sequence[str] = ()) -> Iterator[None]:
+    """Flows called in the block run on the server. Import them inside it, too.
+
+    `meanwhile` are slow modules that are needed later, and are imported while a server starts.
+    """
     # The terminal belongs to the command. Logs still go to the server.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    with _own_server() if has_own_server() else _embedded_server():
+    with _own_server() if has_own_server() else _embedded_server(meanwhile):
         try:
             yield
         finally:
@@ -77,13 +80,14 @@ def is_admitted(client: "SyncPrefectClient") -> bool:
 
 
 @contextmanager
-def _embedded_server() -> Iterator[None]:
+def _embedded_server(meanwhile: Sequence[str]) -> Iterator[None]:
     # Loopback is open to every user of the machine, hence a password.
     password = f"danlu:{secrets.token_urlsafe()}"
     environment = _EMBEDDED | {"PREFECT_SERVER_API_AUTH_STRING": password}
     with Child("Prefect", "flows.embedded_server", (), environment, grace_seconds=0) as server:
         with progress.track("Starting Prefect"):
-            import_module("prefect.flow_engine")  # slow too, so done while the server starts
+            for module in ("prefect.flow_engine", *meanwhile):
+                import_module(module)
             url = server.announcement()
         from prefect.settings import temporary_settings
 

@@ -1,12 +1,13 @@
 """The kinds of artifact. Each has a module here, with a `Kind` of the same name.
 
-A new kind is that module, and its name in `KINDS`. Listings load these modules, so they import
-no slow library: the files that need one are read by `danlu.formats`.
+A new kind is its name in `KINDS`, and until it has a module it is shown by its figures alone.
+Listings load these modules, so the files that need a slow library are read by `danlu.formats`.
 """
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, ClassVar, Literal, Self
 
 from pydantic import ConfigDict
@@ -79,6 +80,8 @@ class Kind(Record):
 
 @cache
 def kind_of(name: str) -> type[Kind]:
+    if not find_spec(f"{__name__}.{name}"):
+        return Kind
     kind: type[Kind] = getattr(import_module(f"{__name__}.{name}"), name.capitalize())
     return kind
 

@@ -55,7 +55,7 @@ class TaskDetails(Record):
             yield mode + epochs + (f" on {counted(trained, 'example')}" if trained else "")
         if len(self.seeds) > 1:
             yield f"the median of {len(self.seeds)} seeds"
-        yield f"{self.examples:,} scored ({self.split})"
+        yield f"{self.examples:,} scored" + (f" ({self.split})" if self.split else "")
         yield from self.notes
         yield f"the baseline is {self.baseline.name}"
         if self.overlap:

@@ -6,7 +6,7 @@ from typing import Self
 
 from danlu.errors import InputError, suggest
 
-# In the order of the line. Each has a module of its name in danlu/kinds.
+# In the order of the line. What each means is in danlu/kinds.
 KINDS = ("corpus", "drift", "novelty", "pretrained", "tokenizer", "tokens", "mix", "model",
          "embeddings", "evaluation", "verdict", "ablation")  # fmt: skip
 NAME_PATTERN = r"\w[\w.-]{0,79}"

@@ -89,7 +89,7 @@ class Method(ABC, Generic[S, M]):
 
     @abstractmethod
     def example(self, passage: Passage, random: np.random.Generator) -> Example:
-        """Adds the noise to one sequence, drawing on `random` alone."""
+        """Adds the noise to one sequence, drawing on `random` alone. See `Passage.example`."""
 
     def describe_targets(self, example: Example) -> list[Target]:
         batch = Batch.of([example.decoder or example])

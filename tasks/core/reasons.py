@@ -91,7 +91,7 @@ def _input_changes(stage: Stage, inputs: Inputs, previous: Artifact) -> Iterator
         yield "pretrain.init_from is no longer set"
     for role, artifact in inputs.items():
         if role not in before or before[role].content != artifact.manifest.content:
-            yield f"its {role} is now {artifact.ref}"
+            yield f"its {role} {'are' if role == 'tokens' else 'is'} now {artifact.ref}"
 
 
 def _file_changes(before: Sources, after: Sources) -> Iterator[str]:
@@ -117,7 +117,7 @@ def _changes(
             added = stage.added_settings.items()
             old = next((v for each, v in added if fnmatchcase(".".join(inner), each)), None)
             yield from _changes(stage, before.get(name, old), after.get(name, old), inner)
-    elif digest_of(before) != digest_of(after):
+    elif before != after and digest_of(before) != digest_of(after):  # a tuple is stored as a list
         yield _Change(path, before, after)
 
 
@@ -127,6 +127,8 @@ def _key_changes(stage: Stage, inputs: Inputs, changes: list[_Change]) -> list[s
     is_continued = any(each.ref.kind == "mix" for each in inputs.values())
     given, defaults = list[_Change](), list[str]()
     for change in changes:
+        if is_continued and change.path[0] in ("budget", "learning_rate"):
+            continue
         traced = _Change(_key_of(stage, change.path), change.before, change.after)
         value = _value_at(stage.recipe, traced.path)
         if value is _NOT_A_KEY:

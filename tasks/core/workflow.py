@@ -45,6 +45,7 @@ class Workflow(ABC, Generic[Result]):
     """
 
     job: ClassVar[str]  # its Prefect flow is danlu-JOB
+    slow_imports: ClassVar[tuple[str, ...]] = ("data_quality.gate",)  # worth loading ahead
     runners: Sequence[Runner] = ()
 
     def __init__(self, recipe: Recipe) -> None:

@@ -108,7 +108,7 @@ class DraftTask:
     @property
     def is_unsplit(self) -> bool:
         """Whether its examples are split at random. Such often come from the corpus itself."""
-        return self.kind in ("classify", "tag") and not self.report.has_held_out_files
+        return TASKS[self.kind].labels_documents and not self.report.has_held_out_files
 
 
 def draft_tasks(specifications: Iterable[str], overrides: Overrides) -> list[DraftTask]:

@@ -13,6 +13,7 @@ from danlu.datasets.examples import some_of
 from danlu.io.locations import is_url
 from danlu.recipe import Recipe, parse_recipe
 from danlu.recipe.documents import parse_yaml
+from danlu.recipe.evaluate import TASKS
 from danlu.storage.sources import ChecksumMemo, find_files
 from danlu.workspace import Workspace
 from ray_train.cards import Cards, local_cards
@@ -42,7 +43,7 @@ class Draft:
 
     @property
     def summarises(self) -> bool:
-        return any(task.kind == "summarize" for task in self.tasks)
+        return any(TASKS[task.kind].needs_decoder for task in self.tasks)
 
     def near(self, path: str) -> str:
         """Spells a path as the recipe has it: relative, unless it lies far away."""

@@ -1,7 +1,7 @@
 """The line: a recipe's stages, from its sources to a scored model."""
 
 from collections.abc import Callable
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 from danlu import progress
 from danlu.errors import InputError, suggest
@@ -32,7 +32,10 @@ STAGES: dict[type[Stage], Callable[[Recipe], bool]] = {
     EmbeddingsStage: lambda recipe: recipe.embeddings is not None,
     EvaluationStage: lambda recipe: True,
 }
-Until = Literal["corpus", "tokenizer", "tokens", "model", "embeddings", "evaluation"]
+if TYPE_CHECKING:
+    Until = str
+else:
+    Until = Literal[*(stage.kind for stage in STAGES if stage is not PretrainedStage)]
 
 
 class Line(Workflow[list[Outcome]]):

@@ -52,6 +52,7 @@ class Retraining(Workflow[Report]):
     """Trains on what the champion has not seen, and promotes the result if it proves better."""
 
     job = "retrain"
+    slow_imports = (*Workflow.slow_imports, "tasks.pretrained.importing")
 
     def __init__(self, recipe: Recipe) -> None:
         # Its stages depend on the champion, so their input is checked later, under the lock.

@@ -56,6 +56,7 @@ def first_month(tmp_path_factory, tmp_path):
     return after_first_month(tmp_path_factory.getbasetemp()).copy(tmp_path)
 
 
+@pytest.mark.engines
 def test_it_works_twice_in_a_notebook_beside_decoys_and_leaves_nothing_behind(recipe, tmp_path):
     write_decoys(tmp_path)
     save_encoder(tmp_path / "encoder")

@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 
 from tests.command import danlu
 from tests.small_encoders import WIDTH, save_encoder, sentences
 
 
+@pytest.mark.engines
 def test_a_folder_is_imported_calibrated_and_used_in_one_command(tmp_path):
     save_encoder(tmp_path / "my model")
     (tmp_path / "句子.txt").write_text("\n".join(sentences(200)))

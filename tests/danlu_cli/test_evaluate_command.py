@@ -12,6 +12,7 @@ def folder(tmp_path_factory):
     return folder
 
 
+@pytest.mark.engines
 def test_a_folder_is_scored_and_then_reused(folder):
     words = (
         "evaluate",

@@ -8,6 +8,8 @@ import pytest
 
 from tests.command import danlu, write_decoys, write_project
 
+pytestmark = pytest.mark.engines
+
 STAGES = ["corpus", "tokenizer", "tokens", "model", "evaluation"]
 ENGINES = "dask distributed great_expectations numba pandas prefect ray torch transformers"
 
@@ -76,7 +78,7 @@ def test_a_refusal_stops_the_line_and_says_what_to_change(project):
     for ran in (danlu("run", *strict, cwd=project) for _ in ("judged", "remembered")):
         assert (ran.status, ran.json["status"]) == (3, "refused")
         assert list(ran.json["artifacts"]) == ["corpus"]
-        for told in ("expect_column", "observed", "example", "gates.corpus.max_duplicate_share"):
+        for told in ("expect_column", "observed", "> copy", "gates.corpus.max_duplicate_share"):
             assert told in ran.stderr
         assert "Traceback" not in ran.stderr
     assert danlu("ls", "corpus", "--json", cwd=project).json[0]["status"] == "refused"
@@ -90,7 +92,7 @@ def test_a_refusal_stops_the_line_and_says_what_to_change(project):
         (["--help"], "lineage"),
         (["--version"], "danlu 0."),
         (["ls"], "model/tiny@1"),
-        (["show", "corpus/tiny"], "records read"),
+        (["show", "corpus/tiny"], "Dropped: exact duplicate"),
         (["show", "tokenizer/tiny"], "bytes_per_token"),
         (["show", "tokens/tiny"], "ids are in range"),
         (["show", "model/tiny@1"], "unigram baseline"),

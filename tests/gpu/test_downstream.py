@@ -9,7 +9,7 @@ import transformers
 
 from danlu.datasets.examples import Example
 from danlu.formats.tokenizer import FOLDER
-from danlu.workspace import Workspace
+from danlu.storage import Registry
 from ray_train import hardware
 from ray_train.embeddings.encoder import Encoder
 from ray_train.finetune.classify import classify
@@ -37,7 +37,7 @@ def sentence(number):
 @pytest.fixture(scope="module")
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("models")
-    tokenizer = tokenizer_of(Workspace(str(folder / "workspace")))
+    tokenizer = tokenizer_of(Registry(str(folder / "workspace")))
     for name in ARCHITECTURES:
         shutil.copytree(tokenizer.store.locate(FOLDER), folder / name)
         quiet = {"dropout": 0, "hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}

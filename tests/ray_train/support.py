@@ -14,7 +14,7 @@ from danlu.formats.tokenizer import Vocabulary
 from danlu.formats.tokens import TokenArrays, TokenShard
 from danlu.recipe.methods import AdamW
 from danlu.recipe.pretrain import Execution, Pretrain
-from danlu.workspace import Workspace
+from danlu.storage import Registry
 from ray_train.data.batch import Passage
 from ray_train.data.packing import Packer
 from ray_train.data.shards import Text, TrainingText, index_shard, list_shards
@@ -153,7 +153,7 @@ def optimisation(**changes):
 
 def job_in(location, dropout=0.1, method="roberta", gpu=False, **changes):
     """A run of a few steps. A change names a field of its optimisation or its execution."""
-    workspace = Workspace(location)
+    workspace = Registry(location)
     inputs = inputs_of(workspace, train=20, holdout=4)
     execution = {key: changes.pop(key) for key in Execution.model_fields.keys() & changes.keys()}
     objective = objective_of(method)

@@ -3,6 +3,7 @@
 import subprocess
 import time
 from pathlib import Path
+from xml.etree import ElementTree
 
 from danlu import Workspace
 from tests.command import DANLU, danlu, write_project
@@ -35,7 +36,7 @@ def test_a_study_resumes_after_a_kill_and_tells_learning_from_none(tmp_path):
     assert probe["variants"]["frozen"]["reading"] == "worse"
     assert len(set(probe["variants"]["usual"]["scores"])) == 2
     assert "| frozen |" in Path(result["table"]).read_text()
-    assert Path(result["plot"]).read_text().startswith("<svg")
+    assert ElementTree.parse(result["plot"]).getroot().tag.endswith("svg")
     assert workspace.get(early.ref).manifest == early.manifest
     counts = {
         kind: len(workspace.artifacts(kind)) for kind in ("corpus", "tokenizer", "tokens", "model")

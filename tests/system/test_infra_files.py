@@ -106,4 +106,4 @@ def test_the_image_has_the_locked_pytorch_and_all_that_the_wheel_needs(tmp_path)
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=tmp_path, check=True
     )
     [wheel] = (tmp_path / "dist").iterdir()
-    assert {"flows/line.py", "danlu/recipe/studies.yaml"} <= set(zipfile.ZipFile(wheel).namelist())
+    assert {"flows/flow.py", "danlu/recipe/studies.yaml"} <= set(zipfile.ZipFile(wheel).namelist())

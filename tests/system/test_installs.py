@@ -41,5 +41,11 @@ def test_an_installed_copy_runs_the_demo(tmp_path, form):
     shorter = ("--set=pretrain.steps=40", "--set=evaluate.tasks.0.epochs=1")
     ran = danlu("demo", *shorter, program=[environment / "bin/danlu"], cwd=elsewhere)
     assert ran.status == 0, ran.stderr
-    for told in ("records read", "gate accepted", "unigram baseline", "majority", "danlu export"):
+    for told in (
+        "Kept for training",
+        "checks passed",
+        "unigram baseline",
+        "majority",
+        "danlu export",
+    ):
         assert told in ran.stdout

@@ -23,7 +23,7 @@ def plainly(passage, text):
 
 def quoted(passage, text):
     pieces = Passage(passage).quotation(text)
-    return "".join(f"[{each.text}]" if each.matched else each.text for each in pieces)
+    return "".join(f"[{each['text']}]" if each["matched"] else each["text"] for each in pieces)
 
 
 @given(FEW_WORDS.filter(bool), st.lists(FEW_WORDS, max_size=8), st.integers(0, 13))

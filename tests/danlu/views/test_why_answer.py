@@ -24,6 +24,7 @@ def answer(*pieces, gaps=()):
         "reason",
         "note",
         "text",
+        "duplicate_of",
     ]
     document = dict.fromkeys(unknown) | {
         "id": "a",

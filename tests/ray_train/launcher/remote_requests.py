@@ -70,6 +70,24 @@ class ReportSteps(OnWorkers):
         return {}
 
 
+class DieAtFirst(TrainRequest[int]):
+    attempts: Path
+    deaths: int
+    refuses: bool = False
+
+    def run(self, emit):
+        with self.attempts.open("a") as tally:
+            tally.write("|")
+        if (attempt := len(self.attempts.read_text())) <= self.deaths:
+            os._exit(1)
+        if self.refuses:
+            raise InputError(f"attempt {attempt}")
+        return attempt
+
+    def step_of(self, event):
+        return 0
+
+
 class RefuseOnOneRank(OnWorkers):
     def run(self, emit):
         import torch.distributed as dist

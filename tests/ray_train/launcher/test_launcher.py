@@ -89,6 +89,17 @@ def test_one_workers_refusal_ends_training_without_a_retry(three_workers):
     assert events == []
 
 
+def test_a_lone_worker_is_started_again_if_it_dies_but_not_if_it_refuses(engines, tmp_path):
+    attempts = tmp_path / "attempts"
+    assert engines.ray.train(requests.DieAtFirst(attempts=attempts, deaths=2), print) == 3
+    attempts.unlink()
+    with pytest.raises(DanluError, match="failed 4 times without getting past step 0"):
+        engines.ray.train(requests.DieAtFirst(attempts=attempts, deaths=9), print)
+    attempts.unlink()
+    with pytest.raises(InputError, match="attempt 1"):
+        engines.ray.train(requests.DieAtFirst(attempts=attempts, deaths=0, refuses=True), print)
+
+
 def test_a_pretend_v100_pool_and_its_end_by_ctrl_c(tmp_path, monkeypatch):
     (tmp_path / ".aws").mkdir()
     (tmp_path / ".aws/credentials").touch()

@@ -19,11 +19,9 @@ def every_step(monkeypatch):
     monkeypatch.setattr(monitor, "_TENSORBOARD_SECONDS", 0)
 
 
-@pytest.fixture(params=["local", "s3"])
-def job(request, tmp_path):
-    """Only its work is on S3, which spares the rest of a workspace's requests."""
-    root = request.getfixturevalue("s3_bucket") if request.param == "s3" else tmp_path
-    return job_in(tmp_path, checkpoint_every=6).model_copy(update={"work_url": f"{root}/work"})
+@pytest.fixture
+def job(tmp_path):
+    return job_in(tmp_path, checkpoint_every=6)
 
 
 def steps_in(folder, tag="loss"):

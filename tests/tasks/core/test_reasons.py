@@ -41,8 +41,8 @@ def reason(project, kind, **changes):
         ),
         (
             "corpus",
-            {"corpus": {"sources": [SOURCE | {"dedup": False, "id_field": "id"}]}},
-            "corpus.sources.wire.id_field: unset → id; corpus.sources.wire.dedup: true → false",
+            {"corpus": {"sources": [SOURCE | {"dedup": "exact", "id_field": "id"}]}},
+            "corpus.sources.wire.id_field: unset → id; corpus.sources.wire.dedup: near → exact",
         ),
         (
             "tokenizer",
@@ -67,5 +67,5 @@ def test_giving_up_a_starting_model_is_not_told_as_new_settings(project):
 
 def test_a_continued_model_does_not_blame_the_keys_of_a_new_one(promoted):
     [model] = [each for each in promoted[1].outcomes if each.artifact.ref.kind == "model"]
-    assert "its tokens is now mix/test@1" in model.reason
-    assert "pretrain.steps" not in model.reason and "weights" not in model.reason
+    assert "its tokens are now mix/test@1" in model.reason
+    assert "pretrain." not in model.reason and "weights" not in model.reason

@@ -3,6 +3,7 @@ import io
 import pytest
 from rich.console import Console
 
+from danlu.display.terminal import render
 from danlu_cli.views.preview import preview_view
 from tasks.workflows.preview import preview
 from tests.support import make_recipe, prose, write_jsonl
@@ -16,7 +17,7 @@ def shown(folder, texts, **pretrain):
     recipe = make_recipe(folder, corpus=corpus, pretrain={"sequence_length": 48} | pretrain)
     result, screen = preview(recipe, 4), io.StringIO()
     Console(file=screen, width=1000, force_terminal=True, color_system="standard").print(
-        preview_view(result)
+        render(preview_view(result))
     )
     assert not (folder / "workspace").exists()
     return result["examples"], screen.getvalue()
