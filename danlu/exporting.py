@@ -11,7 +11,7 @@ from pathlib import Path
 
 from danlu import progress
 from danlu.errors import DanluError, InputError
-from danlu.formats.model import ARCHITECTURES, CARD, FOLDER
+from danlu.formats.model import CARD, FOLDER
 from danlu.io.store import Store
 from danlu.kinds import kind_of
 from danlu.lineage.marks import PURGE_WARNING, SAW_PURGED
@@ -20,6 +20,9 @@ from danlu.storage import Artifact
 
 _OTHER_FORMATS = (".bz2", ".csv", ".parquet", ".tsv", ".xz", ".zip", ".zst")
 _TITLE = re.compile("^# .*", re.MULTILINE)
+# By model type. The cards of 0.1.0 began with the method's name in its place.
+_OPENINGS = {"bert": "A BERT", "roberta": "A RoBERTa", "xlm-roberta": "An XLM-RoBERTa",
+             "mpnet": "An MPNet", "bart": "A BART"}  # fmt: skip
 _OPENING = re.compile(r"^A \w+(?= model of )", re.MULTILINE)
 
 
@@ -103,8 +106,8 @@ def _as_of_today(card: str, artifact: Artifact, marks: Marks) -> str:
     told += f" ({marks['standing_reason']})." if marks["standing_reason"] else "."
     if marks["saw_purged_text"]:
         told += f"\n\nIt **{SAW_PURGED}**: {PURGE_WARNING}."
-    if shape := artifact.manifest.settings.get("shape"):  # 0.1.0 wrote the method's name here
-        card = _OPENING.sub(ARCHITECTURES[shape["model_type"]], card, count=1)
+    if opening := _OPENINGS.get(artifact.manifest.settings.get("shape", {}).get("model_type")):
+        card = _OPENING.sub(opening, card, count=1)
     return _TITLE.sub(lambda title: f"{title[0]}\n\n{told}", card, count=1)
 
 

@@ -1,6 +1,7 @@
 """The device that a worker computes on, and the precision that suits it."""
 
 import ctypes
+import gc
 import re
 import socket
 import sys
@@ -90,3 +91,10 @@ def keep_freed_memory() -> None:
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def return_freed_memory() -> None:
+    """For a process that lives on after its largest job."""
+    gc.collect()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

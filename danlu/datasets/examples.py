@@ -94,10 +94,6 @@ class Dataset(Generic[Facts]):
     facts: Facts  # what holds for them all, such as the labels: a TypedDict of JSON values
     report: ReadReport = field(default_factory=ReadReport, kw_only=True)
 
-    @property
-    def account(self) -> ReadReport:
-        return self.report
-
 
 def some_of(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED + 1 else ""

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator
 from danlu.display import blocks as b
 from danlu.display import charts
 
-_MARKUP = re.compile(r"[\\`*_\[\]<>&!|~#$]|^[-+=]|(?<=\d)[.)](?= |$)")
+_MARKUP = re.compile(r"[\\`*_\[\]<>&!|~#$]|^[-+=](?!\d)")
+_NUMBERED = re.compile(r"^(\d+)(?=[.)]( |$))")  # as the item of a list would be
 # Addresses are linked even when escaped, unless a comment splits them.
 _WITHIN_ADDRESS = re.compile(r"(?<=:)(?=//)|(?<=www)(?=\.)|(?<=@)(?=\S*\.[^\W\d])", re.IGNORECASE)
 _BREAKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
@@ -31,7 +32,7 @@ def render(blocks: b.Blocks, level: int = 3) -> str:
 def text(given: object) -> str:
     """One line that shows as it is written."""
     line = _BREAKS.sub(" ", str(given)).strip().encode(errors="replace").decode()
-    return _WITHIN_ADDRESS.sub("<!---->", _MARKUP.sub(r"\\\g<0>", line))
+    return _WITHIN_ADDRESS.sub("<!---->", _NUMBERED.sub(r"\1\\", _MARKUP.sub(r"\\\g<0>", line)))
 
 
 def flowchart(graph: b.Graph, direction: str = "LR") -> str:

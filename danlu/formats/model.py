@@ -16,16 +16,9 @@ HEADS = f"{FOLDER}/{HEADS_FILE}"
 CARD = f"{FOLDER}/README.md"
 HISTORY = "history.jsonl"  # rows with a `step`, and either its training or its validation figures
 TENSORBOARD = "tensorboard"
-ARCHITECTURES = {  # by model type, as a card begins
-    "bert": "A BERT",
-    "roberta": "A RoBERTa",
-    "xlm-roberta": "An XLM-RoBERTa",
-    "mpnet": "An MPNet",
-    "bart": "A BART",
-}
 
 
-# All lie inside the model's folder, so that an export carries them.
+# Only for a sentence encoder. All lie inside its folder, so that an export carries them.
 DESCRIPTION = "danlu_encoder.json"
 CALIBRATION = "calibration.safetensors"  # the flow or the whitening as fitted, with its inverse
 DIAGNOSTICS = "diagnostics.json"

@@ -1,4 +1,4 @@
-"""A sentence encoder. `danlu.formats.embeddings` describes its files."""
+"""A sentence encoder. `danlu.formats.model` describes its files."""
 
 from danlu.display.blocks import Blocks, Facts, Lines, Section, Table
 from danlu.formats.model import FOLDER

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from danlu.display.blocks import (
@@ -55,7 +56,13 @@ def listing(
 
     if not listed:
         yield Paragraph("No artifact matches." if filtered else "No artifacts.")
-    header = ("ref", "standing", "made", "size", *(metrics or [""]))
+    header = (
+        "ref",
+        "standing",
+        f"made ({datetime.now().astimezone().tzname()})",
+        "size",
+        *(metrics or [""]),
+    )
     yield Table([*map(row, listed)], header, right=range(3, 4 + len(metrics)), wraps=False)
 
 

@@ -13,7 +13,6 @@ import numpy as np
 from danlu.formats.tokenizer import Vocabulary
 from danlu.formats.tokens import TokenArrays
 from danlu.recipe.methods import PAIRS
-from ray_train.data import packing as pairs
 from ray_train.data.batch import Ids, Passage, Piece, sentence_cuts
 
 _SAMPLED_PAIRS = 2000  # of a shard: their mean length is then known to about 1%
@@ -46,7 +45,7 @@ class Packer:
     ) -> Passage:
         """With a `</s>` wherever one document gives way to the next. Only pairs are random."""
         if self.packing in PAIRS:
-            draw = pairs._segment_pair if self.packing == "segment-pair" else pairs._sentence_pair
+            draw = _segment_pair if self.packing == "segment-pair" else _sentence_pair
             pieces, label = draw(shard, start, stop, self._room, random)
             return Passage.of(shard, pieces, self.vocabulary, label)
         cuts = [start, stop]

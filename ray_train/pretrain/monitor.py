@@ -8,7 +8,9 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
+from danlu.errors import DanluError
 from danlu.formats import model as model_format
+from danlu.io.locations import fail_fast
 from danlu.io.store import Store
 from ray_train.pretrain.checkpoints import Row, State
 from ray_train.pretrain.job import Notice, StepReport, TrainingEvent, ValidationReport, perplexity
@@ -76,7 +78,8 @@ class LiveTensorBoard:
 
     def write(self) -> None:
         if rows := self._history[self._written :]:
-            with suppress(OSError):  # the next write catches up: no curve is worth a run
+            # The next write catches up: no curve is worth a run, or a wait for S3.
+            with suppress(OSError, DanluError), fail_fast():
                 if not self._written:
                     self._folder.remove()
                 _write_events(rows, self._folder, restarts=not self._written)

@@ -22,9 +22,12 @@ class TrainModel(TrainRequest[TrainingResult | None, TrainingEvent]):
     job: TrainingJob
 
     def run(self, emit: Emit[TrainingEvent]) -> TrainingResult | None:
+        from ray_train.hardware import return_freed_memory
         from ray_train.pretrain.trainer import pretrain
 
-        return pretrain(self.job, emit)
+        result = pretrain(self.job, emit)
+        return_freed_memory()  # a lone worker's process goes on to other jobs
+        return result
 
     def step_of(self, event: TrainingEvent) -> int:
         return 0 if isinstance(event, Notice) else event.step

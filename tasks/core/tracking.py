@@ -35,7 +35,8 @@ Point = tuple[str, float, int]  # a metric's name, its value and the step
 class Tracker:
     """Sends one workflow's artifacts as they come, if MLFLOW_TRACKING_URI is set."""
 
-    def __init__(self, workspace: Registry) -> None:
+    def __init__(self, workspace: Registry, line: str) -> None:
+        self._line = line
         self._workspace, self._is_on = workspace, bool(os.environ.get(_URI))
 
     def record(self, artifact: Artifact) -> None:
@@ -75,7 +76,10 @@ class Tracker:
         return self._workspace.get((inputs.get("model") or inputs["pretrained"]).ref)
 
     def _run_of(self, model: Artifact) -> "Run":
-        name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or model.ref.name.partition(".")[0]
+        is_variant = model.ref.name.startswith(f"{self._line}.")  # of a study of the line
+        name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or (
+            self._line if is_variant else model.ref.name
+        )
         found = self._client.get_experiment_by_name(name)
         experiment = found.experiment_id if found else self._client.create_experiment(name)
         # Refs repeat between workspaces, but the folder of an attempt does not.

@@ -77,7 +77,7 @@ class Workflow(ABC, Generic[Result]):
     def run(self, execute: Execute, engines: Engines) -> Result:
         def work() -> Result:
             self.open()
-            made = Pass(execute, on_artifact=Tracker(self.workspace).record)
+            made = Pass(execute, on_artifact=Tracker(self.workspace, self.recipe.name).record)
             made.make_all(self.runners)
             return self.finish(made, engines)
 

@@ -203,7 +203,8 @@ class _Course:
         challenge = self.challenge
         seen = corpora_behind(self.workspace, challenge.champion)
         if challenge.take_down:  # which does not wait for new text
-            progress.say(f"{challenge.champion.ref} saw purged text, so it is due to be replaced")
+            if not self._rehearsal:
+                progress.say(f"{challenge.champion.ref} saw purged text, so it is to be replaced")
             self._weigh_arrivals(challenge, self.made.make(corpus_runner), seen)
             return self._act_on(challenge.judge(self.made))
         decision = corpus_runner.decide({})

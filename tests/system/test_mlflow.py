@@ -90,18 +90,18 @@ class Ear(list):
 def test_what_a_server_missed_is_sent_by_the_next_run(tmp_path, client, monkeypatch):
     workspace = Workspace(tmp_path)
     workspace.initialise()
-    model = made(workspace, "model", "missed", settings={"method": "bert"})
+    model = made(workspace, "model", "missed.v2", settings={"method": "bert"})
     scores = {"tasks": {"检索": {"ndcg@10": 41.5, "undefined": None}}}
-    evaluation = made(workspace, "evaluation", "missed", {"model": model}, scores)
+    evaluation = made(workspace, "evaluation", "missed.v2", {"model": model}, scores)
     comparison = {"name": "new text", "subject": "new text", "metric": "loss", "examples": 9}
     comparison |= {"seeds": 1, "gain": 1.5, "result": "better", "reason": ""}
     ruling = {"answer": "promote", "reasons": [], "models": {}, "champion_move": 1}
     ruling["comparisons"] = [comparison]
-    verdict = made(workspace, "verdict", "missed", {"model": model}, ruling)
+    verdict = made(workspace, "verdict", "missed.v2", {"model": model}, ruling)
 
     def send():
         with progress.listening(ear := Ear()):
-            tracker = Tracker(workspace)
+            tracker = Tracker(workspace, "missed.v2")
             for artifact in (model, evaluation, verdict):
                 tracker.record(artifact)
         return ear
@@ -109,9 +109,9 @@ def test_what_a_server_missed_is_sent_by_the_next_run(tmp_path, client, monkeypa
     with monkeypatch.context() as away:
         away.setenv("MLFLOW_TRACKING_URI", f"http://user:s3cret@127.0.0.1:{free_port()}")
         (warning,) = send()
-    assert "model/missed@1" in warning and "s3cret" not in warning
+    assert "model/missed.v2@1" in warning and "s3cret" not in warning
     assert send() == []
-    (run,) = runs(client, "missed")
+    (run,) = runs(client, "missed.v2")
     assert run.data.params == {"method": "bert"}
     assert run.data.metrics == {"检索/ndcg_10": 41.5, "gain/new text": 1.5}
     assert run.data.tags["danlu.verdict.answer"] == "promote"

@@ -5,6 +5,7 @@ import json
 import pytest
 from tensorboardX.proto.event_pb2 import SessionLog
 
+from danlu.errors import RetryableError
 from danlu.formats.model import HISTORY, TENSORBOARD
 from danlu.io.store import Store
 from ray_train.pretrain import monitor
@@ -72,12 +73,15 @@ def test_quick_steps_share_a_file(tmp_path, monkeypatch):
     assert steps_in(job.live_tensorboard) == [*range(1, 13)]
 
 
-def test_a_write_that_fails_stops_nothing_and_is_made_up_for(tmp_path, monkeypatch, every_step):
+@pytest.mark.parametrize("error", [ConnectionError(), RetryableError("S3 is away")])
+def test_a_write_that_fails_stops_nothing_and_is_made_up_for(
+    tmp_path, monkeypatch, every_step, error
+):
     upload, failures = Store.upload, iter([True, False, True, True])
 
     def unreliable(store, source, path):
         if "tfevents" in path and next(failures, False):
-            raise ConnectionError
+            raise error
         return upload(store, source, path)
 
     monkeypatch.setattr(Store, "upload", unreliable)
