@@ -6,7 +6,6 @@ from dataclasses import asdict
 
 from danlu.recipe import parse_recipe
 from danlu.storage import Judgement, Manifest, digest_of
-from danlu.workspace import Workspace
 
 TOPICS = {
     "sea": "harbour ship sailor tide anchor wave island storm cargo captain lighthouse net",
@@ -38,6 +37,7 @@ def make_recipe(folder, **sections):
 
 def runner_for(stage_class, recipe):
     from danlu.storage.sources import ChecksumMemo
+    from danlu.workspace import Workspace
     from tasks.core.runner import Runner
 
     workspace = Workspace(recipe.workspace)

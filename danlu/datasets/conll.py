@@ -1,16 +1,11 @@
-"""Tagged words: CoNLL's columns, and entities as spans of words or as a tag for each word.
-
-In CoNLL each line has a word and its tag, and a blank line follows each sentence.
-"""
+"""CoNLL: each line has a word and its tag, and a blank line follows each sentence."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import Any
 
 from danlu.datasets.columns import SAMPLE_ROWS, SPLIT_COLUMNS
-from danlu.datasets.examples import Example
 from danlu.datasets.files import suffix_of
 from danlu.datasets.labels import as_number
 from danlu.datasets.records import Records
@@ -22,9 +17,6 @@ SENTENCE = "sentence at line"  # the unit of such records
 
 _UNSPACED = re.compile(f"[{UNSPACED_CLASS}\u3000-\u303f\uff00-\uff65]")
 _POSITION = re.compile(r"(?<=.)[0-9]+$")
-
-
-Entity = list[Any]  # first word, one past the last, type
 
 
 def is_conll(text: str, location: str) -> bool:
@@ -104,34 +96,6 @@ def spaced(words: Sequence[str]) -> list[str]:
         joined = _UNSPACED.match(left[-1:]) or _UNSPACED.match(right)
         written.append(word if joined else f" {word}")
     return written
-
-
-def words_of(example: Example) -> list[str]:
-    """Each with the space before it, if it has one."""
-    return (example.pair or "").split("\n")
-
-
-def entities_of(tags: Sequence[str]) -> list[Entity]:
-    """From IOB1, BIO, BIOES, BMES or BILOU. As in CoNLL's scorer, a stray I- opens an entity."""
-    entities: list[Entity] = []
-    is_open = False
-    for place, tag in enumerate(tags):
-        role, kind = tag[0], tag[2:]
-        if is_open and role in "IMEL" and kind == entities[-1][2]:
-            entities[-1][1] = place + 1
-        elif tag != "O":
-            entities.append([place, place + 1, kind])
-        is_open = role in "BIM"
-    return entities
-
-
-def tags_of(entities: Sequence[Entity], length: int) -> list[str]:
-    """In BIO. Of nested entities, the outer is kept."""
-    tags = ["O"] * length
-    for start, end, kind in sorted(entities, key=lambda each: (each[0], -each[1])):
-        if set(tags[start:end]) == {"O"}:
-            tags[start:end] = [f"B-{kind}"] + [f"I-{kind}"] * (end - start - 1)
-    return tags
 
 
 def _cells(line: str) -> list[str]:

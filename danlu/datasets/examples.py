@@ -11,6 +11,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 from danlu.text.words import fold
 
 Split = Literal["train", "dev", "test"]
+Problem = Literal["single-label", "multi-label", "regression"]
 Locations = Mapping[str, str]  # of a task's files, by name
 Facts = TypeVar("Facts", covariant=True)
 

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from danlu.datasets.examples import Problem
 from danlu.datasets.records import as_text
 from danlu.text.words import fold
 
-Problem = Literal["single-label", "multi-label", "regression"]
 Heading = Literal["class", "score"] | None  # what a column's name says of its numbers
 
 _FEW_CLASSES = 20

@@ -17,7 +17,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from danlu.text.words import UNSPACED_CLASS, sentence_starts, words
+from danlu.text.sentences import sentence_starts
+from danlu.text.words import UNSPACED_CLASS, words
 
 Scores = dict[str, float]
 Scorer = Callable[[NDArray[np.intp]], Scores]  # takes the numbers of examples, repeats allowed

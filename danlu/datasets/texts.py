@@ -192,7 +192,7 @@ def _paired_sentences(files: Locations) -> list[str] | None:
 
 
 def _split_sentences(text: str) -> list[str]:
-    from danlu.text.words import sentence_starts
+    from danlu.text.sentences import sentence_starts
 
     starts = [*sentence_starts(text), len(text)]
     return [" ".join(text[start:stop].split()) for start, stop in pairwise(starts)]

@@ -1,4 +1,4 @@
-"""What a word is, wherever texts are compared, and where sentences start.
+"""What a word is, wherever texts are compared.
 
 A word is a run of letters, digits and underscores after NFKC and lower-casing. In scripts
 written without spaces, each character is a word.
@@ -8,7 +8,6 @@ import re
 import unicodedata
 
 import numpy as np
-import sentencex
 from numpy.typing import ArrayLike, NDArray
 
 _UNSPACED = (
@@ -50,16 +49,3 @@ def fold(text: str) -> str:
 def words(text: str) -> list[str]:
     """Splits a text into words. This is the definition, which `word_hashes` follows, compiled."""
     return _WORD.findall(fold(text))
-
-
-def sentence_starts(text: str) -> list[int]:
-    """The index of each sentence's first visible character.
-
-    The English rules know abbreviations, and also end a sentence at every script's full stop,
-    after any closing quotes. A blank line ends one too; a hard wrap does not.
-    """
-    starts = []
-    for sentence in sentencex.get_sentence_boundaries("en", text):
-        if visible := sentence["text"].lstrip():
-            starts.append(sentence["start_index"] + len(sentence["text"]) - len(visible))
-    return starts

@@ -10,8 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from transformers import AutoModelForSequenceClassification
 
-from danlu.datasets.examples import Example
-from danlu.datasets.labels import Problem
+from danlu.datasets.examples import Example, Problem
 from danlu.errors import DivergedError
 from danlu.formats.pipeline import read_pipeline
 from danlu.io.store import Store

@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional as F
 from transformers import AutoModelForTokenClassification
 
-from danlu.datasets.conll import Entity, entities_of, tags_of, words_of
+from danlu.datasets.entities import Entity, entities_of, tags_of, words_of
 from danlu.datasets.examples import Example
 from ray_train.finetune.job import Predictions
 from ray_train.finetune.loop import (

@@ -13,7 +13,8 @@ from danlu.io import locations
 from danlu.io.locations import is_url
 from danlu.recipe import Recipe, parse_recipe
 from danlu.recipe.evaluate import TASKS
-from danlu.recipe.loading import parse_override, task_entries
+from danlu.recipe.loading import parse_override
+from danlu.recipe.shorthand import task_entries
 from danlu.recipe.sources import Source
 from danlu.storage.sources import find_files
 from tasks.downstream.kinds import read_task

@@ -20,7 +20,7 @@ from danlu.formats.tokens import SpanKind, TokenArrays, TokenShard
 from danlu.io.store import Checksum, Store
 from danlu.recipe.tokenizer import SUPPLIED
 from danlu.storage.records import Example
-from danlu.text.words import sentence_starts
+from danlu.text.sentences import sentence_starts
 from data_quality.measurements import Row, example
 from tasks.tokens.encoder import (
     CharClass,

@@ -13,7 +13,7 @@ from danlu.io.compression import uncompressed_name
 from danlu.io.locations import is_url
 from danlu.io.store import Store
 from danlu.recipe.embeddings import Pooling
-from danlu.recipe.loading import recipe_without_corpus
+from danlu.recipe.shorthand import recipe_without_corpus
 from danlu.storage import Artifact
 from danlu.storage.sources import find_files
 from danlu.workspace import Workspace

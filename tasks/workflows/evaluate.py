@@ -7,7 +7,7 @@ from typing import Self
 from danlu.errors import InputError
 from danlu.recipe import Recipe
 from danlu.recipe.evaluate import TASKS
-from danlu.recipe.loading import recipe_without_corpus, task_entries
+from danlu.recipe.shorthand import recipe_without_corpus, task_entries
 from tasks.core.models import is_ref, locate_model, name_of
 from tasks.core.runner import Outcome
 from tasks.core.workflow import Pass, Workflow

@@ -78,7 +78,7 @@ def test_a_refusal_stops_the_line_and_says_what_to_change(project):
     for ran in (danlu("run", *strict, cwd=project) for _ in ("judged", "remembered")):
         assert (ran.status, ran.json["status"]) == (3, "refused")
         assert list(ran.json["artifacts"]) == ["corpus"]
-        for told in ("expect_column", "observed", "> copy", "gates.corpus.max_duplicate_share"):
+        for told in ("expect_column", "observed", ">  copy", "gates.corpus.max_duplicate_share"):
             assert told in ran.stderr
         assert "Traceback" not in ran.stderr
     assert danlu("ls", "corpus", "--json", cwd=project).json[0]["status"] == "refused"

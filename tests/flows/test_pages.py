@@ -133,7 +133,7 @@ def test_ls_takes_a_kind_a_name_or_both(past, subject, fields, kinds):
 def test_lineage_and_diff_are_answered(past):
     page = answer(past.workspace, "lineage", "model/news@2")
     assert "```mermaid\nflowchart TD" in page and "| text | 02.jsonl |" in page
-    assert "| topic.accuracy | 73 | 71 | \\-2 |" in answer(past.workspace, "diff")
+    assert "| topic.accuracy | 73 | 71 | -2 |" in answer(past.workspace, "diff")
 
 
 def test_keys_of_chinese_names_are_valid_and_distinct():

@@ -18,9 +18,9 @@ from danlu.datasets.columns import (
     is_prose,
     require,
 )
-from danlu.datasets.examples import Dataset, Example, Guess, Locations, some_of
+from danlu.datasets.examples import Dataset, Example, Guess, Locations, Problem, some_of
 from danlu.datasets.files import Role
-from danlu.datasets.labels import Heading, Problem, positive_class
+from danlu.datasets.labels import Heading, positive_class
 from danlu.datasets.metrics import Scorer, multi_label, regression, single_label
 from danlu.datasets.reader import Reader, TaskFile
 from danlu.datasets.records import Records, as_text

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from danlu.datasets.columns import PAIR, TEXT, Field
-from danlu.datasets.examples import Dataset, Example, Guess, Locations
+from danlu.datasets.examples import Dataset, Example, Guess, Locations, Problem
 from danlu.datasets.files import Role, read_text, split_of, suffix_of
-from danlu.datasets.labels import Problem, as_number, plain_label
+from danlu.datasets.labels import as_number, plain_label
 from danlu.datasets.metrics import Scorer
 from danlu.datasets.reader import Reader, TaskFile
 from danlu.datasets.records import Records

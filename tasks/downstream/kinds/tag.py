@@ -14,7 +14,8 @@ import regex
 
 from danlu.datasets import conll
 from danlu.datasets.columns import Field, NoExamplesError, is_prose
-from danlu.datasets.conll import TAG, Entity, entities_of, tags_of, words_of
+from danlu.datasets.conll import TAG
+from danlu.datasets.entities import Entity, entities_of, tags_of, words_of
 from danlu.datasets.examples import Dataset, Example, Guess, Locations, some_of
 from danlu.datasets.files import TABLES, read_bytes, suffix_of
 from danlu.datasets.labels import are_withheld, usual_spellings

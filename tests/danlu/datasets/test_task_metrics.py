@@ -9,7 +9,7 @@ from scipy import stats
 from sklearn import metrics
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from danlu.datasets.conll import entities_of, tags_of
+from danlu.datasets.entities import entities_of, tags_of
 from danlu.datasets.metrics import (
     answer_scorer,
     averaging,

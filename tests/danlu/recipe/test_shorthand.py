@@ -1,7 +1,7 @@
 import pytest
 
 from danlu.errors import InputError
-from danlu.recipe.loading import recipe_without_corpus, task_entries
+from danlu.recipe.shorthand import recipe_without_corpus, task_entries
 
 
 def test_tasks_get_sensible_distinct_names():

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from danlu.datasets.conll import words_of
+from danlu.datasets.entities import words_of
 from danlu.datasets.texts import evaluation_texts
 from danlu.errors import InputError
 from tests.tables import as_arrow, as_xlsx

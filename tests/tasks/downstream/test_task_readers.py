@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from danlu.datasets.conll import words_of
+from danlu.datasets.entities import words_of
 from danlu.datasets.examples import Example, hold_out
 from danlu.datasets.files import data_files, split_of
 from danlu.datasets.texts import evaluation_texts
