@@ -4,9 +4,12 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING
 
 from danlu.display.blocks import Blocks, Facts, Paragraph, Section, Span, Text, Tone, joined
+
+if TYPE_CHECKING:
+    from tasks.workflows.preview import Preview, PreviewExample
 
 _LEGEND: dict[str, tuple[str, Tone]] = {
     "masked": ("masked", "warning"),
@@ -16,24 +19,29 @@ _LEGEND: dict[str, tuple[str, Tone]] = {
 }
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
-Example = Mapping[str, Any]
 
-
-def preview_view(shown: Mapping[str, Any]) -> Blocks:
-    method, kinds = shown["method"], set[str]()
-    yield Paragraph(f"{method}, {shown['packing']}, from {shown['origin']}")
+def preview_view(shown: "Preview") -> Blocks:
+    kinds = set[str]()
+    yield Paragraph(f"{shown['method']}, {shown['packing']}, from {shown['origin']}")
     for number, example in enumerate(shown["examples"], 1):
-        seen, wanted = _marks(example, method, shown["mask_id"])
+        seen, wanted = _marks(example, shown["mask_id"])
         kinds |= {*seen.values(), *wanted.values()}
-        yield Section(f"Example {number}", [Facts([*_rows(example, method, seen, wanted)])])
+        yield Section(f"Example {number}", [Facts([*_rows(example, seen, wanted)])])
     legend = (Span(*_LEGEND[kind], "highlight") for kind in _LEGEND if kind in kinds)
     yield Paragraph(joined(["In brackets:", *legend], "  "))
 
 
-def _marks(example: Example, method: str, mask_id: int) -> tuple[dict[int, str], dict[int, str]]:
+def _is_restored(example: "PreviewExample") -> bool:
+    """Whether all the text is written out again, so that the targets do not show the noise."""
+    return any(target["kind"] == "restored" for target in example["targets"])
+
+
+def _marks(example: "PreviewExample", mask_id: int) -> tuple[dict[int, str], dict[int, str]]:
     """The kind of each marked token, in the encoder's input and in the original."""
-    if method != "bart":
-        kinds = {target["position"]: target["kind"] for target in example["targets"]}
+    if not _is_restored(example):
+        kinds: dict[int, str] = {
+            target["position"]: target["kind"] for target in example["targets"]
+        }
         return kinds, kinds
     original, seen = example["original"], example["encoder"]
     blocks = SequenceMatcher(None, original, seen, autojunk=False).get_matching_blocks()
@@ -43,19 +51,19 @@ def _marks(example: Example, method: str, mask_id: int) -> tuple[dict[int, str],
 
 
 def _rows(
-    example: Example, method: str, seen: dict[int, str], wanted: dict[int, str]
+    example: "PreviewExample", seen: dict[int, str], wanted: dict[int, str]
 ) -> Iterator[tuple[str, Text]]:
-    text, targets = example["text"], example["targets"]
-    turns = {}
-    if method == "mpnet":
+    text, targets, decoder = example["text"], example["targets"], example["decoder"]
+    is_restored, turns = _is_restored(example), {}
+    if decoder is None:  # a decoder goes from left to right
         turns = {
             each["position"]: each["order"] + 1 for each in targets if each["order"] is not None
         }
     yield "sees", _painted(text["encoder"], seen, {})
-    if method == "mass":
-        start = Span(f"  from position {example['decoder']['positions'][0]}", "quiet")
+    if decoder and not is_restored:
+        start = Span(f"  from position {decoder['positions'][0]}", "quiet")
         yield "decoder", [*_painted(text["decoder"], {}, {}), start]
-    yield "restores" if method == "bart" else "predicts", _painted(text["original"], wanted, turns)
+    yield "restores" if is_restored else "predicts", _painted(text["original"], wanted, turns)
     if turns:
         yield "", Span("in the order of the raised numbers", "quiet")
     if bounded := sum(each["span_boundary"] for each in targets):
