@@ -5,6 +5,7 @@ makes up for every run that a schedule has missed. Here each run has a guardian 
 missed runs only the latest counts.
 """
 
+import logging
 import os
 import socket
 import threading
@@ -19,6 +20,7 @@ from uuid import UUID
 import httpx
 import psutil
 from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import LogCreate
 from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter, TaskRunFilter
 from prefect.client.schemas.objects import FlowRun, StateType
 from prefect.client.schemas.responses import FlowRunResponse, SetStateStatus
@@ -117,7 +119,16 @@ class Dispatcher:
 
     def _refuse(self, run: FlowRunResponse, job: Job, error: InputError) -> None:
         self._name(run, job)
+        # A run's page opens on its log, and shows no state's message there.
+        line = LogCreate(
+            name="prefect.flow_runs",
+            level=logging.ERROR,
+            message=str(error),
+            timestamp=datetime.now(UTC),
+            flow_run_id=run.id,
+        )
         with suppress(ObjectNotFound):
+            self._client.create_logs([line])
             self._set(run.id, entrypoints.failed_state(error))
             self._announce_end(run.id, job)
 

@@ -40,9 +40,9 @@ CHINESE = """\
 name: 新闻
 corpus:
   sources:
-    - {name: 电讯, path: junk.jsonl}
+    - {name: 电讯, path: junk.jsonl, filters: {min_words: 30}}
     - {name: 书信, path: letters.jsonl, filters: none}
-gates: {corpus: {max_filtered_share: 0.1}}
+gates: {corpus: {max_filtered_share: 0.05}}
 """
 
 
@@ -264,10 +264,11 @@ def test_a_phrase_of_a_dropped_document_is_found_in_a_large_corpus(serving, brow
     browser.open(f"artifacts/artifact/{serving.page_id(run_id, 'answer')}")
     answer = page.get_by_test_id("markdown-display")
     answer.locator("blockquote").wait_for()
-    assert answer.inner_text().startswith("Found word for word.")
-    assert "dropped as near duplicate" in answer.inner_text()
-    assert "<img src=/b.png> **«z** 丹炉» ![x](/a.png)" in answer.inner_text()
-    assert answer.locator("blockquote strong").inner_text() == "z** 丹炉"
+    shown = wait_for(answer.inner_text)  # the page draws it again, and is blank meanwhile
+    assert shown.startswith("Found word for word.")
+    assert "dropped as near duplicate" in shown
+    assert "<img src=/b.png> **«z** 丹炉» ![x](/a.png)" in shown
+    assert wait_for(answer.locator("blockquote strong").inner_text) == "z** 丹炉"
     assert answer.locator("img, a").count() == 0
 
 
