@@ -22,7 +22,7 @@ from danlu.text.words import UNSPACED_CLASS, words
 
 Scores = dict[str, float]
 Scorer = Callable[[NDArray[np.intp]], Scores]  # takes the numbers of examples, repeats allowed
-
+RANKING_METRICS = ("ndcg@10", "recall@100", "mrr@10")
 
 _MOST_DRAWS, _FEWEST_DRAWS = 1000, 200
 _EXAMPLES_DRAWN = 5_000_000  # in all, which bounds the time that a large task takes
@@ -230,6 +230,20 @@ def _compare_answer_chinese(reference: str, answer: str) -> Scores:
 
 def _answer_f1(shared: int, gold: list[str], guess: list[str]) -> float:
     return 1.0 if gold == guess else ratio(2 * shared, len(gold) + len(guess))
+
+
+def ranking_scores(grades: Mapping[str, int], hits: Sequence[str]) -> Scores:
+    """Of one query, from 0 to 1, as `trec_eval` has them: a document's gain is its grade."""
+    gains = [max(grades.get(id_, 0), 0) for id_ in hits]
+    ideal = sorted((grade for grade in grades.values() if grade > 0), reverse=True)
+    ndcg = ratio(_discounted(gains[:10]), _discounted(ideal[:10]))
+    recall = ratio(sum(map(bool, gains[:100])), len(ideal))
+    reciprocal = next((1 / rank for rank, gain in enumerate(gains[:10], 1) if gain), 0)
+    return dict(zip(RANKING_METRICS, (ndcg, recall, reciprocal), strict=True))
+
+
+def _discounted(gains: Sequence[int]) -> float:
+    return sum(gain / math.log2(rank + 1) for rank, gain in enumerate(gains, 1))
 
 
 def rouge_scorer(references: Sequence[str], summaries: Sequence[str]) -> Scorer:

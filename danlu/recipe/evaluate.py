@@ -16,6 +16,7 @@ class Task(Section):
     scores_vectors: ClassVar[bool] = False  # it judges the sentence encoder made of the model
     needs_decoder: ClassVar[bool] = False
     labels_documents: ClassVar[bool] = False  # its texts are often those of the corpus itself
+    searches_documents: ClassVar[bool] = False  # which the model is meant to learn, so are no leak
 
     name: Name
     """What the scores and the gate call this task."""
@@ -133,6 +134,27 @@ class SummarizeTask(SupervisedTask):
     """The longest summary."""
 
 
+class RetrieveTask(SupervisedTask):
+    """Search: BEIR's corpus, queries and judgements, or a table of questions and answers."""
+
+    scores_vectors = searches_documents = True
+
+    kind: Literal["retrieve"]
+    mode: Literal["auto", "fine-tune", "probe", "as-is"] = "auto"
+    """`as-is` and `probe` search by the vectors that the model gives. `auto` fine-tunes it first,
+    if there is a training split."""
+    question_field: str | None = None
+    """The column of the question, or of the query's id in BEIR's judgements."""
+    answer_field: str | None = None
+    """The column of the text to be found, or of its id in BEIR's judgements."""
+    score_field: str | None = None
+    """The column that grades an answer, where 0 is a wrong one. `''` if all are right."""
+    query_prompt: str | None = None
+    """What goes before a query, such as `'query: '` for E5. By default the model's own."""
+    document_prompt: str | None = None
+    """What goes before a document. By default the model's own."""
+
+
 class StsSettings(Fitting):
     """What is scored beside the main score: each pooling bare and under each calibration."""
 
@@ -169,7 +191,7 @@ class StsTask(StsSettings, Task):
 
 
 # The one list of kinds. Each has its code in tasks/downstream/kinds, in a file of its name.
-AnyTask = GlueTask | ClassifyTask | TagTask | SquadTask | SummarizeTask | StsTask
+AnyTask = GlueTask | ClassifyTask | TagTask | SquadTask | SummarizeTask | StsTask | RetrieveTask
 
 TASKS = {get_args(task.model_fields["kind"].annotation)[0]: task for task in get_args(AnyTask)}
 

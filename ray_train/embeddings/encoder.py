@@ -1,11 +1,12 @@
-"""Sentence vectors from a frozen encoder, by Danlu's poolings or by the model's own modules."""
+"""Sentence vectors from an encoder, by Danlu's poolings or by the model's own modules."""
 
+import copy
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 import transformers
@@ -13,6 +14,7 @@ from safetensors.torch import load_file
 from tokenizers import normalizers
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 from danlu.errors import DanluError, DivergedError, InputError
 from danlu.formats.model import AnyPooling
@@ -49,10 +51,19 @@ class Encoder:
     """
 
     def __init__(
-        self, folder: Path, max_length: int | None, device: torch.device, prompt: str | None = None
+        self,
+        folder: Path,
+        max_length: int | None,
+        device: torch.device,
+        prompt: str | None = None,
+        model: Any = None,
     ) -> None:
-        """Whatever the pooling, text is read as the model's pipeline says, if it has one."""
-        self.model, self.folder = _load_frozen(folder).to(device), Path(folder)
+        """Whatever the pooling, text is read as the model's pipeline says, if it has one.
+
+        The folder's weights are loaded frozen, unless a `model` that is being trained is given.
+        """
+        self.model = _load_frozen(folder).to(device) if model is None else model
+        self.folder = Path(folder)
         self.pipeline = read_pipeline(Store(str(folder)))
         self.prompt = self.pipeline.prompt() if prompt is None else prompt
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
@@ -64,6 +75,14 @@ class Encoder:
         limit = max(own or 0, min(_usable_positions(self.model), self.tokenizer.model_max_length))
         self.max_length: int = min(max_length or own or limit, limit)
 
+    def with_prompt(self, prompt: str) -> Self:
+        """Shares the model."""
+        other = copy.copy(self)
+        other.prompt = prompt
+        vars(other).pop("_prompt_tokens", None)
+        return other
+
+    @torch.no_grad()
     def encode(
         self,
         sentences: Sequence[str],
@@ -75,15 +94,8 @@ class Encoder:
         ids = self._tokenize([*places])
         pooled = {each: torch.empty(len(ids), self.dimensions(each)) for each in poolings}
         done, total = 0, sum(map(len, ids))
-        for rows in length_batches([*map(len, ids)], _BATCH_TOKENS[self.model.device.type]):
-            batch = self.tokenizer.pad(
-                {"input_ids": [ids[row] for row in rows]},
-                padding_side="right",
-                return_attention_mask=True,
-                return_tensors="pt",
-            ).to(self.model.device)
-            states = self.model(**batch, output_hidden_states=True).hidden_states
-            mask = batch["attention_mask"]
+        for rows, padded, mask in self._batches(ids):
+            states = self._states(padded, mask)
             for pooling, vectors in pooled.items():
                 vectors[rows] = self._pool(states, mask, pooling).cpu()
                 if not vectors[rows].isfinite().all():
@@ -92,6 +104,33 @@ class Encoder:
             report(done / total)
         order = [places[sentence] for sentence in sentences]
         return {pooling: vectors[order] for pooling, vectors in pooled.items()}
+
+    def differentiable(self, sentences: Sequence[str], pooling: AnyPooling) -> Tensor:
+        """The backward pass encodes each batch again, so memory does not grow with their number."""
+
+        def pooled(padded: Tensor, mask: Tensor) -> Tensor:
+            return self._pool(self._states(padded, mask), mask, pooling)
+
+        order, vectors = [], []
+        for rows, padded, mask in self._batches(self._tokenize(sentences)):
+            order += rows
+            vectors.append(checkpoint(pooled, padded, mask, use_reentrant=False))
+        return torch.cat(vectors)[torch.tensor(order).argsort()]
+
+    def _batches(self, ids: list[list[int]]) -> Iterator[tuple[list[int], Tensor, Tensor]]:
+        """The rows of each, their padded ids, and its mask."""
+        for rows in length_batches([*map(len, ids)], _BATCH_TOKENS[self.model.device.type]):
+            batch = self.tokenizer.pad(
+                {"input_ids": [ids[row] for row in rows]},
+                padding_side="right",
+                return_attention_mask=True,
+                return_tensors="pt",
+            ).to(self.model.device)
+            yield rows, batch["input_ids"], batch["attention_mask"]
+
+    def _states(self, ids: Tensor, mask: Tensor) -> Sequence[Tensor]:
+        output = self.model(input_ids=ids, attention_mask=mask, output_hidden_states=True)
+        return output.hidden_states
 
     def dimensions(self, pooling: AnyPooling) -> int:
         return self.pipeline.dimensions if pooling == "own" else int(self.model.config.hidden_size)

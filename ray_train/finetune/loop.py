@@ -17,9 +17,9 @@ from torch import Tensor
 
 from danlu.datasets.examples import Example
 from danlu.errors import DanluError
-from ray_train.finetune.job import JobInputs, Predictions, Tuning
+from ray_train.finetune.job import JobInputs, Predictions, Schedule, Tuning
 from ray_train.finetune.loading import Loader, PrecisionError
-from ray_train.hardware import select_hardware
+from ray_train.hardware import Hardware, select_hardware
 
 _TRAINING_COST = 3  # of a token, beside a prediction's
 
@@ -86,7 +86,7 @@ def _own_loss(model: Any, batch: Batch) -> torch.Tensor:
 
 @dataclass
 class Loop:
-    """AdamW under a linear warm-up and decay."""
+    """For a loss that is a mean over examples, so that a batch can be cut into passes."""
 
     model: Any
     job: TuningRun
@@ -123,9 +123,7 @@ class Loop:
         schedule, hardware = self.job.tuning.schedule, self.job.load.hardware
         lengths, seeded = _lengths_of(features), random.Random(self.job.tuning.seed)
         steps = schedule.epochs * math.ceil(len(features) / schedule.batch_size)
-        optimizer = _adamw(self.model, schedule.weight_decay)
-        rates = (schedule.learning_rate * share for share in _rise_and_fall(steps, schedule.warmup))
-        scaler = torch.GradScaler(hardware.device.type, enabled=hardware.precision == "fp16")
+        optimizer = Optimizer(self.model, schedule, steps, hardware)
         for epoch in range(schedule.epochs):
             self.model.train()
             for numbers in shuffled_batches(lengths, schedule.batch_size, seeded):
@@ -133,27 +131,44 @@ class Loop:
                     batch = _collate([features[n] for n in part], self.model)
                     with hardware.autocast():
                         loss = self.loss(self.model, batch) * len(part) / len(numbers)
-                    scaler.scale(loss).backward()
-                self._update(optimizer, scaler, next(rates))
+                    optimizer.backward(loss)
+                optimizer.step()
                 self._advance(_TRAINING_COST * sum(lengths[n] for n in numbers))
-            if not all(weight.isfinite().all() for weight in self.model.parameters()):
-                fix = "lower the task's `learning_rate`"
-                raise DanluError(f"fine-tuning diverged in epoch {epoch + 1}", fix=fix)
+            optimizer.require_finite(epoch)
             yield epoch
-
-    def _update(self, optimizer: torch.optim.AdamW, scaler: torch.GradScaler, rate: float) -> None:
-        for group in optimizer.param_groups:
-            group["lr"] = rate
-        if limit := self.job.tuning.schedule.clip_norm:
-            scaler.unscale_(optimizer)
-            torch.nn.utils.clip_grad_norm_(self.model.parameters(), limit, foreach=True)
-        scaler.step(optimizer)
-        scaler.update()
-        optimizer.zero_grad()
 
     def _advance(self, work: int) -> None:
         self._done += work
         self.job.report(self._done / self._work)
+
+
+class Optimizer:
+    """AdamW under a linear warm-up and decay, with the loss scaled in fp16."""
+
+    def __init__(self, model: Any, schedule: Schedule, steps: int, hardware: Hardware) -> None:
+        self._model, self._schedule = model, schedule
+        self._adamw = _adamw(model, schedule.weight_decay)
+        self._shares = _rise_and_fall(steps, schedule.warmup)
+        self._scaler = torch.GradScaler(hardware.device.type, enabled=hardware.precision == "fp16")
+
+    def backward(self, loss: Tensor) -> None:
+        self._scaler.scale(loss).backward()
+
+    def step(self) -> None:
+        rate = self._schedule.learning_rate * next(self._shares)
+        for group in self._adamw.param_groups:
+            group["lr"] = rate
+        if limit := self._schedule.clip_norm:
+            self._scaler.unscale_(self._adamw)
+            torch.nn.utils.clip_grad_norm_(self._model.parameters(), limit, foreach=True)
+        self._scaler.step(self._adamw)
+        self._scaler.update()
+        self._adamw.zero_grad()
+
+    def require_finite(self, epoch: int) -> None:
+        if not all(weight.isfinite().all() for weight in self._model.parameters()):
+            fix = "lower the task's `learning_rate`"
+            raise DanluError(f"fine-tuning diverged in epoch {epoch + 1}", fix=fix)
 
 
 def _adamw(model: Any, weight_decay: float) -> torch.optim.AdamW:

@@ -128,6 +128,11 @@ class TaskKind(ABC, Generic[TaskKeys]):
     def baseline(self, plan: Plan[Any]) -> Baseline:
         """What can be predicted with no model."""
 
+    @property
+    def scores_shipped_vectors(self) -> bool:
+        """Whether a worse sentence encoder would get a worse score, with nothing to mend it."""
+        return self.task.scores_vectors
+
     def settings(self, plan: Plan[Any]) -> Settings:
         """All of the task that affects its scores, for a stage's fingerprint."""
         located = {"name", "path", *self.other_paths(self.task)}

@@ -20,7 +20,6 @@ _BASE_WIDTH, _HIGHEST_RATE = 768, 1e-3
 # On a CPU, unless `epochs` is given: about this many examples are seen, and at most this much is
 # computed, which takes two cores about half an hour.
 _CPU_EXAMPLES, _CPU_FLOPS = 10_000, 3e14
-_MOST_EPOCHS = 10
 _BYTES_A_TOKEN = 4
 
 
@@ -84,6 +83,7 @@ class Supervised(TaskKind[TaskKeys]):
     picks_epoch_on_dev: ClassVar[bool] = True  # when a test split is the one scored
     picks_epoch_on_scored: ClassVar[bool] = False  # optimistic, but what GLUE's papers report
     stratifies: ClassVar[bool] = False  # its held-out fifth, by the targets
+    most_cpu_epochs: ClassVar[int] = 10
 
     @cached_property
     def _divisions(self) -> dict[Mode, _Division]:
@@ -97,6 +97,14 @@ class Supervised(TaskKind[TaskKeys]):
 
     @abstractmethod
     def job(self, model: ModelFacts, tuning: Tuning) -> SupervisedJob: ...
+
+    def schedule_for(self, model: ModelFacts) -> Schedule:
+        """Narrow models need far higher rates than the papers' base and large ones."""
+        boosted = self.schedule.learning_rate * max(1, _BASE_WIDTH / model.width) ** 3
+        return replace(self.schedule, learning_rate=float(f"{min(boosted, _HIGHEST_RATE):.2g}"))
+
+    def tokens_an_example(self, train: list[Example], max_length: int) -> float:
+        return mean_tokens(train, max_length)
 
     def check_model(self, model: ModelFacts) -> None:
         """Refuses a model that cannot do the task in any mode."""
@@ -118,7 +126,7 @@ class Supervised(TaskKind[TaskKeys]):
 
     def plan(self, setup: Setup) -> Plan[SupervisedJob]:
         self.check_model(setup.model)
-        task, mode = self.task, self._mode(setup.model)
+        task, mode = self.task, self.mode_for(setup.model)
         if mode not in self._divisions:
             self._divisions[mode] = self._disjoint(self._divide(mode))
         whole, trains = self._divisions[mode], mode == "fine-tune"
@@ -148,7 +156,7 @@ class Supervised(TaskKind[TaskKeys]):
     def runs(self, plan: Plan[SupervisedJob], result_of: ResultOf) -> list[Run]:
         return [self._best_epoch(plan, job.seed, result_of(job)) for job in plan.jobs]
 
-    def _mode(self, model: ModelFacts) -> Mode:
+    def mode_for(self, model: ModelFacts) -> Mode:
         mode, has_head = self.task.mode, self.has_head(model)
         if mode == "as-is" and not has_head:
             labels = f" (its labels are {', '.join(model.labels):.200})" * (model.head == self.head)
@@ -187,12 +195,10 @@ class Supervised(TaskKind[TaskKeys]):
 
     def _schedule(self, setup: Setup, train: list[Example]) -> tuple[Schedule, int | None]:
         """With the most examples that the hardware has time for, if it has not for all."""
-        task, paper, model = self.task, self.schedule, setup.model
-        # Narrow models need far higher rates than the papers' base and large ones.
-        boosted = paper.learning_rate * max(1, _BASE_WIDTH / model.width) ** 3
+        task, paper, model = self.task, self.schedule_for(setup.model), setup.model
         schedule = replace(
             paper,
-            learning_rate=task.learning_rate or float(f"{min(boosted, _HIGHEST_RATE):.2g}"),
+            learning_rate=task.learning_rate or paper.learning_rate,
             batch_size=task.batch_size or paper.batch_size,
             epochs=task.epochs or paper.epochs,
             max_length=min(task.max_length or paper.max_length, model.max_length),
@@ -201,9 +207,9 @@ class Supervised(TaskKind[TaskKeys]):
             return schedule, None
         count = min(len(train), task.max_train_examples or len(train))
         affordable = int(
-            _CPU_FLOPS / model.training_flops / _mean_tokens(train, schedule.max_length)
+            _CPU_FLOPS / model.training_flops / self.tokens_an_example(train, schedule.max_length)
         )
-        epochs = min(round(_CPU_EXAMPLES / count), affordable // count, _MOST_EPOCHS)
+        epochs = min(round(_CPU_EXAMPLES / count), affordable // count, self.most_cpu_epochs)
         return replace(schedule, epochs=max(1, epochs)), max(affordable, schedule.batch_size)
 
     def _best_epoch(self, plan: Plan[SupervisedJob], seed: int | None, result: Predictions) -> Run:
@@ -221,7 +227,7 @@ def _empty_note(examples: list[Example]) -> Iterator[str]:
         yield f"examples with an empty text: {len(empty):,}, such as {empty[0]}"
 
 
-def _mean_tokens(examples: list[Example], max_length: int) -> float:
+def mean_tokens(examples: list[Example], max_length: int) -> float:
     sample = examples[:: max(1, len(examples) // 500)]
     sizes = (len((each.text + (each.pair or "")).encode()) / _BYTES_A_TOKEN for each in sample)
     return sum(min(2 + size, max_length) for size in sizes) / len(sample)

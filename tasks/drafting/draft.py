@@ -80,9 +80,9 @@ def _corpus(draft: Draft) -> Iterator[str]:
         yield from (f"  {line}" for line in _source(source, draft))
     yield "filters: auto  # `web` is stricter; `none` drops only empty documents"
     yield "dedup: {threshold: 0.8}  # Jaccard similarity of word 5-grams"
-    if draft.tasks:
+    if guarded := [task for task in draft.tasks if not TASKS[task.kind].searches_documents]:
         yield "decontaminate:  # documents that hold these sets' dev or test texts go"
-    for task in draft.tasks:
+    for task in guarded:
         item = f"- {_scalar(draft.near(task.path))}"
         why = "has no splits, so all of its texts would go"
         yield f"  # {item}  # {why}" if task.is_unsplit else f"  {item}"

@@ -26,6 +26,7 @@ from tasks.retrain.ruling import Drawn, Evidence, Rules, paired_interval
 _CPU_BYTES, _GPU_BYTES = 100_000, 2_000_000
 _ADD_A_TASK = "add a task under evaluate.tasks"
 _STS = "{name: pairs, kind: sts, path: pairs.csv}"
+_RETRIEVE = "{name: search, kind: retrieve, path: answers.csv, mode: as-is}"
 _CLASSIFY = "{name: labels, kind: classify, path: labels.csv}"
 _ROLES: dict[Role, str] = {"challenger": "model", "champion": "champion", "published": "published"}
 
@@ -94,8 +95,9 @@ class VerdictStage(TasksStage):
 
         tasks, champion = list(self._weigh_tasks(models, job)), models["champion"].ref
         is_embedder = any(ModelFacts.of(models[r]).pipeline for r in ("champion", "challenger"))
-        if (is_embedder or self.recipe.embeddings) and not self.scores_vectors:
-            doubt = f"no task scores them, so {_ADD_A_TASK}, such as {_STS}"
+        are_scored = any(kind.scores_shipped_vectors for kind in self.kinds.values())
+        if (is_embedder or self.recipe.embeddings) and not are_scored:
+            doubt = f"no task scores them, so {_ADD_A_TASK}, such as {_STS} or {_RETRIEVE}"
             tasks.append(Evidence("sentence vectors", "task", "spearman", 0, doubt=doubt))
         if is_embedder:
             return tasks, ["loss on text is no measure of an embedder, so tasks alone decide"]

@@ -84,6 +84,14 @@ def test_init_writes_a_recipe_that_plans(command, tmp_path):
     assert command("plan", "lines/new.yaml")[0] == 0
 
 
+def test_init_keeps_the_documents_that_a_task_searches_in_the_corpus(command, tmp_path):
+    write_project(tmp_path)
+    (tmp_path / "test.csv").write_text("question,answer\nWho sails?,The captain\nWhere?,At sea\n")
+    assert command("init", "text", "--task", "retrieve:test.csv", "-o", "new.yaml")[0] == 0
+    recipe = load_recipe(tmp_path / "new.yaml")
+    assert (recipe.corpus.decontaminate, recipe.evaluate.tasks[0].kind) == ([], "retrieve")
+
+
 def test_init_does_not_decontaminate_against_all_of_an_unsplit_task(command, tmp_path):
     write_project(tmp_path)
     (tmp_path / "topic/train.jsonl").rename(tmp_path / "labels.jsonl")

@@ -8,6 +8,7 @@ import torch
 import transformers
 
 from danlu.datasets.examples import Example
+from danlu.formats.model import Description
 from danlu.formats.tokenizer import FOLDER
 from danlu.storage import Registry
 from ray_train import hardware
@@ -15,6 +16,7 @@ from ray_train.embeddings.encoder import Encoder
 from ray_train.finetune.classify import classify
 from ray_train.finetune.job import JobInputs, Schedule, Tuning
 from ray_train.finetune.masked_lm import held_out_loss
+from ray_train.finetune.retrieve import Prompts, retrieve
 from ray_train.finetune.squad import answer
 from ray_train.finetune.summarize import summarize
 from ray_train.finetune.tag import tag
@@ -86,6 +88,17 @@ def test_summarizing(models, precision):
     ]
     found = learn(summarize, models / "bart", precision, examples, {}, epochs=80)
     assert found == [each.target for each in examples]
+
+
+@pytest.mark.parametrize("name", ["bert", "bart"])
+def test_retrieving(models, name, precision):
+    examples = [
+        Example("", noun, None, [(n + 1) % len(NOUNS)]) for n, (_, noun) in enumerate(NOUNS)
+    ]
+    documents = [*map(sentence, range(len(NOUNS)))]
+    own = documents, Description(), Prompts("", "")
+    found = learn(retrieve, models / name, precision, examples, *own)
+    assert [ranking[:1] for ranking in found] == [each.target for each in examples]
 
 
 def test_a_model_that_overflows_in_fp16_is_scored_in_fp32(models, tmp_path, monkeypatch):

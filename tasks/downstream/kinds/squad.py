@@ -1,7 +1,7 @@
 """`squad`: questions about passages, in SQuAD's or CMRC's JSON or as the hub has them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypedDict
@@ -10,8 +10,9 @@ from danlu.datasets.columns import Field, NoExamplesError
 from danlu.datasets.examples import Dataset, Example, Locations
 from danlu.datasets.labels import as_number
 from danlu.datasets.metrics import Scorer, answer_scorer, summary_sentences
+from danlu.datasets.questions import LAYOUT_FIX, by_question
 from danlu.datasets.reader import Reader, TaskFile
-from danlu.datasets.records import GatheredRecords, Records
+from danlu.datasets.records import Records
 from danlu.errors import InputError
 from danlu.io.decoding import repair
 from danlu.recipe.evaluate import SquadTask
@@ -23,7 +24,6 @@ from tasks.downstream.model import ModelFacts
 from tasks.downstream.supervised import Supervised, SupervisedJob
 
 _HAN = re.compile("[\u4e00-\u9fff]")
-_FIX = "give SQuAD's JSON, or records with `context`, `question` and `answers`"
 
 
 class QuestionFacts(TypedDict):
@@ -112,25 +112,7 @@ class _Questions(Reader[SquadTask]):
     has_one_language = True  # Chinese is scored by other rules
 
     def parse(self, name: str) -> Records:
-        records = super().parse(name)
-        rows = [
-            (records.place(row), {key: cells[row] for key, cells in records.columns.items()})
-            for row in range(len(records))
-        ]
-        for key, unit in (("paragraphs", "paragraph"), ("qas", "question")):
-            if any(key in fields for _, fields in rows):
-                rows = [
-                    inner for place, fields in rows for inner in _under(fields, key, place, unit)
-                ]
-        keys = dict.fromkeys(key for _, fields in rows for key in fields)
-        return GatheredRecords(
-            records.location,
-            {key: [fields.get(key) for _, fields in rows] for key in keys},
-            range(1, len(rows) + 1),
-            unread_sheets=records.unread_sheets,
-            ids=[str(each.get("id") or each.get("query_id") or "") for _, each in rows],
-            places=[place for place, _ in rows],
-        )
+        return by_question(super().parse(name))
 
     def examples(self, part: TaskFile) -> list[Example | None]:
         examples = [self._example(part, row) for row in range(len(part.records))]
@@ -139,7 +121,7 @@ class _Questions(Reader[SquadTask]):
         # Placeholders stand for withheld answers, and by chance a passage may hold one.
         if not found or (10 * found < len(answers) and self.may_lack_answers(part.name)):
             cause = "no question has an answer in its passage"
-            raise NoExamplesError(cause, part.records.location, _FIX)
+            raise NoExamplesError(cause, part.records.location, LAYOUT_FIX)
         return examples
 
     def _example(self, part: TaskFile, row: int) -> Example | None:
@@ -147,7 +129,7 @@ class _Questions(Reader[SquadTask]):
         context, asked, given = (columns[self.column(part, each.key)][row] for each in self.fields)
         for name, value in (("context", context), ("question", asked)):
             if not isinstance(value, str):
-                raise InputError(f"a `{name}` is missing", place, _FIX)
+                raise InputError(f"a `{name}` is missing", place, LAYOUT_FIX)
             if not value.strip():
                 self.skip(part, row, f"an empty {name}")
                 return None
@@ -160,15 +142,6 @@ class _Questions(Reader[SquadTask]):
         return Example(part.id(row), context, repair(asked)[0].strip(), answers)
 
 
-def _under(outer: dict[str, Any], key: str, place: str, unit: str) -> Iterator[tuple[str, Any]]:
-    """The objects listed under a key, each with its place and the fields of the one above."""
-    listed = outer.get(key)
-    if not isinstance(listed, list) or not all(isinstance(each, dict) for each in listed):
-        raise InputError(f"`{key}` must be a list of objects", place, _FIX)
-    shared = {name: value for name, value in outer.items() if name not in (key, "id")}
-    return ((f"{place}, {unit} {n}", shared | each) for n, each in enumerate(listed, 1))
-
-
 def _answers(given: Any, place: str) -> list[tuple[str, Any]]:
     if isinstance(given, dict) and isinstance(given.get("text"), list):  # the hub's columns
         starts = [*(given.get("answer_start") or []), *[0] * len(given["text"])]
@@ -178,7 +151,7 @@ def _answers(given: Any, place: str) -> list[tuple[str, Any]]:
     listed = given if isinstance(given, list) else [] if given is None else [given]
     answers = [each if isinstance(each, dict) else {"text": each} for each in listed]
     if any("text" not in each for each in answers):
-        raise InputError("an answer has no `text`", place, _FIX)
+        raise InputError("an answer has no `text`", place, LAYOUT_FIX)
     return [(repair(str(each["text"]))[0].strip(), each.get("answer_start")) for each in answers]
 
 

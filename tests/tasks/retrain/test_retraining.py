@@ -180,10 +180,13 @@ def test_an_embedder_is_judged_by_its_own_vectors_and_nothing_else(tmp_path):
 
     task = {"name": "alike", "kind": "sts", "path": "pairs.csv", "calibrations": ["whitening"]}
     write_pairs(tmp_path / "pairs.csv", scored_pairs(60))
-    report = project.retrain(**keys, evaluate={"tasks": [task]})
-    [comparison] = read_verdict(report.verdict).comparisons
-    shipped = made_by(report)["evaluation"].metrics["tasks"]["alike"]["spearman"]
-    assert comparison.scores["challenger"] == pytest.approx(shipped, abs=1e-3)
+    search = {"name": "search", "kind": "retrieve", "path": "pairs.csv"}
+    search |= {"question_field": "1", "answer_field": "2"}
+    report = project.retrain(**keys, evaluate={"tasks": [task, search]})
+    shipped = made_by(report)["evaluation"].metrics["tasks"]
+    compared = [each.scores["challenger"] for each in read_verdict(report.verdict).comparisons]
+    expected = [shipped["alike"]["spearman"], shipped["search"]["ndcg@10"]]
+    assert compared == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_challenger_that_has_learnt_next_to_nothing_is_not_promoted(project):
