@@ -22,6 +22,13 @@ from danlu.processes import announce
 from danlu.storage.layout import MARKER
 
 _SECONDS_WITHOUT_WORKERS = 600
+# These sample every process up to a hundred times a second, even while it is idle.
+_WITHOUT_DASHBOARD = {
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.worker.profile.enabled": False,
+}
 
 
 def connect(address: str, patience: float = 30) -> Client:
@@ -115,8 +122,7 @@ def _call(call: _Call) -> Any:
 
 
 def _serve(workers: int) -> None:
-    # The profiler samples every worker a hundred times a second, for a dashboard that is off.
-    dask.config.set({"distributed.worker.profile.enabled": False})
+    dask.config.set(_WITHOUT_DASHBOARD)
     cluster = LocalCluster(
         n_workers=workers,
         threads_per_worker=1,
