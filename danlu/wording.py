@@ -12,16 +12,23 @@ def number(value: Any) -> str:
     return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else f"{value:.4g}"
 
 
-def flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """Nested settings or figures as dotted keys, without those that are empty."""
+def dotted(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested settings or figures under dotted keys."""
     for key, value in values.items():
         if isinstance(value, dict):
-            yield from flattened(value, f"{prefix}{key}.")
-        elif isinstance(value, list) and value:
+            yield from dotted(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def flattened(values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """The same in words, without those that are empty."""
+    for key, value in dotted(values):
+        if isinstance(value, list) and value:
             more = f", and {len(value) - _MOST_ITEMS:,} more" if len(value) > _MOST_ITEMS else ""
-            yield prefix + key, ", ".join(map(number, value[:_MOST_ITEMS])) + more
+            yield key, ", ".join(map(number, value[:_MOST_ITEMS])) + more
         elif value not in (None, []):
-            yield prefix + key, number(value)
+            yield key, number(value)
 
 
 def counted(count: int, noun: str) -> str:

@@ -29,6 +29,7 @@ MODULE_CONFIG, MODULE_WEIGHTS = "config.json", "model.safetensors"
 
 Mode = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
 Similarity = Literal["cosine", "dot", "euclidean", "manhattan"]
+NORMS = {"manhattan": 1, "euclidean": 2}  # of the similarities that are distances
 
 _MODE_FLAGS: dict[Mode, str] = {  # in the order in which their vectors are joined
     "cls": "pooling_mode_cls_token",

@@ -28,8 +28,8 @@ class InCorpus(TypedDict):
     reason: str | None
 
 
-class Story(TypedDict):
-    """A document's origin and fate, as of the latest accepted corpus that lists it."""
+class Origin(TypedDict):
+    """Where a document came from."""
 
     id: str
     own_id: str | None
@@ -38,6 +38,11 @@ class Story(TypedDict):
     position: str
     url: str | None
     date: str | None
+
+
+class Story(Origin):
+    """A document's origin and fate, as of the latest accepted corpus that lists it."""
+
     details: dict[str, Any]
     source_file: SourceFileJson | None
     text: str | None  # its start, if it is still stored

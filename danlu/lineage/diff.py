@@ -1,6 +1,6 @@
 """How two artifacts differ: in settings, in the data behind them, and in their figures."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, Literal, TypedDict, TypeVar
 
 from danlu.errors import InputError
@@ -8,6 +8,7 @@ from danlu.kinds import kind_of
 from danlu.lineage.graph import Graph, reach
 from danlu.lineage.lookups import figures_of
 from danlu.storage import Artifact, Registry
+from danlu.wording import dotted
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -58,7 +59,7 @@ def diff(registry: Registry, first: Artifact, second: Artifact) -> Diff:
     return Diff(
         refs=[str(each.ref) for each in ends],
         inputs=_differing(_origins(one, first), _origins(other, second)),
-        settings=_differing(*(dict(_flattened(each)) for each in settings)),
+        settings=_differing(*(dict(dotted(each)) for each in settings)),
         files=list(_files(one, other)),
         documents=_documents(one.get("corpus"), other.get("corpus")),
         figures=_paired(_figures(first), _figures(second)),
@@ -99,14 +100,6 @@ def _evaluation_of(graph: Graph, artifact: Artifact) -> Artifact | None:
 def _figures(artifact: Artifact) -> dict[str, float]:
     drops = artifact.metrics.get("dropped_by_reason", {}).items()
     return figures_of(artifact.metrics) | {f"dropped.{reason}": count for reason, count in drops}
-
-
-def _flattened(values: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
 
 
 def _paired(one: dict[Key, Value], other: dict[Key, Value]) -> dict[Key, list[Value | None]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from danlu.kinds import kind_of
-from danlu.lineage.graph import Graph, reach
+from danlu.lineage.graph import reach
 from danlu.storage import Artifact, Registry, digest_of
 from danlu.storage.catalogue import Catalogue, Entry
 from danlu.storage.purges import purged_digests
@@ -68,11 +68,3 @@ def _tainted(registry: Registry, corpora: list[Entry], digests: set[bytes]) -> l
         with suppress(OSError):  # whoever asks may only have the right to read
             registry.store.write_json(path, known)
     return [entry.ref for entry in corpora if known[entry.fingerprint]]
-
-
-def those_that_saw_purged_text(registry: Registry, artifacts: Iterable[Artifact]) -> set[str]:
-    return exposed_among(Catalogue(registry), (str(each.ref) for each in artifacts))
-
-
-def all_that_saw_purged_text(graph: Graph) -> set[str]:
-    return exposed_among(graph.standings.catalogue, graph.entries)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TypedDict, TypeVar
+from typing import TypeVar
 from urllib.parse import quote, unquote
 
 import numpy as np
@@ -19,6 +19,7 @@ from xxhash import xxh3_128, xxh3_128_digest
 from danlu.formats.corpus import DOCUMENTS, LEDGER, SPLITS, cached_batches, read_columns
 from danlu.io.arrow import among, digest_keys, equals, strings, where
 from danlu.io.store import Store
+from danlu.lineage.answers import Origin
 from danlu.storage import Artifact, Registry
 from danlu.storage.purges import purged_digests
 from danlu.text.urls import canonical_url, host_of
@@ -36,16 +37,9 @@ UNREADABLE = (OSError, pa.ArrowException)  # what reading a missing or damaged f
 _READERS = 8  # each holds a shard's columns in memory
 
 
-class Fields(TypedDict):
+class Fields(Origin):
     """The columns of a ledger that look-ups read. docs/corpus.md describes them all."""
 
-    id: str
-    own_id: str | None
-    source: str
-    file: str
-    position: str
-    url: str | None
-    date: str | None
     details: str | None
     fate: str
     reason: str | None

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from danlu.lineage.exposure import all_that_saw_purged_text, those_that_saw_purged_text
+from danlu.lineage.exposure import exposed_among
 from danlu.lineage.graph import Graph
 from danlu.lineage.standing import Marks, Standings
 from danlu.storage import Artifact, Registry
@@ -19,14 +19,14 @@ def marks_of(workspace: Registry, artifact: Artifact) -> Marks:
 
 def marks_of_each(workspace: Registry, artifacts: Sequence[Artifact]) -> dict[str, Marks]:
     """By ref. It reads only the records that bear on them, so damage elsewhere stops nothing."""
-    standings, exposed = Standings(workspace), those_that_saw_purged_text(workspace, artifacts)
-    refs = (str(each.ref) for each in artifacts)
+    standings, refs = Standings(workspace), [str(each.ref) for each in artifacts]
+    exposed = exposed_among(standings.catalogue, refs)
     return {ref: _marks(standings, ref, ref in exposed) for ref in refs}
 
 
 def marker(graph: Graph) -> Callable[[str], Marks]:
     """Gives the marks of any ref in the workspace."""
-    exposed = all_that_saw_purged_text(graph)
+    exposed = exposed_among(graph.standings.catalogue, graph.entries)
     return lambda ref: _marks(graph.standings, ref, ref in exposed)
 
 

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from danlu.datasets.ranking import best
 from danlu.formats.model import AnyPooling, Description
-from danlu.formats.pipeline import Similarity
+from danlu.formats.pipeline import NORMS, Similarity
 from ray_train.embeddings.calibration import fit_calibrator
 from ray_train.embeddings.encoder import Encoder
 from ray_train.finetune.job import Predictions
@@ -105,7 +105,7 @@ def _scores(queries: Tensor, documents: Tensor, similarity: Similarity) -> Itera
     """For each query, those of every document."""
     if similarity == "cosine":
         queries, documents = F.normalize(queries), F.normalize(documents)
-    norm = {"manhattan": 1, "euclidean": 2}.get(similarity)
+    norm = NORMS.get(similarity)
     for part in queries.split(_QUERIES_AT_ONCE):
         yield from (-torch.cdist(part, documents, norm) if norm else part @ documents.T).numpy()
 

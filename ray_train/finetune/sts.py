@@ -6,7 +6,7 @@ from torch import Tensor
 
 from danlu.datasets.metrics import cosines
 from danlu.formats.model import Description
-from danlu.formats.pipeline import Similarity
+from danlu.formats.pipeline import NORMS, Similarity
 from danlu.recipe.embeddings import variant_name
 from danlu.recipe.evaluate import StsSettings
 from ray_train.embeddings.calibration import fit_calibrator, fit_flow, fit_whitening
@@ -14,7 +14,6 @@ from ray_train.embeddings.jobs import load_encoder
 from ray_train.finetune.job import JobInputs
 
 _ENCODING_SHARE = 0.9  # of the progress bar
-_NORMS = {"manhattan": 1, "euclidean": 2}
 
 
 def score_as_shipped(inputs: JobInputs, shipped: Description, seed: int) -> list[float]:
@@ -67,4 +66,4 @@ def _similarities(pairs: Tensor, similarity: Similarity) -> list[float]:
     first, second = pairs[::2].double(), pairs[1::2].double()
     if similarity == "dot":
         return (first * second).sum(1).tolist()
-    return [-each for each in (first - second).norm(_NORMS[similarity], dim=1).tolist()]
+    return [-each for each in (first - second).norm(NORMS[similarity], dim=1).tolist()]

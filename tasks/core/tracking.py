@@ -17,6 +17,7 @@ from danlu import progress
 from danlu.formats.model import HISTORY
 from danlu.formats.verdict import read_verdict
 from danlu.storage import Artifact, Registry, digest_of
+from danlu.wording import dotted
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -98,8 +99,8 @@ class Tracker:
         is_model, at = artifact.ref.kind not in _JUDGES, _milliseconds(artifact)
         points = _curves(artifact) if is_model else _scores(artifact, step)
         metrics = [Metric(_key(name), value, at, step) for name, value, step in points]
-        settings = _flat(artifact.manifest.settings) if is_model else ()
-        params = [Param(_key(name), value) for name, value in settings]
+        settings = dotted(artifact.manifest.settings) if is_model else ()
+        params = [Param(_key(name), str(value)) for name, value in settings if value is not None]
         self._client.log_batch(run.info.run_id, metrics, params, synchronous=True)
         if is_model:
             status = "FAILED" if artifact.status == "refused" else "FINISHED"
@@ -122,14 +123,6 @@ class Tracker:
         direct = {role: each.ref for role, each in artifact.manifest.inputs.items()}
         data = (self._workspace.get(direct[role]) for role in ("mix", "tokens") if role in direct)
         return {role: ref for each in data for role, ref in self._inputs(each).items()} | direct
-
-
-def _flat(settings: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in settings.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        elif value is not None:
-            yield prefix + key, str(value)
 
 
 def _curves(model: Artifact) -> Iterator[Point]:

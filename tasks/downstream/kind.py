@@ -1,9 +1,10 @@
 """What a kind of task declares. Reading and planning import neither PyTorch nor Transformers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -23,6 +24,7 @@ JobType = TypeVar("JobType", bound=ModelJob[Any], covariant=True)
 Details = dict[str, object]  # JSON that is reported beside the scores
 
 _SEEDS_ON_GPUS = 5
+_BYTES_A_TOKEN = 4
 
 
 @dataclass(frozen=True)
@@ -136,7 +138,7 @@ class TaskKind(ABC, Generic[TaskKeys]):
     def settings(self, plan: Plan[Any]) -> Settings:
         """All of the task that affects its scores, for a stage's fingerprint."""
         located = {"name", "path", *self.other_paths(self.task)}
-        keys = self.task.model_dump(mode="json", exclude=located, exclude_none=True)
+        keys = self.task.model_dump(mode="json", exclude={*located, "ship"}, exclude_none=True)
         sizes = {"train_examples": len(plan.train), "examples": len(plan.scored)}
         work = {"jobs": [job.own_settings() for job in plan.jobs], "version": plan.jobs[0].version}
         return keys | plan.settings | sizes | work | {"examples_read": self._digest}
@@ -145,6 +147,25 @@ class TaskKind(ABC, Generic[TaskKeys]):
     def _digest(self) -> str:
         """Of the examples, so that no score is reused once the same files are read otherwise."""
         return digest_of(self.dataset.splits, self.dataset.facts)[:12]
+
+    def tokens_an_example(self, train: list[Example], max_length: int) -> float:
+        return mean_tokens(train, max_length)
+
+    def training_tokens(self, plan: Plan[Any], max_length: int) -> float:
+        """About how many all of a plan's jobs learn from."""
+        visits = len(plan.train) * sum(job.epochs for job in plan.jobs)
+        return visits and visits * self.tokens_an_example(plan.train, max_length)
+
+    def leave_out(self, are_purged: Callable[[list[str]], np.ndarray]) -> None:
+        """A text that was taken down is not learnt again from a task's files."""
+        for examples in self.dataset.splits.values():
+            flags = are_purged([each.text for each in examples])
+            if flags.all():
+                raise self.refusal("every text of a split has been purged", "give other examples")
+            if flags.any():
+                gone = compress(examples, flags)
+                self.dataset.report.skipped["a purged text"] += (each.id for each in gone)
+                examples[:] = compress(examples, ~flags)
 
     def submissions(self, plan: Plan[Any]) -> list[Submission[Any]]:
         data = JobData.of(plan.train, [*plan.scored, *plan.unscored], self.dataset.facts)
@@ -177,3 +198,9 @@ class TaskKind(ABC, Generic[TaskKeys]):
 def subsample_note(verb: str, part: list[Example], whole: list[Example]) -> Iterator[str]:
     if len(part) < len(whole):
         yield f"{verb} a subsample of {len(part):,} of {len(whole):,} examples"
+
+
+def mean_tokens(examples: list[Example], max_length: int) -> float:
+    sample = examples[:: max(1, len(examples) // 500)]
+    sizes = (len((each.text + (each.pair or "")).encode()) / _BYTES_A_TOKEN for each in sample)
+    return sum(min(2 + size, max_length) for size in sizes) / len(sample)

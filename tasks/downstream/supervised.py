@@ -20,7 +20,6 @@ _BASE_WIDTH, _HIGHEST_RATE = 768, 1e-3
 # On a CPU, unless `epochs` is given: about this many examples are seen, and at most this much is
 # computed, which takes two cores about half an hour.
 _CPU_EXAMPLES, _CPU_FLOPS = 10_000, 3e14
-_BYTES_A_TOKEN = 4
 
 
 @dataclass(frozen=True)
@@ -102,9 +101,6 @@ class Supervised(TaskKind[TaskKeys]):
         """Narrow models need far higher rates than the papers' base and large ones."""
         boosted = self.schedule.learning_rate * max(1, _BASE_WIDTH / model.width) ** 3
         return replace(self.schedule, learning_rate=float(f"{min(boosted, _HIGHEST_RATE):.2g}"))
-
-    def tokens_an_example(self, train: list[Example], max_length: int) -> float:
-        return mean_tokens(train, max_length)
 
     def check_model(self, model: ModelFacts) -> None:
         """Refuses a model that cannot do the task in any mode."""
@@ -225,9 +221,3 @@ class Supervised(TaskKind[TaskKeys]):
 def _empty_note(examples: list[Example]) -> Iterator[str]:
     if empty := [each.id for each in examples if "" in (each.text, each.pair)]:
         yield f"examples with an empty text: {len(empty):,}, such as {empty[0]}"
-
-
-def mean_tokens(examples: list[Example], max_length: int) -> float:
-    sample = examples[:: max(1, len(examples) // 500)]
-    sizes = (len((each.text + (each.pair or "")).encode()) / _BYTES_A_TOKEN for each in sample)
-    return sum(min(2 + size, max_length) for size in sizes) / len(sample)

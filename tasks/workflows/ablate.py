@@ -18,7 +18,6 @@ from tasks.ablation.stage import AblationStage, Trial
 from tasks.core.runner import GateRefusedError, Outcome, Runner
 from tasks.core.stage import Inputs, Stage
 from tasks.core.workflow import Pass, Plan, Workflow
-from tasks.downstream.kind import Plan as TaskPlan
 from tasks.engines import Engine, Engines
 from tasks.engines.devices import choose_devices
 from tasks.evaluation.corpus_measures import HeldOutProbe
@@ -254,7 +253,6 @@ def _size_of(width: int, recipe: Recipe) -> str | None:
     return None if recipe.pretrain.init_from else next(sizes)
 
 
-_BYTES_A_TOKEN = 4
 _FINE_TUNING_SPEED = 0.5  # of pretraining's: Transformers' classes, and padded batches
 
 
@@ -276,8 +274,10 @@ def estimate_study(experiment: Experiment) -> StudyEstimate:
     for name in experiment.variants(built):
         recipe = experiment.trial_recipe(name, experiment.seeds[0], expected)
         settings, count = expected.training(recipe)
-        plans = experiment.evaluations[name].plans({}).values()
-        tuning = sum(_fine_tuning_seconds(plan, settings, recipe) for plan in plans)
+        stage, length = experiment.evaluations[name], settings.sequence_length
+        plans = stage.plans({}).items()
+        tokens = sum(stage.kinds[task].training_tokens(plan, length) for task, plan in plans)
+        tuning = _fine_tuning_seconds(tokens, settings, recipe)
         seconds[name] = START_SECONDS + training_cost(settings, count, recipe).seconds + tuning
     hours = len(experiment.seeds) * sum(seconds.values()) / 3600
     compute = choose_devices(experiment.recipe).compute
@@ -292,16 +292,8 @@ def estimate_study(experiment: Experiment) -> StudyEstimate:
     }
 
 
-def _fine_tuning_seconds(plan: TaskPlan, settings: ModelSettings, recipe: Recipe) -> float:
-    length = settings.sequence_length
-    texts = (each.text + (each.pair or "") for each in plan.train if isinstance(each.text, str))
-    tokens = sum(min(length, 2 + len(text.encode()) / _BYTES_A_TOKEN) for text in texts)
-    flops = (
-        len(plan.jobs)
-        * (plan.settings.get("epochs") or 1)
-        * tokens
-        * settings.architecture.flops_per_token(length)
-    )
+def _fine_tuning_seconds(tokens: float, settings: ModelSettings, recipe: Recipe) -> float:
+    flops = tokens * settings.architecture.flops_per_token(settings.sequence_length)
     speed = worker_speed(settings.shape.hidden_size, choose_devices(recipe).compute)
     return float(flops / _FINE_TUNING_SPEED / speed)
 

@@ -1,8 +1,8 @@
 """`retrieve`: queries that search a collection, by the model's vectors and together with BM25."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from danlu.datasets.examples import Example, Locations
@@ -14,9 +14,9 @@ from danlu.recipe.evaluate import RetrieveTask
 from danlu.storage import digest_of
 from ray_train.finetune.job import JobInputs, Mode, Predictions, Schedule, Tuning
 from tasks.core.stage import Settings
-from tasks.downstream.kind import Baseline, Plan, ResultOf, Run, Setup
+from tasks.downstream.kind import Baseline, Plan, ResultOf, Run, Setup, mean_tokens
 from tasks.downstream.model import ModelFacts
-from tasks.downstream.supervised import Supervised, SupervisedJob, mean_tokens
+from tasks.downstream.supervised import Supervised, SupervisedJob
 
 _SUFFIXES = {"model": "", "fusion": "/fusion"}  # of the metrics, by the ranking that they score
 _DOCUMENT_PROMPTS = ("document", "passage", "corpus")  # as sentence-transformers looks for them
@@ -129,7 +129,7 @@ class Retrieve(Supervised[RetrieveTask]):
         return replace(plan, notes=notes)
 
     def runs(self, plan: Plan[SupervisedJob], result_of: ResultOf) -> list[Run]:
-        lexical = [self._bm25.search(each.text) for each in plan.scored]
+        lexical = [self._bm25(each.text) for each in plan.scored]
         return [
             run._replace(
                 predictions=[
@@ -153,12 +153,12 @@ class Retrieve(Supervised[RetrieveTask]):
         )
 
     def baseline(self, plan: Plan[Any]) -> Baseline:
-        hits = (self._hits(each, self._bm25.search(each.text)) for each in plan.scored)
+        hits = (self._hits(each, self._bm25(each.text)) for each in plan.scored)
         return Baseline("BM25", [dict.fromkeys(_SUFFIXES, each) for each in hits])
 
     @cached_property
-    def _bm25(self) -> Bm25:
-        return Bm25(self.dataset.facts["texts"])
+    def _bm25(self) -> Callable[[str], Ranking]:
+        return cache(Bm25(self.dataset.facts["texts"]).search)
 
     def _hits(self, query: Example, *rankings: Ranking) -> list[str]:
         """A query does not find itself, unless it has been judged to."""
