@@ -19,7 +19,7 @@ from benchmarks.trainer_jobs import TimeOurs, TimeTransformers, make_job, random
 from danlu.privacy import switch_off_telemetry
 from danlu.recipe.methods import resolve_switches
 from ray_train.data.stream import Stream
-from ray_train.methods import METHODS
+from ray_train.methods import LANGUAGE_MODELS, METHODS
 from ray_train.pretrain.distributed import ProcessGroup
 from ray_train.pretrain.trainer import BatchLoader
 
@@ -56,7 +56,7 @@ def step_rows(folder: Path, gpu: bool, scale: float) -> Iterator[list[object]]:
     )
     steps = warm_up + max(1, round(steps * scale))
     per_step = batch * Stream(_text(folder, length, "full-sentences")).mean_length
-    for method in METHODS:
+    for method in LANGUAGE_MODELS:
         text = _text(folder, length, resolve_switches(method, {}).packing)
         job = make_job(
             text, size, round(per_step / Stream(text).mean_length), steps, method, gpu=gpu

@@ -7,7 +7,7 @@ from danlu.errors import DanluError, InputError
 from danlu.version import __version__
 
 if TYPE_CHECKING:
-    from danlu.api import embed, evaluate, export, plan, retrain, run
+    from danlu.api import embed, evaluate, export, finetune, plan, predict, retrain, run
     from danlu.recipe import Recipe, load_recipe
     from danlu.storage import Artifact
     from danlu.workspace import Workspace
@@ -22,14 +22,19 @@ __all__ = [
     "embed",
     "evaluate",
     "export",
+    "finetune",
     "load_recipe",
     "plan",
+    "predict",
     "retrain",
     "run",
 ]
 
 _HOMES = {
-    **dict.fromkeys(["embed", "evaluate", "export", "plan", "retrain", "run"], "danlu.api"),
+    **dict.fromkeys(
+        ["embed", "evaluate", "export", "finetune", "plan", "predict", "retrain", "run"],
+        "danlu.api",
+    ),
     **dict.fromkeys(["Recipe", "load_recipe"], "danlu.recipe"),
     **dict.fromkeys(["Artifact", "Workspace"], "danlu.workspace"),
 }

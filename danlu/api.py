@@ -27,9 +27,11 @@ if TYPE_CHECKING:
     from tasks.retrain.report import Report
     from tasks.workflows.embed import Embedded
     from tasks.workflows.line import Until
+    from tasks.workflows.predict import Predicted
 
 Location = str | os.PathLike[str]
 Overrides = Mapping[str, object] | Sequence[str]  # {"pretrain.steps": 500}, or as for --set
+Texts = Location | Iterable[str | Mapping[str, object]]
 Detail = TypeVar("Detail")
 
 
@@ -69,12 +71,14 @@ def plan(
 
     With `text`, a size such as "160GB", it only estimates a run on that much text.
     """
+    from tasks.model.start import suited_to_its_start
     from tasks.workflows.forecast import estimate_line, forecast
     from tasks.workflows.line import Line
     from tasks.workflows.retrain import Retraining
 
     loaded = _recipe(recipe, overrides)
     if text:
+        loaded = suited_to_its_start(loaded, Workspace(loaded.workspace))
         return {"stages": {}, "estimate": estimate_line(loaded, forecast(loaded, {}, _size(text)))}
     if retrain:
         steps, ending = Retraining(loaded).rehearse()
@@ -137,6 +141,108 @@ def evaluate(
     return Summary(value | evaluation.metrics, scoring.workspace, outcomes)
 
 
+@as_guest()
+def finetune(
+    model: Location,
+    tasks: str | Sequence[str] = (),
+    *,
+    recipe: Location | Recipe | None = None,
+    overrides: Overrides = (),
+    workspace: Location | Workspace | None = None,
+) -> "Summary[list[Outcome]]":
+    """Fine-tunes a ref, a folder or a hub model on each task, and keeps it as `finetuned/NAME@N`.
+
+    Give `tasks`, each as "NAME=KIND:PATH", or else a `recipe`, whose tasks and workspace are used.
+    """
+    from flows.launch import launch
+    from tasks.workflows.finetune import Finetuning
+
+    named, listed = _model(model), [tasks] if isinstance(tasks, str) else list(tasks)
+    if recipe is None and listed:
+        changes = _as_set(overrides)
+        tuning = Finetuning.on_tasks(named, listed, changes, _place(workspace), Path.cwd())
+    elif recipe is not None and not (listed or workspace):
+        tuning = Finetuning.on_tasks_of(_recipe(recipe, overrides), named)
+    else:
+        fix = "give `tasks`, or else a `recipe`, which has its own tasks and workspace"
+        raise InputError("it is not clear which tasks to learn", "danlu.finetune", fix)
+    outcomes = launch(tuning, model=named, tasks=listed, overrides=_as_set(overrides))
+    tuned = [each for each in outcomes if each.artifact.ref.kind == "finetuned"]
+    value: dict[str, Any] = {
+        "status": "ok",
+        "ref": str(tuned[0].artifact.ref),
+        "refs": [str(each.artifact.ref) for each in tuned],
+        "reused": all(each.reused for each in tuned),
+    }
+    for key in ("tasks", "details"):
+        value[key] = {k: v for each in tuned for k, v in each.artifact.metrics[key].items()}
+    return Summary(value, tuning.workspace, outcomes)
+
+
+class PredictOptions(TypedDict, total=False):
+    """The options of `danlu predict`, which docs/shipping.md describes."""
+
+    text_field: str | None
+    pair_field: str | None
+    max_length: int | None
+
+
+@overload
+def predict(
+    model: Location,
+    texts: Texts,
+    output: None = None,
+    *,
+    overrides: Overrides = (),
+    workspace: Location | Workspace | Recipe | None = None,
+    **options: Unpack[PredictOptions],
+) -> list[dict[str, Any]]: ...
+@overload
+def predict(
+    model: Location,
+    texts: Texts,
+    output: Location,
+    *,
+    overrides: Overrides = (),
+    workspace: Location | Workspace | Recipe | None = None,
+    **options: Unpack[PredictOptions],
+) -> "Summary[Predicted]": ...
+@as_guest()
+def predict(
+    model: Location,
+    texts: Texts,
+    output: Location | None = None,
+    *,
+    overrides: Overrides = (),
+    workspace: Location | Workspace | Recipe | None = None,
+    **options: Unpack[PredictOptions],
+) -> "list[dict[str, Any]] | Summary[Predicted]":
+    """Returns a prediction for each record of a file, or each string or mapping of a list.
+
+    With `output`, a .jsonl file, it writes them there and returns a summary.
+    """
+    from flows.launch import launch
+    from tasks.workflows.predict import Prediction, Request
+
+    with tempfile.TemporaryDirectory(prefix="danlu-") as scratch:
+        request = Request(
+            model=_model(model),
+            file=_as_records(texts, Path(scratch)),
+            output=f"{scratch}/rows.jsonl" if output is None else os.fspath(output),
+            workspace=_place(workspace),
+            folder=str(Path.cwd()),
+            overrides=_as_set(overrides),
+            **options,
+        )
+        prediction = Prediction(request)
+        predicted = launch(prediction, **asdict(request))
+        if output is None:
+            return [*map(json.loads, Path(predicted.written.path).read_bytes().splitlines())]
+    value = {"status": "ok", **asdict(predicted.written), "model": predicted.model}
+    value |= {"columns": predicted.columns, "max_length": predicted.head.max_length}
+    return Summary(value, prediction.workspace, predicted)
+
+
 class EmbedOptions(TypedDict, total=False):
     """The options of `danlu embed`, which docs/embeddings.md describes."""
 
@@ -181,7 +287,8 @@ def embed(
 ) -> "np.ndarray | Summary[Embedded]":
     """Returns an array with a row for each sentence of a file, or of a list, in order.
 
-    With `output`, a .npy or .jsonl file, it writes the vectors there and returns a summary.
+    With `output`, a .npy, .jsonl or .parquet file, it writes them there and returns a summary.
+    A corpus's ref may stand for the file, and its documents then go by their ids.
     """
     import numpy as np
 
@@ -221,12 +328,23 @@ def export(
     *,
     dropped: bool = False,
     force: bool = False,
+    format: Literal["transformers", "onnx"] = "transformers",
+    int8: bool = False,
+    task: str | None = None,
     workspace: Location | Workspace | Recipe | None = None,
 ) -> dict[str, Any]:
-    """Writes a model or a tokenizer as a Hugging Face folder, or a corpus as JSON Lines."""
+    """Writes a model or a tokenizer as a Hugging Face folder, or a corpus as JSON Lines.
+
+    A model may also be written for ONNX Runtime. In `int8` it is scored anew, on its own task or
+    on the `task` given as "KIND:PATH".
+    """
     from danlu.exporting import export as write
     from danlu.lineage.marks import marks_of, warnings
 
+    if format not in ("transformers", "onnx"):
+        raise InputError(f"`{format}` is not a format", "--format", "write transformers or onnx")
+    if (int8 and format != "onnx") or (task and not int8):
+        raise InputError("--task is for --int8, which is for --format onnx", fix="give those too")
     if "://" in os.fspath(path):
         raise InputError("an export goes to a local path", os.fspath(path))
     found = Workspace(_place(workspace))
@@ -237,9 +355,16 @@ def export(
     marks = marks_of(found, artifact)
     for warning in warnings(str(artifact.ref), marks):
         progress.say(f"Warning: {warning}")
-    count = write(artifact, target, dropped, force, marks)
+    checked: dict[str, Any] = {}
+    if format == "onnx":
+        from tasks.finetuned.onnx import OnnxExport
+
+        onnx = OnnxExport(found, artifact, int8, task, checked)
+        count = write(artifact, target, dropped, force, marks, onnx.convert)
+    else:
+        count = write(artifact, target, dropped, force, marks)
     unit = "records" if artifact.ref.kind == "corpus" else "files"
-    return {"ref": str(artifact.ref), "path": str(target), unit: count, **marks}
+    return {"ref": str(artifact.ref), "path": str(target), unit: count, **marks, **checked}
 
 
 def _recipe(recipe: Location | Recipe, overrides: Overrides) -> Recipe:
@@ -296,6 +421,22 @@ def _as_file(sentences: Location | Iterable[str], scratch: Path) -> str:
         fix = "give a file, or a list of strings with at least one"
         raise InputError("these are not sentences", "danlu.embed", fix)
     (file := scratch / "sentences.json").write_text(json.dumps(listed), "utf-8")
+    return str(file)
+
+
+def _as_records(texts: Texts, scratch: Path) -> str:
+    if isinstance(texts, str | os.PathLike):
+        return os.fspath(texts)
+    if hasattr(texts, "columns"):  # a data frame, which would give the names of its columns
+        fix = "give one column, or frame.to_dict('records')"
+        raise InputError("a table is not a list of texts", "danlu.predict", fix)
+    with (file := scratch / "texts.jsonl").open("w") as lines:
+        for each in texts:
+            if not isinstance(each, str | Mapping):
+                fix = "give a file, or strings, or mappings such as {'text': …, 'text_pair': …}"
+                raise InputError(f"{each!r:.40} is not a text", "danlu.predict", fix)
+            record = {"text": each} if isinstance(each, str) else dict(each)
+            print(json.dumps(record, default=_plain), file=lines)
     return str(file)
 
 

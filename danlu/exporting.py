@@ -4,7 +4,7 @@ import gzip
 import json
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
@@ -32,11 +32,12 @@ def export(
     dropped: bool = False,
     force: bool = False,
     marks: Marks | None = None,
+    convert: Callable[[Path], None] = lambda folder: None,
 ) -> int:
     """Writes a corpus as JSON Lines, or a model or tokenizer as a Hugging Face folder.
 
     Returns the number of lines or files. What is at `path` stays as it is unless all goes well.
-    `marks` go on a model's card.
+    `marks` go on a model's card, and `convert` may rewrite its folder before that is in place.
     """
     if not dropped:  # a ledger is never collected
         artifact.require_files()
@@ -49,7 +50,9 @@ def export(
     _require_room(path, kind.export_as == "lines", force)
     with _scratch_beside(path) as scratch:
         if kind.export_as == "folder":
-            return _copy_folder(artifact, scratch, path, marks if kind.has_card else None)
+            _copy_folder(artifact, scratch, marks if kind.has_card else None)
+            convert(scratch / FOLDER)
+            return _move_files(scratch / FOLDER, path)
         count = _write_lines(kind.exported_rows(artifact, dropped), scratch / path.name)
         (scratch / path.name).replace(path)
         return count
@@ -82,7 +85,7 @@ def _scratch_beside(path: Path) -> Iterator[Path]:
         yield Path(scratch.name)
 
 
-def _copy_folder(artifact: Artifact, scratch: Path, path: Path, marks: Marks | None) -> int:
+def _copy_folder(artifact: Artifact, scratch: Path, marks: Marks | None) -> None:
     files = [name for name in artifact.manifest.files if name.startswith(f"{FOLDER}/")]
     for name in files:
         artifact.store.download(name, scratch / name)
@@ -91,10 +94,13 @@ def _copy_folder(artifact: Artifact, scratch: Path, path: Path, marks: Marks | N
     if marks and CARD in files:
         card = scratch / CARD
         card.write_text(_as_of_today(card.read_text("utf-8"), artifact, marks), "utf-8")
-    names = [name.removeprefix(f"{FOLDER}/") for name in files]
+
+
+def _move_files(folder: Path, path: Path) -> int:
+    names = Store(str(folder)).walk()
     for name in names:
         (path / name).parent.mkdir(parents=True, exist_ok=True)
-        (scratch / FOLDER / name).replace(path / name)
+        (folder / name).replace(path / name)
     if others := sorted(set(Store(str(path)).walk()) - set(names)):
         progress.say(f"Left in the folder, and not part of this export: {', '.join(others[:5])}")
     return len(names)
@@ -115,10 +121,14 @@ def _write_lines(rows: Iterable[Mapping[str, object]], path: Path) -> int:
     count = 0
     with gzip.open(path, "wb", 6) if path.suffix == ".gz" else path.open("wb") as stream:
         for row in rows:
-            line = json.dumps(row, ensure_ascii=False)
-            # JSON allows these bare, but many readers of lines would break the record at them.
-            for separator in "\x85\u2028\u2029":
-                line = line.replace(separator, f"\\u{ord(separator):04x}")
-            stream.write(line.encode() + b"\n")
+            stream.write(json_line(row))
             count += 1
     return count
+
+
+def json_line(row: Mapping[str, object]) -> bytes:
+    line = json.dumps(row, ensure_ascii=False)
+    # JSON allows these bare, but many readers of lines would break the record at them.
+    for separator in "\x85\u2028\u2029":
+        line = line.replace(separator, f"\\u{ord(separator):04x}")
+    return line.encode() + b"\n"

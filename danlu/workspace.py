@@ -10,6 +10,7 @@ from danlu.lineage.graph import Direction
 from danlu.lineage.standing import Standings
 from danlu.storage import Artifact, Ref, Registry
 from danlu.storage.champions import require_champion
+from danlu.storage.shipments import require_shipped
 
 # Each command's code is imported on first use. Several need Arrow or Numba, which are slow to
 # load, and a stage that only commits needs none of them.
@@ -38,7 +39,7 @@ class Workspace(Registry):
         """
         ref = Ref.of(ref)
         if ref.champion:
-            return require_champion(self, ref.name)
+            return (require_champion if ref.kind == "model" else require_shipped)(self, ref.name)
         if ref.number is None and not ref.latest:
             self._require_numbers(ref)
             ref, note = Standings(self).choose(ref)

@@ -64,7 +64,17 @@ def demo(arguments: Namespace) -> Result:
     argument("paths", nargs="+", metavar="PATH", help="a file, folder or glob of text"),
     argument("--name", help="of the line (default: from the first path)"),
     argument(
-        "--task", action="append", default=[], metavar="KIND:PATH", help="a task to evaluate on"
+        "--task",
+        action="append",
+        default=[],
+        metavar="KIND:PATH",
+        help="a task to score, and to ship",
+    ),
+    argument(
+        "--from",
+        dest="start",
+        metavar="MODEL",
+        help="a model to adapt: a hub name, a folder or a ref",
     ),
     set_option("layout=line or topics.label_field=tag", "give a key, not to be guessed"),
     argument("-o", "--output", default="recipe.yaml", help="where (recipe.yaml)"),
@@ -80,7 +90,7 @@ def init(arguments: Namespace) -> Result:
         raise InputError("this file is there already", str(output), "name another with --output")
     workspace = absolute(chosen_workspace(arguments) or str(output.with_name("workspace")))
     given = arguments.paths, arguments.task, arguments.overrides
-    draft = draft_recipe(*given, arguments.name, workspace, output.parent)
+    draft = draft_recipe(*given, arguments.name, workspace, output.parent, arguments.start)
     output.parent.mkdir(parents=True, exist_ok=True)
     with output.open("x", encoding="utf-8") as file:
         file.write(recipe_text(draft))
@@ -90,6 +100,7 @@ def init(arguments: Namespace) -> Result:
         "sources": [_describe_source(each) for each in draft.sources if each.formats],
         "left_out": [_describe_source(each) for each in draft.sources if not each.formats],
         "tasks": [_describe_task(each) for each in draft.tasks],
+        "suggested_start": draft.suggested_start if draft.is_too_small else None,
     }
     return Result(value, lambda: draft_view(draft, arguments.output))
 

@@ -1,6 +1,6 @@
 """A task's file of records, in any format, held in memory as named columns."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from io import BytesIO
 from typing import Any, Self
@@ -82,7 +82,7 @@ def read_records(location: str, usual_names: Iterable[str] = ()) -> Records:
         return _from_workbook(data, location, list(usual_names))
     if is_binary_table(data, location):
         read = parquet_items if is_parquet(data, suffix) else arrow_items
-        records = _gathered(read(BytesIO(data), location, MAX_EXPANSION), location)
+        records = gathered(read(BytesIO(data), location, MAX_EXPANSION), location)
         return replace(records, class_names=class_names(data))
     return parse_records(decode(data, location), location, usual_names)
 
@@ -103,16 +103,24 @@ def parse_records(text: str, location: str, usual_names: Iterable[str] = ()) -> 
         table = read_table(text.split("\n"), usual, delimiter)
         return _from_tables([(table, list(table.items()))], location)
     if json_items.is_json_lines(text[:BLOCK_BYTES], suffix_of(location)):
-        return _gathered(json_items.line_items(text.split("\n"), MAX_BYTES), location)
+        return gathered(json_items.line_items(text.split("\n"), MAX_BYTES), location)
+
+    blocks = (text[at : at + BLOCK_BYTES] for at in range(0, len(text), BLOCK_BYTES))
+    return gathered(document_items(blocks, location, MAX_BYTES, usual), location)
+
+
+def document_items(
+    blocks: Iterable[str], location: str, max_bytes: int, usual: list[str]
+) -> Iterator[Item]:
+    """The examples of one JSON document, wherever its wrappers have them."""
 
     def is_record(value: dict[str, Any]) -> bool:
         plain = [name for name, inner in value.items() if isinstance(inner, str)]
         is_wrapper = any(isinstance(value.get(name), list) for name in ("data", "examples"))
         return not is_wrapper and find_column(plain, usual or plain) is not None
 
-    blocks = (text[at : at + BLOCK_BYTES] for at in range(0, len(text), BLOCK_BYTES))
-    items = json_items.document_items(blocks, location, MAX_BYTES, is_record)
-    return _gathered((item for item in items if item.unit != json_items.ASIDE), location)
+    items = json_items.document_items(blocks, location, max_bytes, is_record)
+    return (item for item in items if item.unit != json_items.ASIDE)
 
 
 def _from_workbook(data: bytes, location: str, usual: list[str]) -> Records:
@@ -135,7 +143,7 @@ def _from_workbook(data: bytes, location: str, usual: list[str]) -> Records:
 
 def _from_tables(tables: list[tuple[Table, list[Item]]], location: str) -> Records:
     fix = "mend the row; a cell that holds the delimiter needs quotation marks around it"
-    records = _gathered((item for _, items in tables for item in items), location, fix)
+    records = gathered((item for _, items in tables for item in items), location, fix)
     header = tables[0][0].header or []
     columns = {
         name: cells
@@ -145,7 +153,7 @@ def _from_tables(tables: list[tuple[Table, list[Item]]], location: str) -> Recor
     return replace(records, columns=columns, has_header=bool(header))
 
 
-def _gathered(items: Iterable[Item], location: str, fix: str = "mend or remove it") -> Records:
+def gathered(items: Iterable[Item], location: str, fix: str = "mend or remove it") -> Records:
     """A task is scored on all of its examples, so one that cannot be read stops it."""
     rows = list(items)
     for item in rows:

@@ -17,6 +17,9 @@ CARD = f"{FOLDER}/README.md"
 HISTORY = "history.jsonl"  # rows with a `step`, and either its training or its validation figures
 TENSORBOARD = "tensorboard"
 
+# In the evaluations' cache: weights that were fine-tuned for a score, in case they are to ship.
+EVALUATION_CACHE, SPARE_WEIGHTS = "cache/evaluation", "weights"
+
 
 # Only for a sentence encoder. All lie inside its folder, so that an export carries them.
 DESCRIPTION = "danlu_encoder.json"

@@ -108,11 +108,13 @@ def read_table(
     usual_names: Iterable[str] = (),
     delimiter: str = ",",
     max_row_length: int = 32_000_000,
+    keep_empty: bool = False,
 ) -> Table:
     """Finds the delimiter, the quoting and the header, then streams the rows.
 
     Lines may keep their ends; None stands for one that was too long. A row that holds one of the
     `usual_names` is taken for the header. `delimiter` wins when the content does not decide.
+    With `keep_empty`, a lone column's `""` is a row, which is how writers save an empty cell.
     """
     whole, lines = lines if isinstance(lines, list) else [], iter(lines)
     head = first_of(lines, _SAMPLE_LINES)
@@ -130,7 +132,7 @@ def read_table(
     width = len(header) if header else _usual_width(first)
     # With one column, a comma is only a comma.
     separator = delimiter if width > 1 else "\0"
-    rows = _split_rows(chain(head, lines), separator, quoted, max_row_length, width)
+    rows = _split_rows(chain(head, lines), separator, quoted, max_row_length, width, keep_empty)
     if header and any(row.line == start - 1 and _is_spaced(row) for row in first):
         rows = (row._replace(cells=[cell.lstrip(" ") for cell in row.cells]) for row in rows)
     fitted = (_fitted(row, width) for row in rows if row.line >= start)
@@ -243,7 +245,12 @@ def too_large(limit: int) -> str:
 
 
 def _split_rows(
-    lines: Iterable[str | None], delimiter: str, quoted: bool, max_length: int, width: int = 0
+    lines: Iterable[str | None],
+    delimiter: str,
+    quoted: bool,
+    max_length: int,
+    width: int = 0,
+    keep_empty: bool = False,
 ) -> Iterator[Row]:
     """Yields every row that is not blank. `width` is the table's, once it is known."""
     ahead = _Lines(lines)
@@ -254,7 +261,8 @@ def _split_rows(
             row = _quoted_row(number, line, ahead, delimiter, max_length, width)
         else:
             row = Row(number, line.split(delimiter))
-        if row.problem or any(cell.strip() for cell in row.cells):
+        is_empty_cell = keep_empty and width == 1 and line == '""'
+        if row.problem or is_empty_cell or any(cell.strip() for cell in row.cells):
             yield row
 
 

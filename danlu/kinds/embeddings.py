@@ -19,7 +19,7 @@ class Embeddings(Kind):
     effective_dimensions: _ByStage = {}
     edit_distance_spearman: _ByStage = {}  # with `gold`; only if there were scored pairs
 
-    made_of = "model", "pretrained", "corpus"
+    made_of = "model", "pretrained", "finetuned", "corpus"
     has_weights = holds_inputs = has_card = True
     bulk, export_as = FOLDER, "folder"
     key_figure, column = ("dimensions", "{} dimensions"), "embeddings"

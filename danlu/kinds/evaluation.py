@@ -70,7 +70,7 @@ class Evaluation(Kind):
     loss_split: str | None = None
     spoilt_documents: int = 0  # held out, but trained on by an earlier model
 
-    made_of = "model", "pretrained"
+    made_of = "model", "pretrained", "finetuned"
     key_figure, column = ("perplexity", "perplexity {}"), "evaluation"
 
     @classmethod

@@ -54,8 +54,11 @@ class Model(Weights):
         rows = [
             ("before", number(self.initial_validation_loss), ""),
             ("after", number(self.validation_loss), trained),
-            ("unigram baseline", number(self.unigram_loss), "guessing by token frequency alone"),
         ]
+        if self.unigram_loss is not None:
+            rows.append(
+                ("unigram baseline", number(self.unigram_loss), "guessing by token frequency alone")
+            )
         yield Section("Validation loss", [Table(rows, right=[1]), loss_curves(artifact)])
 
 

@@ -90,6 +90,8 @@ def _origins(line: dict[str, Artifact], end: Artifact) -> dict[str, str]:
 
 def _evaluation_of(graph: Graph, artifact: Artifact) -> Artifact | None:
     """Finds a model's latest evaluation that scores tasks, or else its latest."""
+    if artifact.ref.kind == "finetuned":  # which has its own scores
+        return artifact
     if not kind_of(artifact.ref.kind).has_weights:
         return None
     found = [graph.entries[ref] for ref in graph.readers(str(artifact.ref), "evaluation")]

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
+from danlu.formats.finetuned import has_learnt
 from danlu.kinds import kind_of
 from danlu.lineage.graph import reach
 from danlu.storage import Artifact, Registry, digest_of
@@ -31,9 +32,18 @@ def exposed_among(catalogue: Catalogue, refs: Iterable[str]) -> set[str]:
             learners[teacher].append(ref)
         return found
 
-    behind = map(catalogue.entry, reach(models, teachers))
+    behind = [*map(catalogue.entry, reach(models, teachers))]
     tainted = _tainted(catalogue.registry, [e for e in behind if e.kind == "corpus"], digests)
+    tainted += taught_as_examples(catalogue.registry, behind, digests)
     return models & reach(tainted, learners.__getitem__).keys()
+
+
+def taught_as_examples(
+    registry: Registry, entries: Iterable[Entry], digests: set[bytes]
+) -> list[str]:
+    """Picks the fine-tuned models that had one of these very texts among their labelled rows."""
+    tuned = registry.load_all(entry.ref for entry in entries if entry.kind == "finetuned")
+    return [str(each.ref) for each in tuned if has_learnt(each.store, digests)]
 
 
 def learns_from_its_corpus(registry: Registry, entry: Entry) -> bool:

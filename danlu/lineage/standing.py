@@ -4,7 +4,7 @@ Nothing is stored: a standing follows from the gates, the verdicts and the champ
 kind says what it is made of and what may stand against it, and this walks the graph.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, cached_property, partial
 from typing import TypedDict
 
@@ -13,6 +13,7 @@ from danlu.kinds import kind_of
 from danlu.storage import Ref, Registry
 from danlu.storage.catalogue import Catalogue, Entries, Entry, Standing, Word
 from danlu.storage.champions import Move, every_move, moves
+from danlu.storage.shipments import every_shipment, shipped_with
 
 # A model may have been champion in several lines. The first of these that holds in any is its word.
 _REIGNS: tuple[Word, ...] = ("champion", "rolled back", "former champion")
@@ -61,7 +62,25 @@ class Standings:
 
     @cached_property
     def champions(self) -> set[str]:
-        return {own[-1].model for own in self._moves.values()}
+        return {own[-1].model for own in self._moves.values()} | self._shipped
+
+    @cached_property
+    def ever_shipped(self) -> set[str]:
+        """The fine-tuned weights to which a rollback or a promotion of a champion may return."""
+        return self._shipped_with(lambda made: made)
+
+    @cached_property
+    def _shipped(self) -> set[str]:
+        return self._shipped_with(lambda made: made[-1:])
+
+    def _shipped_with(self, chosen: Callable[[list[Move]], list[Move]]) -> set[str]:
+        found = (
+            shipped_with(own, model.content)
+            for own in every_shipment(self.catalogue.registry).values()
+            for move in chosen(self._moves.get(own[-1].line, []))
+            if (model := self.catalogue.find(move.model))
+        )
+        return set(filter(None, found))
 
     def _on_its_own(self, ref: str) -> Standing:
         entry = self.catalogue.entry(ref)
@@ -69,6 +88,8 @@ class Standings:
             return Standing("unjudged", "its gate has not judged it")
         if entry.status == "refused":
             return Standing("refused", "its gate refused it")
+        if entry.kind == "finetuned" and ref in self._shipped:
+            return Standing("champion", f"it is finetuned/{entry.name}@champion")
         kind = kind_of(entry.kind)
         reign = self._reigns.get(ref) if kind.can_be_champion else None
         if reign and (ref in self._promoted or not reign.stands):

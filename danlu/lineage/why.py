@@ -9,7 +9,7 @@ from danlu.errors import InputError
 from danlu.formats.corpus import PURGED
 from danlu.kinds import kind_of
 from danlu.lineage.answers import Coverage, Document, ModelThatSaw, Story, Why
-from danlu.lineage.exposure import learns_from_its_corpus
+from danlu.lineage.exposure import learns_from_its_corpus, taught_as_examples
 from danlu.lineage.graph import Graph
 from danlu.lineage.ledgers import (
     DocumentKey,
@@ -185,6 +185,7 @@ def _originals(graph: Graph, corpora: list[Artifact], histories: list[History]) 
 
 def models_that_saw(graph: Graph, rows: Iterable[LedgerRow]) -> list[ModelThatSaw]:
     """Lists the models trained on a document, and all whose weights started from one of them."""
+    rows = list(rows)
     corpora = dict.fromkeys(str(row.corpus.ref) for row in rows if row.fields["fate"] == "kept")
     ways: dict[str, tuple[Literal["directly", "init_from"], str]] = {}  # how, and through what
     new_text_only: set[str] = set()
@@ -193,6 +194,9 @@ def models_that_saw(graph: Graph, rows: Iterable[LedgerRow]) -> list[ModelThatSa
             ways.update((model, ("directly", corpus)) for model in graph.readers(tokens, "model"))
             if graph.entries[tokens].kind == "mix" and not _has_old_text(graph, tokens):
                 new_text_only.update(graph.readers(tokens, "model"))
+    digests = {row.fields["digest"] for row in rows}
+    for ref in taught_as_examples(graph.registry, graph.of_kind("finetuned"), digests):
+        ways[ref] = ("directly", "its labelled examples")
     queue = list(ways)
     for ref in queue:
         # `init_from` reaches a model by way of a `pretrained` copy, which is not worth naming.

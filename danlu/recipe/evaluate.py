@@ -39,6 +39,9 @@ class SupervisedTask(Task):
     mode: Literal["auto", "fine-tune", "probe", "as-is"] = "auto"
     """`probe` fits a linear head on the frozen encoder; `as-is` scores the head that the model
     has. `auto` fine-tunes, unless the model has the head and the task has no training split."""
+    ship: bool = False
+    """Keeps the fine-tuned weights, as `finetuned/RECIPE-TASK`. Its `@champion` follows the
+    model's, and a verdict compares those very weights."""
     epochs: int | None = Field(None, ge=1)
     """Passes over the training examples. By default the paper's on GPUs, and fewer on a CPU."""
     learning_rate: float | None = Field(None, gt=0)
@@ -51,6 +54,12 @@ class SupervisedTask(Task):
     """Learn from a fixed subsample of this size. The scores say so."""
     max_examples: Amount | None = None
     """Score a fixed subsample of this size. The scores say so."""
+
+    @model_validator(mode="after")
+    def _ships_what_is_fine_tuned(self) -> Self:
+        if self.ship and self.mode in ("probe", "as-is"):
+            raise ValueError(f"only fine-tuned weights can ship: leave out `mode: {self.mode}`")
+        return self
 
 
 class GlueTask(SupervisedTask):
@@ -210,6 +219,10 @@ class Evaluate(Section):
         Annotated[AnyTask, Field(discriminator="kind"), BeforeValidator(_require_known_kind)]
     ] = []
     """Downstream tasks."""
+
+    @property
+    def shipped(self) -> list[SupervisedTask]:
+        return [task for task in self.tasks if isinstance(task, SupervisedTask) and task.ship]
 
     @model_validator(mode="after")
     def _distinct_names(self) -> Self:

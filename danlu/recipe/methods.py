@@ -175,6 +175,25 @@ class BartSwitches(Switches):
     noise: Noise = Field(default_factory=lambda: Noise(infilling=0.3, permutation=1))
 
 
+class ContrastiveSwitches(Switches):
+    packing: Packing = "doc-sentences"
+    trainable: Literal["words", "all"] = "all"
+    """For contrastive: only the word embeddings learn (the default when `init_from` is an embedder
+    already), or all the weights do."""
+    temperature: float = Field(0.05, gt=0)
+    """For contrastive: what cosines are divided by in the loss."""
+
+    @classmethod
+    def from_recipe(cls, given: Mapping[str, Any]) -> Self:
+        switches = cls(**given)
+        if switches.packing != "doc-sentences" or switches.static_masks:
+            raise ValueError(
+                "contrastive reads whole passages of one document, and masks nothing: "
+                "leave out `packing` and `static_masks`"
+            )
+        return switches
+
+
 METHOD_SWITCHES: dict[str, type[Switches]] = {
     "bert": BertSwitches,
     "roberta": MaskedLMSwitches,
@@ -182,6 +201,7 @@ METHOD_SWITCHES: dict[str, type[Switches]] = {
     "mpnet": MPNetSwitches,
     "mass": MassSwitches,
     "bart": BartSwitches,
+    "contrastive": ContrastiveSwitches,
 }
 SWITCHES = frozenset(key for each in METHOD_SWITCHES.values() for key in each.model_fields)
 

@@ -36,7 +36,8 @@ class _Run(Section):
     """The keys that mean the same for every method."""
 
     method: MethodName = "roberta"
-    """The pretraining method. Its switches and its optimiser default to those of its paper."""
+    """The pretraining method. Its switches and its optimiser default to those of its paper. Left
+    out, it is contrastive if `init_from` is a sentence-transformers model."""
     size: Literal["tiny", "small", "base", "large"] | None = None
     """Layers × width: tiny is 2 × 128, small 4 × 256, base 12 × 768 and large 24 × 1024.
     For mass and bart, half of the layers are the decoder's. With `init_from`, that model's size
@@ -53,14 +54,15 @@ class _Run(Section):
     """Sequences an update, over all workers. `8K` is 8,000. A `packing` that gives shorter
     sequences than `full-sentences` takes more of them, to have as many tokens."""
     sequence_length: int | None = Field(None, ge=8, le=8192)
-    """The most tokens in a sequence: by default 128 on the CPU and 512 on GPUs."""
+    """The most tokens in a sequence: by default 128 on the CPU and 512 on GPUs, or 256 for
+    contrastive."""
     learning_rate: float | None = Field(None, gt=0)
     """The peak rate. The default follows the size and the batch, and is lower with `init_from`."""
     warmup_steps: Amount | Literal[0] | None = None
     """Updates over which the rate rises, before it falls to zero; by default 6% of them, and no
     more than in the method's paper."""
     dropout: float = Field(0.1, ge=0, le=0.9)
-    """On hidden states and attention weights."""
+    """On hidden states and attention weights. Contrastive has none unless it is given."""
     validation_tokens: Amount | None = None
     """Held-out tokens scored at each validation. The default grows with the run."""
 
@@ -155,6 +157,14 @@ class Pretrain(Execution, _Overrides, _Run):  # pydantic lists the last base's k
     def switches(self) -> Switches:
         """The method's switches, with its defaults filled in."""
         return resolve_switches(self.method, self._given(SWITCHES))
+
+    def continuing_an_embedder(self) -> Self:
+        """With the defaults for such a start. A switch of a masked LM still asks for one."""
+        is_open = "method" not in self.model_fields_set and not self._given(SWITCHES)
+        if not (is_open or self.method == "contrastive"):
+            return self
+        changes = {"method": "contrastive", "trainable": "words"} | self._given(["trainable"])
+        return self.model_copy(update=changes)
 
     @property
     def annotation(self) -> Annotation | None:

@@ -57,6 +57,7 @@ class Gates(Section):
     model: ModelGate = Field(default_factory=ModelGate)
     embeddings: EmbeddingsGate = Field(default_factory=EmbeddingsGate)
     evaluation: EvaluationGate = Field(default_factory=EvaluationGate)
+    finetuned: Gate = Field(default_factory=Gate)
     ablation: Gate = Field(default_factory=Gate)
 
 

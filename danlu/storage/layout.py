@@ -3,7 +3,7 @@
 from danlu.storage.refs import Ref
 
 NAMES, MANIFESTS, JUDGEMENTS, AMENDMENTS = "names", "manifests", "judgements", "amendments"
-CHAMPIONS, PURGES = "champions", "purges"
+CHAMPIONS, SHIPMENTS, PURGES = "champions", "shipments", "purges"
 MARKER = "danlu-workspace.json"
 
 

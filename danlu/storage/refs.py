@@ -8,7 +8,7 @@ from danlu.errors import InputError, suggest
 
 # In the order of the line. What each means is in danlu/kinds.
 KINDS = ("corpus", "drift", "novelty", "pretrained", "tokenizer", "tokens", "mix", "model",
-         "embeddings", "evaluation", "verdict", "ablation")  # fmt: skip
+         "embeddings", "evaluation", "finetuned", "verdict", "ablation")  # fmt: skip
 NAME_PATTERN = r"\w[\w.-]{0,79}"
 
 _REF = re.compile(rf"(\w+)/({NAME_PATTERN})(?:@(?:(\d+)|(champion|latest)))?")
@@ -41,7 +41,7 @@ class Ref:
         kind, name, number, word = match.groups()
         if kind not in KINDS:
             raise InputError(f"`{kind}` is not a kind of artifact", text, suggest(kind, KINDS))
-        if word == "champion" and kind != "model":
+        if word == "champion" and kind not in ("model", "finetuned"):
             raise InputError("only a model can be a champion", text, f"write model/{name}@champion")
         return cls(
             kind, name, int(number) if number else None, word == "champion", word == "latest"

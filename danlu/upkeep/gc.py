@@ -10,6 +10,7 @@ from typing import Literal, TypedDict
 from danlu import progress
 from danlu.errors import InputError
 from danlu.formats.corpus import CACHE, FETCHED, PERMUTATIONS
+from danlu.formats.model import EVALUATION_CACHE, SPARE_WEIGHTS
 from danlu.kinds import kind_of
 from danlu.kinds.drift import drift_passed
 from danlu.lineage.graph import Graph, reach
@@ -60,7 +61,7 @@ def gc(registry: Registry, keep: int, idle_days: float, cache: bool, delete: boo
     items = [
         *_artifacts(registry, [a for a in artifacts if a.manifest.fingerprint not in whole], data),
         *_unfinished(registry, artifacts, data, activity, idle_days),
-        *(_cache(registry) if cache and not running else ()),
+        *(() if running else _cache(registry, cache)),
     ]
     if cache and running:
         progress.say("The cache is left alone while a stage is running")
@@ -114,15 +115,16 @@ def _unfinished(
             yield _Item("unfinished", each.path, each.size, remove)
 
 
-def _cache(registry: Registry) -> Iterator[_Item]:
-    store = registry.store
+def _cache(registry: Registry, whole: bool) -> Iterator[_Item]:
+    """Without `whole`, only the weights that evaluations kept in case they were to ship."""
+    store, top = registry.store, "cache" if whole else f"{EVALUATION_CACHE}/{SPARE_WEIGHTS}"
     folders: dict[str, dict[str, int]] = defaultdict(dict)
-    for path, size in (store / "cache").sizes().items():
-        if not f"cache/{path}".startswith(_SPARED):
-            folders[f"cache/{path.partition('/')[0]}"][f"cache/{path}"] = size
+    for path, size in (store / top).sizes().items():
+        if not f"{top}/{path}".startswith(_SPARED):
+            folders[f"cache/{path.partition('/')[0]}" if whole else top][f"{top}/{path}"] = size
 
     def remove(paths: list[str]) -> None:
-        # A dump's list of runs is what says that the rest of it is there.
+        # A dump's list of runs, or the record of some weights, says that the rest is there.
         store.each(store.remove, [path for path in paths if path.endswith(".json")])
         store.each(store.remove, [path for path in paths if not path.endswith(".json")])
 
@@ -138,7 +140,8 @@ def _kept(graph: Graph, versions: int, in_use: Collection[str]) -> set[str]:
     ancestors = reach((ref for ref in crowned if ref in entries), graph.made_from)
     running = [ref for ref, entry in entries.items() if entry.fingerprint in in_use]
     needed = reach([*running, *_recent(graph, versions), *_parents(graph)], graph.inputs)
-    return {entries[ref].fingerprint for ref in ancestors | needed}
+    shipped = graph.standings.ever_shipped & entries.keys()
+    return {entries[ref].fingerprint for ref in {*ancestors, *needed, *shipped}}
 
 
 def _recent(graph: Graph, versions: int) -> list[str]:

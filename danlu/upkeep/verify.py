@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Literal, TypedDict
 
 from pydantic import ValidationError
@@ -12,6 +13,7 @@ from danlu.errors import DanluError
 from danlu.storage import Artifact, Judgement, Manifest, Ref, Registry, layout, purges
 from danlu.storage.champions import Move, champion_names, moves
 from danlu.storage.records import Amendment, Claim, Record
+from danlu.storage.shipments import Shipment, every_shipment
 
 _RECORDS: dict[str, type[Record]] = {
     layout.NAMES: Claim,
@@ -19,6 +21,7 @@ _RECORDS: dict[str, type[Record]] = {
     layout.JUDGEMENTS: Judgement,
     layout.AMENDMENTS: Amendment,
     layout.CHAMPIONS: Move,
+    layout.SHIPMENTS: Shipment,
     layout.PURGES: purges.Purge,
 }
 _READERS = 8
@@ -115,6 +118,12 @@ def _links(registry: Registry, loaded: list[Artifact], broken: set[str | None]) 
             if move.model not in known and move.model not in broken:
                 path = f"{layout.CHAMPIONS}/{name}/{move.number}.json"
                 problems.append(_problem(move.model, path, "this champion is missing"))
+    with suppress(ValidationError):
+        for name, own in every_shipment(registry).items():
+            for ref in sorted({each.finetuned for each in own} - known.keys() - broken):
+                problems.append(
+                    _problem(ref, f"{layout.SHIPMENTS}/{name}", "what ships is missing")
+                )
     return problems
 
 

@@ -59,7 +59,9 @@ def run_summary(outcomes: Sequence[Outcome], registry: Registry) -> Blocks:
         for each in outcomes
     ]
     yield Section("Stages", [Table(rows, ("artifact", "work", "gate"))])
-    for artifact in latest.values():
+    latest.pop("finetuned", None)  # a run may make several
+    tuned = (each.artifact for each in outcomes if each.artifact.ref.kind == "finetuned")
+    for artifact in [*latest.values(), *tuned]:
         yield from metrics_of(artifact).summary(artifact, registry)
 
 

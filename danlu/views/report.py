@@ -44,7 +44,13 @@ from danlu.wording import counted, number, size
 _MOST_LINES = 20
 _VERSIONS = 12  # of each kind, shown in full
 _SCORED = 60
-_WITH_OWN_PART = ("corpus", "model", "verdict", "ablation")  # the rest are told under their gates
+_WITH_OWN_PART = (
+    "corpus",
+    "model",
+    "finetuned",
+    "verdict",
+    "ablation",
+)  # the rest are told under their gates
 
 
 class Written(TypedDict):
@@ -116,6 +122,10 @@ def _lines(graph: Graph) -> dict[str, list[Entry]]:
             scored = graph.inputs(entry.ref)[:1]
             owners = [name.removesuffix(APART), *(graph.entries[ref].name for ref in scored)]
             name = next((each for each in owners if each in names), name)
+        if entry.kind == "finetuned":  # a line's is named LINE-TASK
+            name = max(
+                (each for each in grown if name.startswith(f"{each}-")), key=len, default=name
+            )
         line = _studied_line(name, grown)
         if line == name or entry.kind == "ablation":
             lines[line].append(entry)
@@ -154,6 +164,7 @@ class _Line:
                 key += f" Left out: {counted(self._hidden, 'earlier artifact')}."
             yield Section("Lineage", [drawing, Paragraph(Span(key, "quiet"))])
         yield Section("Scores across versions", self._scores())
+        yield Section("Fine-tuned models", map(self._finetuned, self._of_kind("finetuned")))
         yield Section("Verdicts", map(self._verdict, self._verdicts))
         marks = {move.model: self._marks(move.model) for move in self._moves}
         yield Section("Champions", [moves_table(self._moves[::-1], marks, self._link)])
@@ -173,6 +184,9 @@ class _Line:
         for move in self._moves[-1:]:
             exposed = f", and it {SAW_PURGED}" * (SAW_PURGED in self._words(move.model))
             yield _tile("Champion", move.model, f"since {when(move.created)}{exposed}")
+        for each in self._entries["finetuned"]:
+            if each.ref in self._graph.champions:
+                yield _tile("Ships", each.ref, kind_of(each.kind).headline(each.metrics))
         if corpus:
             kept, length = (entries[corpus].metrics.get(key, 0) for key in ("kept", "bytes"))
             yield _tile("Training documents", number(kept), f"{size(length)} in {corpus}")
@@ -237,6 +251,11 @@ class _Line:
         note = f"{verdict.models['challenger']} against {verdict.models['champion']}"
         title = _title(artifact, [verdict.answer], note)
         return _card(title, self._summary(artifact), artifact is self._verdicts[0])
+
+    def _finetuned(self, artifact: Artifact) -> Section:
+        note = kind_of("finetuned").headline(artifact.metrics)
+        title = _title(artifact, self._words(artifact.ref), note)
+        return _card(title, self._summary(artifact), str(artifact.ref) in self._graph.champions)
 
     def _corpus(self, corpus: Artifact, is_open: bool) -> Section:
         documents = counted(corpus.metrics.get("kept", 0), "training document")

@@ -3,9 +3,9 @@
 import shlex
 from collections.abc import Iterator
 
-from danlu.display.blocks import Blocks, Facts, Lines, Section, Table
+from danlu.display.blocks import Blocks, Facts, Lines, Paragraph, Section, Table
 from danlu.wording import counted, size
-from tasks.drafting.draft import Draft, evidence_for, why_unread
+from tasks.drafting.draft import Draft, evidence_for, why_method, why_unread
 
 _Rows = Iterator[tuple[str, str]]
 
@@ -23,6 +23,14 @@ def draft_view(draft: Draft, recipe: str) -> Blocks:
     yield Section(
         "Passed over, with no text to lose", [Facts([*_unread(draft, has_writing=False)])]
     )
+    if draft.is_too_small:
+        told = (
+            f"{size(draft.text.bytes)} of text is too little to pretrain a useful model. "
+            "To adapt a published one instead, remove the recipe and give `danlu init` this too:"
+        )
+        yield Section(
+            "Too little text", [Paragraph(told), Lines([f"--from {draft.suggested_start}"])]
+        )
     commands = [f"danlu {verb} {shlex.quote(recipe)}" for verb in ("plan", "run")]
     yield Section("Next", [Lines(commands)])
 
@@ -39,10 +47,10 @@ def _guesses(draft: Draft) -> _Rows:
     for task in draft.tasks:
         for key, value, evidence in task.report.guesses:
             yield task.name, f"{key}: {value} ({evidence})"
-    if draft.text.is_chinese:
+    if draft.text.is_chinese and not draft.start:
         yield "tokenizer", "level: character (the text is in Chinese characters)"
-    if draft.summarises:
-        yield "pretrain", "method: bart (summaries need a decoder)"
+    if why := why_method(draft):
+        yield "pretrain", f"method: {draft.method} ({why})"
     if cards := draft.cards:
         yield "compute", cards.problem or f"{cards.count} × {cards.accelerator} (this machine's)"
 

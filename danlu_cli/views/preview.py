@@ -28,7 +28,8 @@ def preview_view(shown: "Preview") -> Blocks:
         kinds |= {*seen.values(), *wanted.values()}
         yield Section(f"Example {number}", [Facts([*_rows(example, seen, wanted)])])
     legend = (Span(*_LEGEND[kind], "highlight") for kind in _LEGEND if kind in kinds)
-    yield Paragraph(joined(["In brackets:", *legend], "  "))
+    if kinds:
+        yield Paragraph(joined(["In brackets:", *legend], "  "))
 
 
 def _is_restored(example: "PreviewExample") -> bool:
@@ -60,6 +61,9 @@ def _rows(
             each["position"]: each["order"] + 1 for each in targets if each["order"] is not None
         }
     yield "sees", _painted(text["encoder"], seen, {})
+    if not targets:
+        yield "", Span("each sentence apart, and each must find the others", "quiet")
+        return
     if decoder and not is_restored:
         start = Span(f"  from position {decoder['positions'][0]}", "quiet")
         yield "decoder", [*_painted(text["decoder"], {}, {}), start]

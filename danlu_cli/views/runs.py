@@ -17,6 +17,7 @@ from tasks.core.runner import GateRefusedError
 if TYPE_CHECKING:
     from tasks.retrain.report import Report
     from tasks.workflows.embed import Embedded
+    from tasks.workflows.predict import Predicted
 
 
 def run_view(outcomes: Sequence[Outcome], workspace: Registry, recipe: str) -> Blocks:
@@ -39,6 +40,30 @@ def retrain_view(report: "Report", workspace: Registry) -> Blocks:
 def evaluation_view(outcomes: Sequence[Outcome], workspace: Registry) -> Blocks:
     yield from run_summary(outcomes, workspace)
     yield Section("Predictions", [Lines([outcomes[-1].artifact.store.locate("predictions")])])
+
+
+def finetuning_view(outcomes: Sequence[Outcome], workspace: Registry) -> Blocks:
+    yield from run_summary(outcomes, workspace)
+    yield Section(
+        "Next", [Lines([*_uses_of(outcomes[-1].artifact, str(outcomes[-1].artifact.ref))])]
+    )
+
+
+def predictions_view(predicted: "Predicted") -> Blocks:
+    written, length = predicted.written, predicted.head.max_length
+    facts = [
+        ("rows", f"{written.rows:,}, from `{'` and `'.join(predicted.columns)}`"),
+        ("model", predicted.model),
+        ("truncated", f"{written.truncated:,}, at {length} tokens" if written.truncated else ""),
+        ("with no text", f"{written.empty:,}" if written.empty else ""),
+    ]
+    yield Section("Predictions", [Facts(facts), Lines([written.path])])
+
+
+def _uses_of(finetuned: Artifact, ref: str) -> Iterator[str]:
+    [details] = finetuned.metrics["details"].values()
+    yield f"danlu {'embed' if details['kind'] == 'retrieve' else 'predict'} {ref} FILE"
+    yield f"danlu export {ref} my-model"
 
 
 def vectors_view(embedded: "Embedded", workspace: Registry) -> Blocks:
@@ -65,13 +90,15 @@ def error_view(error: DanluError) -> Blocks:
 
 
 def _next_commands(artifacts: dict[str, Artifact], recipe: str, workspace: str) -> Iterator[str]:
-    last = list(artifacts.values())[-1]
+    last = artifacts.get("finetuned") or list(artifacts.values())[-1]
     if not shutil.which("danlu"):  # as after `make demo`
         yield f'export PATH={shlex.quote(sysconfig.get_path("scripts"))}:"$PATH"'
     yield f"export DANLU_WORKSPACE={shlex.quote(workspace)}"
     yield f"danlu show {artifacts['corpus'].ref}"
     yield f"danlu lineage {last.ref}"
-    if "model" in artifacts:
+    if last.ref.kind == "finetuned":
+        yield from _uses_of(last, str(last.ref))
+    elif "model" in artifacts:
         yield f"danlu export {artifacts['model'].ref} my-model"
-    if last.ref.kind != "evaluation":
+    if "evaluation" not in artifacts:
         yield f"danlu run {shlex.quote(recipe)}"

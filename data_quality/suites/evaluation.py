@@ -38,6 +38,13 @@ def task_checks(gate: EvaluationGate) -> list[Check]:
     return [stored, *floors]
 
 
+def finetuned_checks(gate: EvaluationGate) -> list[Check]:
+    """`drift` is the gap between the two scores, as a share of what rounding could explain."""
+    same = between("the stored weights score as they did in training", "tasks", "drift", high=1)
+    problem = "the stored weights score otherwise than they did in training"
+    return [*task_checks(gate), same.otherwise(problem, "set the task's `precision` to fp32")]
+
+
 def embeddings_checks(gate: EmbeddingsGate, calibrated: bool) -> list[Check]:
     steadier = "fit on more and more varied sentences, or lower embeddings.flow.learning_rate"
     finite = zero(FINITE, "encoder", "non_finite_values").otherwise(

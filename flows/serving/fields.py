@@ -17,6 +17,7 @@ from danlu.recipe import Recipe
 from danlu.recipe.loading import parse_override
 
 MODEL_REF = r"(model|pretrained)/\w[\w.-]*(@\w+)?"
+SCORED_REF = MODEL_REF.replace("pretrained", "pretrained|finetuned")
 
 _OPEN_SECTIONS = re.compile(
     r"seed|(tokenizer|pretrain|embeddings|evaluate|retrain|gates)\..+"
@@ -81,6 +82,12 @@ def field_values(recipe: Recipe, keys: Sequence[str]) -> dict[str, JsonValue]:
         value: JsonValue = whole
         for part in key.split("."):
             value = value.get(part) if isinstance(value, dict) else None
+        if (
+            key == "pretrain.method"
+            and recipe.pretrain.init_from
+            and "method" not in recipe.pretrain.model_fields_set
+        ):
+            continue  # it follows that model
         choices = _schemas_of(key)[0].choices
         if value in choices if choices else isinstance(value, int | float):
             values[key] = value

@@ -13,11 +13,12 @@ from danlu.errors import InputError
 from danlu.recipe import load_recipe
 from danlu.recipe.studies import BUILT_IN, Scale
 from flows.flow import run_workflow
-from flows.serving.fields import MODEL_REF, require_permitted
+from flows.serving.fields import MODEL_REF, SCORED_REF, require_permitted
 from flows.serving.served import base_overrides
 from tasks.core.runner import Outcome
 from tasks.workflows.ablate import Experiment, describe_study, estimate_study
 from tasks.workflows.evaluate import Scoring
+from tasks.workflows.finetune import Finetuning
 from tasks.workflows.line import Line, Until
 from tasks.workflows.retrain import Retraining, load_unattended
 
@@ -183,8 +184,8 @@ class EvaluateForm(RecipeForm):
 
     job = "evaluate"
 
-    model: str | None = Field(None, pattern=f"^{MODEL_REF}$")
-    """A model of the workspace, such as model/NAME@2 or model/NAME@champion. Without one, the
+    model: str | None = Field(None, pattern=f"^{SCORED_REF}$")
+    """A model of the workspace, such as model/NAME@2 or finetuned/NAME@champion. Without one, the
     recipe's own, which is trained if need be."""
 
     def work(self) -> str:
@@ -195,6 +196,24 @@ class EvaluateForm(RecipeForm):
             return self.run_line("evaluation")
         recipe = load_recipe(self.recipe, self.all_overrides())
         return _describe(run_workflow(Scoring.on_tasks_of(recipe, self.model)))
+
+
+class FinetuneForm(RecipeForm):
+    """Fine-tunes a model on the recipe's tasks and keeps the weights, to try them out. What the
+    line ships stays as it is."""
+
+    job = "finetune"
+
+    model: str | None = Field(None, pattern=f"^{MODEL_REF}$")
+    """A model of the workspace, such as model/NAME@2. Without one, the champion."""
+
+    def work(self) -> str:
+        return " ".join(filter(None, [self.job, self.model]))
+
+    def run(self) -> str:
+        recipe = load_recipe(self.recipe, self.all_overrides())
+        model = self.model or f"model/{recipe.name}@champion"
+        return _describe(run_workflow(Finetuning.on_tasks_of(recipe, model)))
 
 
 class EmbeddingsForm(RecipeForm):

@@ -13,11 +13,11 @@ from danlu.formats.model import WEIGHTS
 from danlu.io.store import Store
 from ray_train.architectures.bart import Bart
 from ray_train.architectures.base import Architecture
-from ray_train.architectures.bert import Bert, MPNet, Roberta, XlmRoberta
+from ray_train.architectures.bert import Bert, DistilBert, MPNet, Roberta, XlmRoberta
 from ray_train.architectures.shape import Shape
 
 ARCHITECTURES: dict[str, type[Architecture]] = {
-    each.model_type: each for each in (Bert, Roberta, XlmRoberta, MPNet, Bart)
+    each.model_type: each for each in (Bert, DistilBert, Roberta, XlmRoberta, MPNet, Bart)
 }
 
 # How the tensors of a masked-LM head begin, or those of a decoder. A config's `architectures`

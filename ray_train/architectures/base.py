@@ -45,6 +45,7 @@ class Architecture(ABC):
     config_keys: ClassVar[Mapping[str, ConfigKey]]  # by field of the shape
     # The fields in which a new model differs from the defaults of `Shape`.
     shape_defaults: ClassVar[Mapping[str, Any]] = {}
+    fixed_shape: ClassVar[Mapping[str, Any]] = {}  # those that its config has no key for
 
     # Sizes and layers
 
@@ -89,7 +90,7 @@ class Architecture(ABC):
                 vocab_size=max(config.get("vocab_size", 0), vocabulary.size),
                 max_length=cls.usable_positions(config),
                 first_position=cls.first_position(config),
-                **{"token_types": 0} | fields,
+                **{"token_types": 0, **cls.fixed_shape, **fields},
             )
         except ValidationError as error:
             key, _ = cls.config_keys[str(error.errors()[0]["loc"][0])]
@@ -128,7 +129,9 @@ class Architecture(ABC):
 
     def canonical_name(self, name: str) -> str:
         """One spelling for a tensor, whichever class and version of Transformers saved it."""
-        name = re.sub(r"^(bert|roberta|mpnet|model)\.", "", name).replace(".decoder.bias", ".bias")
+        name = re.sub(r"^(bert|distilbert|roberta|mpnet|model)\.", "", name).replace(
+            ".decoder.bias", ".bias"
+        )
         name = re.sub(r"^(shared|(en|de)coder\.embed_tokens|lm_head)\.weight$", WORDS, name)
         return name.replace(".gamma", ".weight").replace(".beta", ".bias")
 
@@ -177,5 +180,5 @@ def _unsupported(key: str, value: object) -> InputError:
     return InputError(
         f"Danlu cannot continue a model whose config has {key} = {value}",
         "pretrain.init_from",
-        "choose a standard BERT, RoBERTa, XLM-RoBERTa, MPNet or BART",
+        "choose a standard BERT, DistilBERT, RoBERTa, XLM-RoBERTa, MPNet or BART",
     )

@@ -1,4 +1,4 @@
-"""BERT's family of post-norm encoders: RoBERTa, XLM-RoBERTa, BERT and MPNet."""
+"""BERT's family of post-norm encoders: RoBERTa, XLM-RoBERTa, BERT, DistilBERT and MPNet."""
 
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -9,7 +9,7 @@ from danlu.formats.tokenizer import Vocabulary
 from ray_train.architectures.base import WORDS, Architecture, ConfigKey
 
 if TYPE_CHECKING:
-    from ray_train.architectures.layers.models import MaskedLanguageModel
+    from ray_train.architectures.layers.models import EncoderModel, MaskedLanguageModel
 
 _CONFIG_KEYS = {
     "layers": ConfigKey("num_hidden_layers", 12),
@@ -44,6 +44,8 @@ class Encoder(Architecture):
 
     config_keys = _CONFIG_KEYS | _TOKEN_TYPES
     prefix: ClassVar[str]  # of the encoder's tensors
+    stack_name: ClassVar[str] = "encoder"
+    dropout_keys: ClassVar = ("hidden_dropout_prob", "attention_probs_dropout_prob")
     block_names: ClassVar[Mapping[str, list[str]]] = _BLOCK
     head_names: ClassVar[Mapping[str, str]] = {
         "dense": "lm_head.dense",
@@ -63,12 +65,24 @@ class Encoder(Architecture):
             self.shape, dropout_rate, self.head_activation, self.has_relative_bias
         )
 
+    def build_headless(self, dropout_rate: float = 0) -> "EncoderModel":
+        from ray_train.architectures.layers.models import EncoderModel
+
+        return EncoderModel(self.shape, dropout_rate, self.has_relative_bias)
+
+    def class_for(self, tensors: Collection[str]) -> str:
+        has_head = self.head_names["bias"] in tensors
+        return (
+            self.published_class
+            if has_head
+            else self.published_class.replace("ForMaskedLM", "Model")
+        )
+
     def config(self, vocabulary: Vocabulary, dropout_rate: float) -> dict[str, JsonValue]:
         first = self.shape.first_position
         return super().config(vocabulary, dropout_rate) | {
             "max_position_embeddings": first + self.shape.max_length,
-            "hidden_dropout_prob": dropout_rate,
-            "attention_probs_dropout_prob": dropout_rate,
+            **dict.fromkeys(self.dropout_keys, dropout_rate),
             "pad_token_id": first - 1 if first else vocabulary.pad_id,
         }
 
@@ -77,7 +91,7 @@ class Encoder(Architecture):
             case ["words"]:
                 return [f"{self.prefix}.{WORDS}"]
             case ["encoder", "blocks", layer, part, kind]:
-                block = f"{self.prefix}.encoder.layer.{layer}"
+                block = f"{self.prefix}.{self.stack_name}.layer.{layer}"
                 return [f"{block}.{each}.{kind}" for each in self.block_names[part]]
             case ["encoder", *parts]:
                 return [f"{self.prefix}.embeddings.{_EMBEDDINGS['.'.join(parts)]}"]
@@ -158,7 +172,46 @@ class Bert(Encoder):
 
     def class_for(self, tensors: Collection[str]) -> str:
         has_both_heads = f"{_NEXT_SENTENCE['classifier']}.weight" in tensors
-        return "BertForPreTraining" if has_both_heads else self.published_class
+        return "BertForPreTraining" if has_both_heads else super().class_for(tensors)
+
+
+class DistilBert(Encoder):
+    """BERT's layers under other names, with no token types."""
+
+    model_type = "distilbert"
+    title = "A DistilBERT"
+    published_class = "DistilBertForMaskedLM"
+    prefix, stack_name = "distilbert", "transformer"
+    dropout_keys = ("dropout", "attention_dropout")
+    fixed_shape: ClassVar = {"norm_epsilon": 1e-12}
+    config_keys = {
+        "layers": ConfigKey("n_layers", 6),
+        "hidden_size": ConfigKey("dim", 768),
+        "heads": ConfigKey("n_heads", 12),
+        "feed_forward_size": ConfigKey("hidden_dim", 3072),
+        "activation": ConfigKey("activation", "gelu"),
+    }
+    block_names = {
+        "qkv": ["attention.q_lin", "attention.k_lin", "attention.v_lin"],
+        "attention_output": ["attention.out_lin"],
+        "attention_norm": ["sa_layer_norm"],
+        "expand": ["ffn.lin1"],
+        "contract": ["ffn.lin2"],
+        "output_norm": ["output_layer_norm"],
+    }
+    head_names: ClassVar = {
+        "dense": "vocab_transform",
+        "norm": "vocab_layer_norm",
+        "bias": "vocab_projector.bias",
+    }
+
+    @property
+    def head_activation(self) -> str:
+        return self.shape.activation
+
+    @classmethod
+    def first_position(cls, config: Mapping[str, Any]) -> int:
+        return 0
 
 
 class MPNet(Encoder):

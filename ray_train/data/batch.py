@@ -35,6 +35,8 @@ class Example(NamedTuple):
     next_sentence: int = IGNORED  # of a pair: 0 if its second part follows its first, or else 1
     order: Ids | None = None  # the targets' positions, if each is shown those before it
     decoder: "Example | None" = None  # if there is one, the labels are its own
+    sentences: Ids | None = None  # their lengths, if each is encoded apart from the others
+    document: int = 0  # a hash, by which passages of one document are known
 
     @classmethod
     def for_decoder(cls, source: Ids, decoder: "Example", tokens: int = 0) -> Self:

@@ -132,12 +132,12 @@ def _sentence_pair(
     shard: TokenArrays, start: int, stop: int, room: int, random: np.random.Generator
 ) -> _Pair:
     """The stretch is one sentence."""
-    if random.random() < 0.5 and stop < _document_around(shard, start)[1]:
+    if random.random() < 0.5 and stop < document_around(shard, start)[1]:
         return _cut_to_fit((start, stop), _run(shard, stop, 1), room, random), FOLLOWS
     return _cut_to_fit((start, stop), _elsewhere(shard, start, 1, random), room, random), UNRELATED
 
 
-def _document_around(shard: TokenArrays, place: int) -> Piece:
+def document_around(shard: TokenArrays, place: int) -> Piece:
     after = shard.document_starts.searchsorted(place, "right")
     return shard.document_starts.item(after - 1), shard.document_starts.item(after)
 
@@ -146,14 +146,14 @@ def _run(shard: TokenArrays, start: int, length: int) -> Piece:
     """Sentences until they reach a length, or their document ends."""
     reach = start + 1
     if length > 1:
-        reach = min(start + length, _document_around(shard, start)[1])
+        reach = min(start + length, document_around(shard, start)[1])
     return start, shard.sentence_starts.item(shard.sentence_starts.searchsorted(reach))
 
 
 def _elsewhere(shard: TokenArrays, place: int, length: int, random: np.random.Generator) -> Piece:
     """A run from a random sentence of another document, or of this one if it is the only one."""
     sentences = len(shard.sentence_starts) - 1
-    first, last = shard.sentence_starts.searchsorted(_document_around(shard, place)).tolist()
+    first, last = shard.sentence_starts.searchsorted(document_around(shard, place)).tolist()
     own = (last - first) % sentences
     drawn = int(random.random() * (sentences - own))
     return _run(shard, shard.sentence_starts.item(drawn + own * (drawn >= first)), length)

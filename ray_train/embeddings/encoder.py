@@ -32,6 +32,7 @@ from danlu.formats.pipeline import (
 )
 from danlu.io.store import Store
 from ray_train.architectures.layers.operations import Linear
+from ray_train.onnx_runtime import OnnxModel, is_onnx
 
 # The hidden states that each mean averages. State 0 is the input embedding, not the first layer.
 AVERAGED_STATES = {"mean": (-1,), "last-two": (-2, -1), "first-last": (1, -1)}
@@ -79,7 +80,7 @@ class Encoder:
         """Shares the model."""
         other = copy.copy(self)
         other.prompt = prompt
-        vars(other).pop("_prompt_tokens", None)
+        vars(other).pop("prompt_tokens", None)
         return other
 
     @torch.no_grad()
@@ -138,7 +139,7 @@ class Encoder:
     def _pool(self, states: Sequence[Tensor], mask: Tensor, pooling: AnyPooling) -> Tensor:
         """Means include the special tokens and leave out the padding."""
         if pooling == "own":
-            return self._modules(states, mask, self._prompt_tokens)
+            return self._modules(states, mask, self.prompt_tokens)
         if pooling == "cls":
             return states[-1][:, 0]
         tokens = torch.stack([states[layer] for layer in AVERAGED_STATES[pooling]]).mean(0)
@@ -149,7 +150,7 @@ class Encoder:
         return Modules(self.pipeline, self.folder, self.model.device)
 
     @cached_property
-    def _prompt_tokens(self) -> int:
+    def prompt_tokens(self) -> int:
         """With the special token that opens a sequence, and without the one that closes it."""
         [ids] = self._tokenize([""])
         return len(ids) - (ids[-1] in self.tokenizer.all_special_ids) if self.prompt else 0
@@ -165,6 +166,8 @@ class Encoder:
         return sum(len(ids) > self.max_length for ids in self._tokenize(sentences, spare=1))
 
     def _tokenize(self, sentences: Sequence[str], spare: int = 0) -> list[list[int]]:
+        if not sentences:
+            return []
         heads = [self.prompt + each[: _CHARACTERS_A_TOKEN * self.max_length] for each in sentences]
         encoded = self.tokenizer(heads, truncation=True, max_length=self.max_length + spare)
         return list(encoded["input_ids"])
@@ -191,6 +194,8 @@ def length_batches(lengths: Sequence[int], tokens: int) -> Iterator[list[int]]:
 
 
 def _load_frozen(folder: Path) -> Any:
+    if is_onnx(folder):
+        return OnnxModel(folder)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     model, report = transformers.AutoModel.from_pretrained(
@@ -244,7 +249,7 @@ class Modules:
 
 
 def _pool_tokens(tokens: Tensor, mask: Tensor, mode: Mode) -> Tensor:
-    rows, places = torch.arange(len(mask)), torch.arange(1, mask.shape[1] + 1).to(mask) * mask
+    rows, places = torch.arange(mask.shape[0]), torch.arange(1, mask.shape[1] + 1).to(mask) * mask
     if mode == "cls":
         return tokens[rows, mask.argmax(1)]
     if mode == "lasttoken":

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from statistics import fmean, pstdev
 from typing import Any, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import AutoModelForSequenceClassification
 
@@ -16,6 +18,7 @@ from danlu.formats.pipeline import read_pipeline
 from danlu.io.store import Store
 from ray_train.embeddings.encoder import Encoder
 from ray_train.finetune.job import Predictions
+from ray_train.finetune.loading import name_labels
 from ray_train.finetune.loop import (
     Batch,
     Features,
@@ -30,6 +33,11 @@ _LOSSES: dict[Problem, Callable[..., Tensor]] = {
     "single-label": F.cross_entropy,
     "multi-label": F.binary_cross_entropy_with_logits,
     "regression": F.mse_loss,
+}
+PROBLEM_TYPES: dict[Problem, str] = {  # as Transformers calls them
+    "single-label": "single_label_classification",
+    "multi-label": "multi_label_classification",
+    "regression": "regression",
 }
 
 
@@ -101,7 +109,22 @@ def _predict(run: TuningRun, coding: _Coding) -> list[list[Any]]:
         model = run.load.model(AutoModelForSequenceClassification)
     train = [each | {"labels": target} for each, target in zip(train, targets, strict=True)]
     loop = Loop(model, run, coding.loss)
-    return loop.run(train, asked, lambda batch, _: coding.decode(model(**batch).logits))
+    epochs = loop.run(train, asked, lambda batch, _: coding.decode(model(**batch).logits))
+    tokenizer.model_max_length = run.max_length
+    return run.collect(epochs, partial(_save, model, tokenizer, coding))
+
+
+def _save(model: Any, tokenizer: Any, coding: _Coding, folder: Path) -> None:
+    """A regression's last layer is scaled back, so that it gives the task's own numbers."""
+    weights = model.state_dict()
+    if coding.problem == "regression":
+        *_, last = (name for name, each in model.named_modules() if isinstance(each, nn.Linear))
+        weights[f"{last}.weight"] = weights[f"{last}.weight"] * coding.spread
+        weights[f"{last}.bias"] = weights[f"{last}.bias"] * coding.spread + coding.mean
+    name_labels(model, coding.labels or ["score"])
+    model.config.problem_type = PROBLEM_TYPES[coding.problem]
+    model.save_pretrained(folder, state_dict=weights)
+    tokenizer.save_pretrained(folder)
 
 
 def _encode(examples: list[Example], tokenizer: Any, max_length: int) -> list[Features]:

@@ -11,6 +11,14 @@ Mode = Literal["fine-tune", "probe", "as-is"]
 
 
 @dataclass(frozen=True)
+class Keeper:
+    """Where the weights are saved: the last epoch's, or those that `judge` scores highest."""
+
+    folder: Path
+    judge: Callable[[list[Any]], float] | None = None  # takes an epoch's predictions
+
+
+@dataclass(frozen=True)
 class JobInputs:
     """A model and examples, as they have arrived on a worker."""
 
@@ -20,6 +28,7 @@ class JobInputs:
     asked: list[Example]  # to be predicted, so without their targets
     facts: Mapping[str, Any]  # the JSON that was stored with the examples
     report: Callable[[float], None]  # takes the share that is done
+    keeper: Keeper | None = None
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from transformers import AutoModel, AutoTokenizer
 from danlu.errors import DanluError, DivergedError, InputError
 from ray_train.architectures.layers import operations
 from ray_train.finetune.job import Mode
-from ray_train.hardware import Hardware, keep_freed_memory
+from ray_train.hardware import Hardware
+from ray_train.onnx_runtime import OnnxModel, is_onnx
 
 _OUTPUTS = ("logits", "start_logits", "end_logits", "last_hidden_state")
 
@@ -32,7 +33,6 @@ class Loader:
     def __post_init__(self) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        keep_freed_memory()
 
     def tokenizer(self) -> Any:
         # A `</s>` written in a user's text is only text.
@@ -40,6 +40,8 @@ class Loader:
 
     def model(self, auto_class: Any, **changes: Any) -> Any:
         """`changes` are made to its configuration."""
+        if is_onnx(self.folder):
+            return OnnxModel(self.folder)
         try:
             model, report = auto_class.from_pretrained(
                 self.folder,
@@ -103,6 +105,11 @@ class Loader:
             return DivergedError(cause, fix="lower the task's `learning_rate`")
         fix = "choose another model, or train it again at a lower rate"
         return DivergedError(f"the model is broken: {symptom}, even in {precision}", fix=fix)
+
+
+def name_labels(model: Any, labels: list[str]) -> None:
+    model.config.id2label = dict(enumerate(labels))
+    model.config.label2id = {label: number for number, label in enumerate(labels)}
 
 
 def speed_up(model: nn.Module) -> None:

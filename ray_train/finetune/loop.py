@@ -9,6 +9,7 @@ import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import wraps
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
@@ -17,9 +18,9 @@ from torch import Tensor
 
 from danlu.datasets.examples import Example
 from danlu.errors import DanluError
-from ray_train.finetune.job import JobInputs, Predictions, Schedule, Tuning
+from ray_train.finetune.job import JobInputs, Keeper, Predictions, Schedule, Tuning
 from ray_train.finetune.loading import Loader, PrecisionError
-from ray_train.hardware import Hardware, select_hardware
+from ray_train.hardware import Hardware, keep_freed_memory, select_hardware
 
 _TRAINING_COST = 3  # of a token, beside a prediction's
 
@@ -45,10 +46,23 @@ class TuningRun:
     tuning: Tuning
     load: Loader
     report: Callable[[float], None]
+    keeper: Keeper | None = None
 
     @property
     def max_length(self) -> int:
         return self.tuning.schedule.max_length
+
+    def collect(self, epochs: Iterable[list[Any]], save: Callable[[Path], None]) -> list[list[Any]]:
+        """Takes each epoch's predictions while the model is as that epoch left it."""
+        keeper, found, best = self.keeper, [], -math.inf
+        for predictions in epochs:
+            found.append(predictions)
+            if keeper and keeper.judge and not (score := keeper.judge(predictions)) <= best:
+                best = score
+                save(keeper.folder)
+        if keeper and not keeper.judge:
+            save(keeper.folder)
+        return found
 
 
 def tuning_job(
@@ -64,8 +78,9 @@ def tuning_job(
         inputs: JobInputs, tuning: Tuning, /, *own: _Own.args, **named: _Own.kwargs
     ) -> Predictions:
         torch.manual_seed(tuning.seed)
+        keep_freed_memory()
         load = Loader(inputs.model, select_hardware(inputs.gpu, tuning.precision), tuning.mode)
-        run = TuningRun(inputs.train, inputs.asked, tuning, load, inputs.report)
+        run = TuningRun(inputs.train, inputs.asked, tuning, load, inputs.report, inputs.keeper)
         try:
             return head(run, *own, **named)
         except PrecisionError:
@@ -97,15 +112,15 @@ class Loop:
 
     def run(
         self, train: list[Features], asked: list[Features], predict: Predict
-    ) -> list[list[Any]]:
+    ) -> Iterator[list[Any]]:
         """The predictions after every epoch, or after the last alone, or with no training."""
         epochs = self.job.tuning.schedule.epochs if train else 0
         predicted = range(epochs) if self.job.tuning.every_epoch else [epochs - 1]
         self._work = _TRAINING_COST * epochs * sum(_lengths_of(train))
         self._work += len(predicted) * self.copies * sum(_lengths_of(asked))
-        if not train:
-            return [self._predict(asked, predict)]
-        return [self._predict(asked, predict) for epoch in self._train(train) if epoch in predicted]
+        for epoch in self._train(train) if train else [None]:
+            if epoch is None or epoch in predicted:
+                yield self._predict(asked, predict)
 
     def _predict(self, features: Sequence[Features], predict: Predict) -> list[Any]:
         lengths, hardware = _lengths_of(features), self.job.load.hardware
@@ -215,7 +230,7 @@ def passes(
 
 
 def _collate(features: Sequence[Features], model: Any) -> Batch:
-    fillers = {"input_ids": model.config.pad_token_id or 0, "labels": IGNORED}
+    fillers = {"input_ids": model.config.pad_token_id or 0, "labels": IGNORED, "inner": IGNORED}
     columns = {name: [each[name] for each in features] for name in features[0]}
     columns["attention_mask"] = [[1] * len(ids) for ids in columns["input_ids"]]
     if getattr(model.config, "type_vocab_size", 1) < 2:

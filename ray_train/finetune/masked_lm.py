@@ -14,7 +14,7 @@ from ray_train.data.shards import Sample
 from ray_train.data.stream import validation_examples
 from ray_train.finetune.job import Cloze, HeldOutLoss, JobInputs
 from ray_train.finetune.loading import Loader
-from ray_train.hardware import select_hardware
+from ray_train.hardware import keep_freed_memory, select_hardware
 
 _TOKENS_A_BATCH = 4096
 
@@ -74,6 +74,7 @@ def logits_at_targets(model: Any, examples: Sequence[Example]) -> Tensor:
 
 def _load(inputs: JobInputs, needs_whole_head: bool) -> Any:
     torch.manual_seed(0)  # for whatever the head lacks
+    keep_freed_memory()
     hardware = select_hardware(inputs.gpu, "fp32")
     loader = Loader(inputs.model, hardware, "as-is" if needs_whole_head else "probe")
     return loader.model(AutoModelForMaskedLM)

@@ -3,8 +3,10 @@
 import math
 import random
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate, pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +16,11 @@ from torch.nn import functional as F
 
 from danlu.datasets.ranking import best
 from danlu.formats.model import AnyPooling, Description
-from danlu.formats.pipeline import NORMS, Similarity
+from danlu.formats.pipeline import NORMS, Similarity, read_pipeline
+from danlu.io.store import Store
 from ray_train.embeddings.calibration import fit_calibrator
 from ray_train.embeddings.encoder import Encoder
+from ray_train.embeddings.export import write_modules
 from ray_train.finetune.job import Predictions
 from ray_train.finetune.loop import Optimizer, TuningRun, tuning_job
 
@@ -86,10 +90,28 @@ def retrieve(
         calibrator = fit_calibrator(shipped, fitting, run.tuning.seed)
         assert calibrator is not None
         vectors, similarity = (calibrator(vectors[0]), calibrator(vectors[1])), "cosine"
+    rankings = [best(scores) for scores in _scores(*vectors, similarity)]
     return {
-        "epochs": [[best(scores) for scores in _scores(*vectors, similarity)]],
+        "epochs": run.collect([rankings], partial(_save, encoder, shipped.pooling, prompts)),
         "details": {"documents_cut": towers.documents.count_cut(documents)},
     }
+
+
+def _save(encoder: Encoder, pooling: AnyPooling, prompts: Prompts, folder: Path) -> None:
+    """As sentence-transformers loads it, with the prompts and the similarity of its training."""
+    encoder.model.save_pretrained(folder)
+    encoder.tokenizer.save_pretrained(folder)
+    for path in encoder.pipeline.modules:
+        (Store(str(encoder.folder)) / path).copy_to(Store(str(folder)) / path)
+    write_modules(folder, encoder, pooling, ())
+    pipeline = read_pipeline(store := Store(str(folder)))
+    named = pipeline.prompts | prompts._asdict()
+    replace(
+        pipeline,
+        prompts=named,
+        default_prompt="document" if all(prompts) else None,
+        similarity="cosine",
+    ).write(store)
 
 
 def _shares(report: Report, sizes: list[int]) -> Iterator[Report]:

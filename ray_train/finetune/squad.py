@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -13,6 +15,7 @@ from ray_train.finetune.loop import (
     Batch,
     Features,
     Loop,
+    Predict,
     TuningRun,
     tuning_job,
 )
@@ -47,16 +50,40 @@ def answer(run: TuningRun, stride: int, max_answer_tokens: int, may_abstain: boo
         window.features | _positions(window, _first_answer(learnable[window.example]))
         for window in windows_of(learnable, tokenizer, run.max_length, stride)
     ]
-    windows = list(windows_of(run.asked, tokenizer, run.max_length, stride))
 
+    def save(folder: Path) -> None:
+        model.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+
+    windows = list(windows_of(run.asked, tokenizer, run.max_length, stride))
+    asked, read = (
+        [each.features for each in windows],
+        span_reader(model, windows, max_answer_tokens),
+    )
+    epochs = (
+        [
+            example.text[span.start : span.end].strip() if span else ""
+            for example, span in zip(
+                run.asked, answers_of(windows, spans, may_abstain), strict=True
+            )
+        ]
+        for spans in Loop(model, run).run(train, asked, read)
+    )
+    return {"epochs": run.collect(epochs, save)}
+
+
+def span_reader(model: Any, windows: list[Window], max_answer_tokens: int) -> Predict:
     def best_spans(batch: Batch, numbers: list[int]) -> Iterator[Span]:
         output = model(**batch)
         starts, ends = output.start_logits.float().cpu(), output.end_logits.float().cpu()
         for number, start, end in zip(numbers, starts, ends, strict=True):
             yield best_span(windows[number], start, end, max_answer_tokens)
 
-    epochs = Loop(model, run).run(train, [each.features for each in windows], best_spans)
-    return {"epochs": [_answers(run.asked, windows, spans, may_abstain) for spans in epochs]}
+    return best_spans
+
+
+def longest_question(length: int) -> int:
+    return min(_MAX_QUESTION_TOKENS, length // 3)
 
 
 def windows_of(
@@ -71,7 +98,7 @@ def windows_of(
             passage = backend.encode(example.text, add_special_tokens=False)
             ids, offsets = passage.ids, passage.offsets
         question = backend.encode(example.pair, add_special_tokens=False).ids
-        question = question[: min(_MAX_QUESTION_TOKENS, length // 3)]
+        question = question[: longest_question(length)]
         room = length - len(template.fill(question, [])["input_ids"])
         shared = min(stride, room // 2)
         for start in range(0, max(1, len(ids) - shared), room - shared):
@@ -134,15 +161,11 @@ def best_span(window: Window, starts: torch.Tensor, ends: torch.Tensor, max_toke
     return Span(float(scores[first, more]), start, end, no_answer)
 
 
-def _answers(
-    asked: list[Example], windows: list[Window], spans: list[Span], may_abstain: bool
-) -> list[str]:
-    by_example: list[list[Span]] = [[] for _ in asked]
-    for window, span in zip(windows, spans, strict=True):
-        by_example[window.example].append(span)
-    answers = []
-    for example, candidates in zip(asked, by_example, strict=True):
+def answers_of(
+    windows: list[Window], spans: list[Span], may_abstain: bool
+) -> Iterator[Span | None]:
+    """The best of each example's windows, or None where the model abstains."""
+    for _, own in groupby(zip(windows, spans, strict=True), lambda each: each[0].example):
+        candidates = [span for _, span in own]
         best, no_answer = max(candidates), min(each.no_answer_score for each in candidates)
-        abstains = may_abstain and no_answer > best.score
-        answers.append("" if abstains else example.text[best.start : best.end].strip())
-    return answers
+        yield None if may_abstain and no_answer > best.score else best

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -32,38 +34,56 @@ _NEEDLESS_SPACE = re.compile(f"(?<=[{UNSPACED_CLASS}，。、！？]) (?=[{UNSPA
 @tuning_job
 def summarize(run: TuningRun, chosen: Mapping[str, float]) -> Predictions:
     """`chosen` are the settings of the search that the task gives, by Transformers' names."""
-    tokenizer = run.load.tokenizer()
-    model = run.load.model(AutoModelForSeq2SeqLM)
-    published = dict(
-        (getattr(model.config, "task_specific_params", None) or {}).get("summarization", {})
-    )
-    prefix = published.pop("prefix", None) or ""  # T5 must be asked
-
-    def encode(texts: list[str]) -> list[list[int]]:
-        return (
-            tokenizer(texts, truncation=True, max_length=run.max_length)["input_ids"]
-            if texts
-            else []
-        )
-
-    def documents(examples: list[Example]) -> list[Features]:
-        return [{"input_ids": ids} for ids in encode([prefix + each.text for each in examples])]
-
-    summaries = encode([each.target for each in run.train])
+    writer = Writer(run)
+    summaries = writer.encode([each.target for each in run.train])
+    search = writer.search([len(ids) for ids in summaries], chosen)
     train = [
-        each | {"labels": ids} for each, ids in zip(documents(run.train), summaries, strict=True)
+        each | {"labels": ids}
+        for each, ids in zip(writer.documents(run.train), summaries, strict=True)
     ]
-    search = _search_settings(model, published, [len(ids) for ids in summaries], chosen)
-
-    def write(batch: Batch, _: list[int]) -> list[str]:
-        texts = tokenizer.batch_decode(model.generate(**batch, **search), skip_special_tokens=True)
-        return [_NEEDLESS_SPACE.sub("", text).strip() for text in texts]
-
-    loop = Loop(model, run, _smoothed_loss, copies=search["num_beams"])
+    loop = Loop(writer.model, run, _smoothed_loss, copies=search["num_beams"])
+    epochs = loop.run(train, writer.documents(run.asked), partial(writer.write, search))
     return {
-        "epochs": loop.run(train, documents(run.asked), write),
+        "epochs": run.collect(epochs, partial(writer.save, search)),
         "details": {"search": search},
     }
+
+
+class Writer:
+    """A model with its tokenizer, and what it was published with for summaries."""
+
+    def __init__(self, run: TuningRun) -> None:
+        self.tokenizer, self._max_length = run.load.tokenizer(), run.max_length
+        self.model = run.load.model(AutoModelForSeq2SeqLM)
+        by_task = getattr(self.model.config, "task_specific_params", None) or {}
+        self._published = dict(by_task.get("summarization", {}))
+        self.prefix = self._published.pop("prefix", None) or ""  # T5 must be asked
+
+    def encode(self, texts: list[str]) -> list[list[int]]:
+        if not texts:
+            return []
+        return list(self.tokenizer(texts, truncation=True, max_length=self._max_length).input_ids)
+
+    def documents(self, examples: list[Example]) -> list[Features]:
+        texts = [self.prefix + each.text for each in examples]
+        return [{"input_ids": ids} for ids in self.encode(texts)]
+
+    def search(self, lengths: list[int], chosen: Mapping[str, float]) -> dict[str, Any]:
+        return _search_settings(self.model, self._published, lengths, chosen)
+
+    def write(self, search: dict[str, Any], batch: Batch, _: list[int]) -> list[str]:
+        written = self.model.generate(**batch, **search)
+        texts = self.tokenizer.batch_decode(written, skip_special_tokens=True)
+        return [_NEEDLESS_SPACE.sub("", text).strip() for text in texts]
+
+    def save(self, search: dict[str, Any], folder: Path) -> None:
+        """`generate` then searches as the scores did. One beam has no use for beams' settings."""
+        unused = ("length_penalty", "early_stopping") if search["num_beams"] == 1 else ()
+        self.model.generation_config.update(**search | dict.fromkeys(unused))
+        self.model.config.task_specific_params = {"summarization": search | {"prefix": self.prefix}}
+        self.model.save_pretrained(folder)
+        self.tokenizer.model_max_length = self._max_length
+        self.tokenizer.save_pretrained(folder)
 
 
 def _search_settings(

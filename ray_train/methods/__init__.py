@@ -4,6 +4,7 @@ from typing import Any
 
 from ray_train.methods.bart import Bart
 from ray_train.methods.base import Method
+from ray_train.methods.contrastive import Contrastive
 from ray_train.methods.masked_lm import Bert, Roberta, SpanBert
 from ray_train.methods.mass import Mass
 from ray_train.methods.mpnet import MPNet
@@ -17,4 +18,6 @@ METHODS: dict[str, type[AnyMethod]] = {
     "mpnet": MPNet,
     "mass": Mass,
     "bart": Bart,
+    "contrastive": Contrastive,
 }
+LANGUAGE_MODELS = [name for name, method in METHODS.items() if not method.makes_embedder]

@@ -64,6 +64,7 @@ class Method(ABC, Generic[S, M]):
     paper: ClassVar[Paper]
     architecture: ClassVar[type[Architecture]]  # of a new model: a continued one keeps its own
     card_note: ClassVar[str] = ""  # what the model card says of the export
+    makes_embedder: ClassVar[bool] = False  # it predicts no tokens, and compares examples instead
     target_offset: ClassVar[int] = 0  # from a predicting row's position to that of its target
 
     def __init__(self, packer: Packer, switches: S) -> None:

@@ -41,15 +41,15 @@ class ProcessGroup:
 
     def all_reduce(self, values: Sequence[float]) -> list[float]:
         """The sum of each value over the workers."""
-        totals = torch.tensor(values, dtype=torch.float64, device=self.device)
-        if self.size > 1:
-            dist.all_reduce(totals)
+        if self.size == 1:
+            return [*map(float, values)]
+        dist.all_reduce(totals := torch.tensor(values, dtype=torch.float64, device=self.device))
         return totals.tolist()
 
     def all_reduce_min(self, value: int) -> int:
-        least = torch.tensor(value, device=self.device)
-        if self.size > 1:
-            dist.all_reduce(least, dist.ReduceOp.MIN)
+        if self.size == 1:
+            return value
+        dist.all_reduce(least := torch.tensor(value, device=self.device), dist.ReduceOp.MIN)
         return int(least)
 
     def broadcast(self, text: str) -> str:
@@ -85,6 +85,8 @@ class GradientReducer:
         ends = [0]
         for stack in reversed(model.stacks):
             matrices = [each for each in stack.blocks.parameters() if each.ndim > 1]
+            if not matrices[0].requires_grad:
+                continue
             self._watch(matrices, optimizer)
             ends += [optimizer.places[matrices[0]].start, optimizer.places[matrices[-1]].stop]
         # The embeddings, which lie before each stack's blocks, are the last to be ready.

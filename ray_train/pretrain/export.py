@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load, load_file, save
 from tokenizers import Tokenizer, processors
 from torch import Tensor
@@ -16,23 +16,32 @@ from danlu.formats import tokenizer as tokenizer_format
 from danlu.formats.pipeline import MODULE_WEIGHTS, WeightedLayerPooling, read_pipeline
 from danlu.formats.tokenizer import Vocabulary
 from danlu.io.store import Store
+from danlu.storage.node_cache import local_file
 from ray_train.architectures import architecture_of
+from ray_train.architectures.base import Architecture
 from ray_train.architectures.layers.models import Model
 from ray_train.architectures.weights import published_views, unpublished_views
 from ray_train.data.batch import IGNORED, Batch, Example, Ids
 from ray_train.methods import AnyMethod
-from ray_train.pretrain.job import ExportReport, TrainingJob
+from ray_train.pretrain.contrastive import pipeline_for
+from ray_train.pretrain.job import ExportReport, Folder, TrainingJob
 
 _REFERENCE = "reference.safetensors"
+_USUAL_DROPOUT = 0.1  # for whoever fine-tunes an embedder, which is trained with none
 
 
 def export_model(model: Model, method: AnyMethod, job: TrainingJob, folder: Store) -> None:
     _write_tokenizer(job, folder)
     architecture, weights = architecture_of(job.shape), published_views(model)
-    config = architecture.config(job.text.vocabulary, job.dropout) | method.export_config()
+    dropout = job.dropout or _USUAL_DROPOUT * method.makes_embedder
+    config = architecture.config(job.text.vocabulary, dropout) | method.export_config()
     config["architectures"] = [architecture.class_for(weights)]
     if job.pretrained:
         config |= _inherit_pipeline(Store(job.pretrained.url) / model_format.FOLDER, folder)
+    if method.makes_embedder:
+        pipeline_for(job).write(folder)
+        weights = {architecture.canonical_name(name): each for name, each in weights.items()}
+        weights |= _pooler_of(job.pretrained, architecture) if job.pretrained else {}
     weights |= {name: torch.zeros(size) for name, size in architecture.zero_tensors.items()}
     folder.write_json("config.json", config)
     folder.write("model.safetensors", _encode(weights))
@@ -50,6 +59,18 @@ def _inherit_pipeline(start: Store, folder: Store) -> dict[str, bool]:
             folder.write(f"{path}/{MODULE_WEIGHTS}", start.read(f"{path}/{MODULE_WEIGHTS}"))
     mixes_layers = any(isinstance(each, WeightedLayerPooling) for each in pipeline.modules.values())
     return {"output_hidden_states": True} if mixes_layers else {}
+
+
+def _pooler_of(start: Folder, architecture: Architecture) -> dict[str, Tensor]:
+    """No embedder uses it, but Transformers looks for it, and a classifier's head starts there."""
+    path = model_format.WEIGHTS
+    with safe_open(local_file(Store(start.url), path, start.files[path]), "pt") as file:
+        names = {architecture.canonical_name(name): name for name in file.keys()}  # noqa: SIM118
+        return {
+            new: file.get_tensor(old).float()
+            for new, old in names.items()
+            if new.startswith("pooler.")
+        }
 
 
 def _encode(views: dict[str, Tensor]) -> bytes:
@@ -89,7 +110,7 @@ def _with_segments(file: bytes, vocabulary: Vocabulary) -> bytes:
 @torch.no_grad()
 def write_reference(model: Model, examples: list[Example], job: TrainingJob) -> None:
     """Keeps the logits that the export must give, on the longest example and a padded half."""
-    ids = max((example.ids for example in examples), key=len)
+    ids = max((example.ids for example in examples), key=len)[: job.shape.max_length]
     batch = Batch.of([_with_spread_targets(each, model) for each in (ids, ids[: len(ids) // 2])])
     logits = model.eval().logits(batch)
     padded = batch.padded(job.text.vocabulary.pad_id)
@@ -149,6 +170,7 @@ def _reload(folder: Path, reference: dict[str, Tensor]) -> tuple[list[str], floa
         logits = model(**reference)[0]
     except Exception as error:  # whatever Transformers raises, it is the gate that refuses
         return [f"{error!r}"], None
+    report["missing_keys"] = [n for n in report["missing_keys"] if not n.startswith("pooler.")]
     problems = [f"{kind}: {name}" for kind, names in report.items() for name in sorted(names)]
     if tokenizer.mask_token_id is None or len(tokenizer) > model.config.vocab_size:
         problems.append("the tokenizer has no mask token, or more tokens than the model")

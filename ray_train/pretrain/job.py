@@ -103,7 +103,7 @@ class TrainingResult(Record):
     # By sample for the loss on the tokens, and as in `validation_span_boundary` for other terms.
     initial_losses: dict[str, float]
     losses: dict[str, float]
-    unigram_loss: float
+    unigram_loss: float | None  # for a method that predicts tokens
     steps: int
     skipped_steps: int
     tokens: int

@@ -77,7 +77,7 @@ class Learner:
         torch.manual_seed(int(dropout.integers(2**63)))
         tokens, *targets = self._counts.get(step) or self.group.all_reduce(self._count(batches))
         self.model.train(step < self.settings.steps - self.settings.steps_without_dropout)
-        own_loss = self.accumulate(batches, targets, loss_scale, self.reducer.overlap)
+        own_loss = self.accumulate(batches, targets, loss_scale, together=True)
         own = np.array([wants_checkpoint, *self._count(following or ())], np.float32)
         extras = torch.cat([own_loss[None], as_tensor(own, self.hardware.device)])
         totals = torch.cat([self.reducer.finish(extras), self.optimizer.gradient_norm()[None]])
@@ -95,9 +95,12 @@ class Learner:
         batches: Sequence[Batch],
         targets: Sequence[float],
         scale: float,
-        before_last: Callable[[], None] = lambda: None,
+        together: bool = False,
     ) -> Tensor:
-        """Replaces the gradients with those of the batches' part of the loss, and returns it."""
+        """Replaces the gradients with those of the batches' part of the loss, and returns it.
+
+        `together` says that the other workers are doing so too, for the same update.
+        """
         self.optimizer.gradients.zero_()
         total = torch.zeros((), device=self.hardware.device)
         with compiling(self.compiles):
@@ -106,8 +109,8 @@ class Learner:
                     sums = self.method.losses(self.model, batch)
                 means = [each / max(1, count) for each, count in zip(sums, targets, strict=True)]
                 loss = torch.stack(means).sum()
-                if number == len(batches):
-                    before_last()
+                if together and number == len(batches):
+                    self.reducer.overlap()
                 (loss * scale).backward()
                 total += loss.detach()
         return total
@@ -123,16 +126,19 @@ class Learner:
         """Each term's mean over the batches of all workers, without dropout."""
         self.model.eval()
         terms = self.method.terms
-        own = np.zeros((2, len(terms)))
-        for batch in batches:
-            with self.hardware.autocast():
-                sums = self.method.losses(self.model, batch)
-            own += np.array([[*map(float, sums)], self.method.targets(batch)])
-        losses, targets = (self.group.all_reduce(row.tolist()) for row in own)
+        own = self._summed_losses(batches), self._count(batches)[1:]
+        losses, targets = map(self.group.all_reduce, own)
         return {
             term: loss / count if count else math.nan
             for term, loss, count in zip(terms, losses, targets, strict=True)
         }
+
+    def _summed_losses(self, batches: Sequence[Batch]) -> list[float]:
+        sums = np.zeros(len(self.method.terms))
+        for batch in batches:
+            with self.hardware.autocast():
+                sums += [*map(float, self.method.losses(self.model, batch))]
+        return sums.tolist()
 
 
 def find_micro_batch_size(learner: Learner, text: Text) -> int:

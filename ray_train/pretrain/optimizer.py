@@ -19,12 +19,13 @@ def learning_rate(settings: Optimisation, step: int) -> float:
 
 
 class FlatAdamW:
-    """Moves a model's weights and gradients into one buffer each."""
+    """Moves a model's trained weights and gradients into one buffer each."""
 
     def __init__(self, model: nn.Module, settings: AdamW) -> None:
         self._settings = settings
-        matrices = [each for each in model.parameters() if each.ndim > 1]
-        vectors = [each for each in model.parameters() if each.ndim == 1]  # these do not decay
+        trained = [each for each in model.parameters() if each.requires_grad]
+        matrices = [each for each in trained if each.ndim > 1]
+        vectors = [each for each in trained if each.ndim == 1]  # these do not decay
         self._decayed = sum(map(_room, matrices))
         self.weights = matrices[0].new_zeros(self._decayed + sum(map(_room, vectors)))
         self.gradients = torch.zeros_like(self.weights)
@@ -50,6 +51,8 @@ class FlatAdamW:
         settings, state = self._settings, self.state
         parts = [(slice(self._decayed), settings.weight_decay), (slice(self._decayed, None), 0.0)]
         for (part, decay), updates in zip(parts, state["updates"], strict=True):
+            if not len(self.weights[part]):
+                continue
             adamw(
                 [self.weights[part]],
                 [self.gradients[part]],

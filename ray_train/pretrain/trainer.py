@@ -23,6 +23,7 @@ from ray_train.data.stream import Stream, unigram_loss, validation_examples
 from ray_train.hardware import keep_freed_memory, select_hardware
 from ray_train.methods import AnyMethod
 from ray_train.pretrain.checkpoints import Checkpoints, State
+from ray_train.pretrain.contrastive import ContrastiveLearner
 from ray_train.pretrain.distributed import ProcessGroup
 from ray_train.pretrain.export import export_model, write_reference
 from ray_train.pretrain.job import Folder, Notice, TrainingEvent, TrainingJob, TrainingResult
@@ -66,7 +67,9 @@ def pretrain(job: TrainingJob, emit: Callable[[TrainingEvent], None]) -> Trainin
     return TrainingResult(
         initial_losses=state.initial_losses,
         losses=losses,
-        unigram_loss=unigram_loss(job.text, validation),
+        unigram_loss=None
+        if trainer.learner.method.makes_embedder
+        else unigram_loss(job.text, validation),
         steps=state.step,
         skipped_steps=state.skipped_steps,
         tokens=state.tokens,
@@ -153,7 +156,8 @@ class Trainer:
 
     def _broadcast(self, state: State) -> State:
         optimizer = self.learner.optimizer
-        for buffer in [optimizer.weights, *optimizer.state.values()]:
+        frozen = (each for each in self.learner.model.parameters() if not each.requires_grad)
+        for buffer in [optimizer.weights, *optimizer.state.values(), *frozen]:
             self.group.broadcast_tensor(buffer)
         return State.model_validate_json(self.group.broadcast(state.model_dump_json()))
 
@@ -274,6 +278,8 @@ def _make_learner(job: TrainingJob) -> Learner:
     model = method.model(job.shape, job.dropout)
     for stack in model.stacks:
         stack.recompute = job.execution.activation_checkpointing
+    if method.makes_embedder:
+        return ContrastiveLearner(model, job, hardware)
     return Learner(model, method, job.optimisation, hardware, job.text.seed)
 
 

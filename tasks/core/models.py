@@ -1,15 +1,24 @@
 """The models that workflows start from: one that the user names, a champion, and its forebears."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
+from danlu import progress
 from danlu.errors import InputError
 from danlu.kinds.pretrained import is_miscased
+from danlu.lineage.marks import marks_of, warnings
 from danlu.recipe import Recipe
 from danlu.storage import Artifact, Ref
 from danlu.storage.champions import Move
 from danlu.storage.refs import KINDS
 from danlu.workspace import Workspace
+
+USABLE = (
+    "model",
+    "pretrained",
+    "finetuned",
+)  # the kinds that can be scored, tuned and embedded with
 
 
 def locate_model(given: str, folder: Path) -> str:
@@ -33,10 +42,13 @@ def name_of(model: str) -> str:
     return re.sub(r"[^\w.-]+", "-", PurePosixPath(model).name).strip(".-")[:70] or "model"
 
 
-def accepted_model(workspace: Workspace, given: str, place: str) -> Artifact:
+def accepted_model(
+    workspace: Workspace, given: str, place: str, kinds: Collection[str] = ("model", "pretrained")
+) -> Artifact:
     ref = Ref.parse(given)
-    if ref.kind not in ("model", "pretrained"):
-        raise InputError(f"{ref} is not a model", place, "name one, such as model/news@1")
+    if ref.kind not in kinds:
+        what = "is fine-tuned, and cannot stand here" if ref.kind in USABLE else "is not a model"
+        raise InputError(f"{ref} {what}", place, "name a model, such as model/news@1")
     model = workspace.get(ref)
     if model.status != "accepted":
         raise InputError(f"{model.ref} has not passed its gate", place, "choose another model")
@@ -45,6 +57,12 @@ def accepted_model(workspace: Workspace, given: str, place: str) -> Artifact:
         cause = f"{model.ref} was imported with a tokenizer that drops its case or accents"
         raise InputError(cause, place, "give its folder or hub name, which imports it again")
     return model
+
+
+def warn_about(workspace: Workspace, model: Artifact) -> None:
+    """Tells whoever is about to use it if it was turned down, or saw purged text."""
+    for warning in warnings(str(model.ref), marks_of(workspace, model)):
+        progress.say(f"Warning: {warning}")
 
 
 def starts_from_champion(recipe: Recipe) -> bool:

@@ -28,6 +28,7 @@ _SECTIONS = {
     "model": "pretrain",
     "tokens": "tokenizer",
     "evaluation": "evaluate",
+    "finetuned": "evaluate",
     "verdict": "retrain.verdict",
 }
 _GROUPINGS = ("budget", "switches", "reading")  # of settings, which the recipe does not have

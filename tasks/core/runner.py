@@ -36,6 +36,7 @@ class Outcome:
     reused: bool
     reason: str
     seconds: float = 0
+    role: str = ""  # by default its kind
 
     def unless_refused(self) -> Self:
         if self.artifact.status == "refused":
@@ -44,9 +45,9 @@ class Outcome:
 
 
 def describe_outcomes(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    """The `artifacts` of a command's JSON, by kind."""
+    """The `artifacts` of a command's JSON, by role."""
     return {
-        each.artifact.ref.kind: {
+        each.role or each.artifact.ref.kind: {
             "ref": str(each.artifact.ref),
             "reused": each.reused,
             "reason": each.reason,
@@ -132,7 +133,7 @@ class Runner:
             artifact, built = self.workspace.claim(stage.kind, stage.name, fingerprint), False
         if artifact.judgement is None or artifact.judgement.key != self.suite.key:
             artifact = self._judge(artifact)
-        return Outcome(artifact, not built, decision.reason, time.monotonic() - started)
+        return Outcome(artifact, not built, decision.reason, time.monotonic() - started, stage.role)
 
     def _build_once(
         self, decision: Decision, inputs: Inputs, engines: Engines, flow_run: str | None

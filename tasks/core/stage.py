@@ -72,6 +72,11 @@ class Stage(ABC):
         return self.recipe.name
 
     @property
+    def role(self) -> str:
+        """What a run calls it: its kind, unless the run has several of that."""
+        return self.kind
+
+    @property
     def needs(self) -> tuple[str, ...]:
         """The kinds of artifact that it reads from earlier in the line."""
         return ()

@@ -74,7 +74,9 @@ class Tracker:
         if artifact.ref.kind == "model":
             return artifact
         inputs = artifact.manifest.inputs
-        return self._workspace.get((inputs.get("model") or inputs["pretrained"]).ref)
+        return self._workspace.get(
+            (inputs.get("model") or inputs.get("finetuned") or inputs["pretrained"]).ref
+        )
 
     def _run_of(self, model: Artifact) -> "Run":
         is_variant = model.ref.name.startswith(f"{self._line}.")  # of a study of the line

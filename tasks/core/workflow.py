@@ -126,20 +126,20 @@ class Pass:
     def make(self, runner: Runner, **instead: Artifact) -> Artifact:
         """Runs one stage, on other inputs than the pass's own if any are given."""
         self._visit(runner, self.artifacts | instead)
-        return self.artifacts[runner.stage.kind]
+        return self.artifacts[runner.stage.role]
 
     def branch(self, runners: Sequence[Runner], **instead: Artifact) -> "Pass":
         """Runs stages on what this pass has made, in a new pass, whose artifacts stay its own."""
-        kinds = {runner.stage.kind for runner in runners}
-        given = {role: each for role, each in self.artifacts.items() if role not in kinds}
+        roles = {runner.stage.role for runner in runners}
+        given = {role: each for role, each in self.artifacts.items() if role not in roles}
         branch = Pass(self._execute, given | instead, self._on_artifact)
         branch.outcomes = list(self.outcomes)
         branch.make_all(runners)
         return branch
 
     def _visit(self, runner: Runner, inputs: Inputs) -> None:
-        """A pass runs a kind of stage once, however often it is asked for."""
-        if runner.stage.kind in self.artifacts:
+        """A pass runs a stage once, however often it is asked for."""
+        if runner.stage.role in self.artifacts:
             return
         try:
             outcome = self._execute(runner.bound_to(inputs))
@@ -147,7 +147,7 @@ class Pass:
             self._note(refusal.outcomes[-1])
             raise GateRefusedError([*self.outcomes]) from None
         self._note(outcome)
-        self.artifacts[runner.stage.kind] = outcome.artifact
+        self.artifacts[runner.stage.role] = outcome.artifact
 
     def _note(self, outcome: Outcome) -> None:
         self.outcomes.append(outcome)
@@ -168,14 +168,14 @@ def reuse_only(runner: Runner) -> Outcome:
     artifact = decision.artifact
     if decision.action != "reuse" or artifact is None or artifact.ref.number is None:
         raise WorkRemainsError(runner)
-    return Outcome(artifact, reused=True, reason=decision.reason).unless_refused()
+    return Outcome(artifact, True, decision.reason, role=runner.stage.role).unless_refused()
 
 
 @dataclass(frozen=True)
 class Step:
     """What a run would do at one stage."""
 
-    kind: str
+    kind: str  # or its role, if the run has several of the kind
     action: Action | Literal["blocked"]
     reason: str
     artifact: Artifact | None = None
@@ -205,12 +205,12 @@ class Plan(Pass):
         stage = runner.stage
         for step in self.steps:
             if step.action == "reuse" and step.artifact and step.artifact.status == "refused":
-                return Step(stage.kind, "blocked", f"{step.artifact.ref} was refused")
+                return Step(stage.role, "blocked", f"{step.artifact.ref} was refused")
         if awaited := runner.awaited(existing):
             reason, outlook = f"it follows the new {awaited[-1]}", stage.how_read()
         else:
             decision = runner.decide(inputs := runner.inputs_among(existing))
             if decision.action != "build":
-                return Step(stage.kind, decision.action, decision.reason, decision.artifact)
+                return Step(stage.role, decision.action, decision.reason, decision.artifact)
             reason, outlook = decision.reason, [*stage.how_read(), stage.outlook(inputs)]
-        return Step(stage.kind, "build", reason, None, "\n".join(outlook).strip(), stage.engines)
+        return Step(stage.role, "build", reason, None, "\n".join(outlook).strip(), stage.engines)

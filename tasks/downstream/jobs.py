@@ -2,19 +2,23 @@
 
 import json
 import pkgutil
+import tempfile
 import time
+import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 from pydantic import JsonValue
 
 from danlu import progress
 from danlu.datasets.examples import Example
+from danlu.formats.model import FOLDER, SPARE_WEIGHTS
 from danlu.io.store import Checksum, Store
 from danlu.storage import Artifact, digest_of
-from ray_train.finetune.job import JobInputs
+from ray_train.finetune.job import JobInputs, Keeper
 from ray_train.launcher import Emit, Request
 from ray_train.launcher.request import from_json, to_json
 from tasks.core.stage import Job, Settings
@@ -22,6 +26,7 @@ from tasks.downstream.model import ModelFolder
 
 Result = TypeVar("Result")
 
+_KEPT = "kept.json"  # vouches for the weights beside it
 _FULL_BAR = 100
 _SECONDS_BETWEEN_REPORTS = 1
 
@@ -53,6 +58,12 @@ class ModelJob(ABC, Generic[Result]):
         """The passes that it makes over its training examples."""
         return 1
 
+    def main_score(
+        self, targets: list[Any], predictions: list[Any], facts: Mapping[str, Any]
+    ) -> float:
+        """For a job that keeps the weights of its best epoch."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True)
 class JobData:
@@ -78,22 +89,38 @@ class Submission(Generic[Result]):
     title: str  # for the progress bar
     job: ModelJob[Result]
     data: JobData
+    keeps_weights: bool = False
+    dev_targets: Sequence[Any] = ()  # of the last examples asked, which then pick the kept epoch
 
 
 class JobRunner:
     """For one model. Results are kept in the stage's cache, and data only while it builds."""
 
-    def __init__(self, model: Artifact, build: Job) -> None:
-        self._model, self._engines = model, build.engines
-        self._cache, self._work = build.cache, build.work
+    def __init__(self, model: Artifact | ModelFolder, build: Job) -> None:
+        self._model = ModelFolder.of(model) if isinstance(model, Artifact) else model
+        self._engines, self._cache, self._work = build.engines, build.cache, build.work
 
     def finish(self, submissions: Sequence[Submission[Any]]) -> None:
         """Runs those that have no result yet. If there are none, Ray is not started."""
         distinct = {self._result_path(each): each for each in submissions}
-        if not (new := [each for path, each in distinct.items() if not self._cache.exists(path)]):
-            return
+        if new := [each for path, each in distinct.items() if not self._cache.exists(path)]:
+            self._run_all(new)
+
+    def weights(self, submission: Submission[Any]) -> ModelFolder:
+        """Those that a job has kept. It is run again if it kept none, or they have been freed."""
+        record = f"{self._weights_path(submission)}/{_KEPT}"
+        if not (self._cache.exists(record) and self._cache.exists(self._result_path(submission))):
+            self._run_all([submission])
+        kept = ModelFolder.model_validate_json(self._cache.read(record))
+        folder = self._cache / self._weights_path(submission) / kept.url
+        return kept.model_copy(update={"url": folder.url})
+
+    def _run_all(self, new: list[Submission[Any]]) -> None:
         for data in {each.data for each in new}:
             self._work.write(f"{data.key}.json", data.content)
+        for each in new:
+            if each.keeps_weights:
+                self._work.write_json(self._dev_path(each), [*each.dev_targets])
         titles = ", ".join(dict.fromkeys(each.title for each in new))
         sizes = [len(each.data.content) * each.job.epochs for each in new]
         with progress.track(f"Evaluating {titles}", _FULL_BAR) as bar:
@@ -108,23 +135,34 @@ class JobRunner:
         self.finish([submission])
         return self.result(submission)
 
-    def _result_path(self, submission: Submission[Any]) -> str:
-        job, model, data = submission.job, self._model.manifest.content, submission.data.key
+    def _key(self, submission: Submission[Any]) -> str:
+        job, model, data = submission.job, self._model.content, submission.data.key
         settings = job.shared_settings() | job.own_settings()
-        key = digest_of(model, f"ray_train.{job.cache_name}", job.version, settings, data)
-        return f"jobs/{key}.json"
+        return digest_of(model, f"ray_train.{job.cache_name}", job.version, settings, data)
+
+    def _result_path(self, submission: Submission[Any]) -> str:
+        return f"jobs/{self._key(submission)}.json"
+
+    def _weights_path(self, submission: Submission[Any]) -> str:
+        """The dev labels are no part of a job's data, but they pick the epoch."""
+        return f"{SPARE_WEIGHTS}/{digest_of(self._key(submission), submission.dev_targets)}"
+
+    def _dev_path(self, submission: Submission[Any]) -> str:
+        return f"{self._weights_path(submission)}.json"
 
     def _request(self, submission: Submission[Any]) -> "RunJob":
         job_class = type(submission.job)
         return RunJob(
             job_class=f"{job_class.__module__}:{job_class.__qualname__}",
             job=to_json(submission.job, job_class),
-            model=ModelFolder.of(self._model),
+            model=self._model,
             gpu=self._engines.compute.accelerator is not None,
             work_url=self._work.url,
             data_path=f"{submission.data.key}.json",
             cache_url=self._cache.url,
             result_path=self._result_path(submission),
+            weights_path=self._weights_path(submission) if submission.keeps_weights else None,
+            dev_path=self._dev_path(submission),
         )
 
 
@@ -139,16 +177,29 @@ class RunJob(Request[None, float]):
     data_path: str
     cache_url: str
     result_path: str
+    weights_path: str | None
+    dev_path: str
 
     def run(self, emit: Emit[float]) -> None:
         job: ModelJob[object] = from_json(self.job, pkgutil.resolve_name(self.job_class))
         data = Store(self.work_url).read_json(self.data_path)
         train = [Example("", *row) for row in data["train"]]
         asked = [Example("", text, pair, None) for text, pair in data["asked"]]
-        with self.model.on_this_node() as folder:
-            inputs = JobInputs(folder, self.gpu, train, asked, data["facts"], throttled(emit))
-            Store(self.cache_url).write_json(self.result_path, job.run(inputs))
+        cache, facts = Store(self.cache_url), data["facts"]
+        with self.model.on_this_node() as folder, tempfile.TemporaryDirectory() as scratch:
+            keeper = self._keeper(job, facts, Path(scratch)) if self.weights_path else None
+            inputs = JobInputs(folder, self.gpu, train, asked, facts, throttled(emit), keeper)
+            cache.write_json(self.result_path, job.run(inputs))
+            if self.weights_path:
+                store, attempt = cache / self.weights_path, uuid.uuid4().hex[:8]
+                files = (store / attempt).upload_folder(Path(scratch), FOLDER)
+                store.write(_KEPT, ModelFolder(url=attempt, folder=FOLDER, files=files).encode())
         emit(1)
+
+    def _keeper(self, job: ModelJob[object], facts: Mapping[str, Any], folder: Path) -> Keeper:
+        if not (targets := Store(self.work_url).read_json(self.dev_path)):
+            return Keeper(folder)
+        return Keeper(folder, lambda found: job.main_score(targets, found[-len(targets) :], facts))
 
 
 def throttled(emit: Emit[float]) -> Emit[float]:

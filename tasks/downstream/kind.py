@@ -167,7 +167,8 @@ class TaskKind(ABC, Generic[TaskKeys]):
                 self.dataset.report.skipped["a purged text"] += (each.id for each in gone)
                 examples[:] = compress(examples, ~flags)
 
-    def submissions(self, plan: Plan[Any]) -> list[Submission[Any]]:
+    def submissions(self, plan: Plan[Any], keep: bool = False) -> list[Submission[Any]]:
+        """With `keep`, a kind that fine-tunes keeps the weights of its first seed."""
         data = JobData.of(plan.train, [*plan.scored, *plan.unscored], self.dataset.facts)
         return [Submission(self.task.name, job, data) for job in plan.jobs]
 

@@ -40,8 +40,8 @@ class ModelFacts:
     @classmethod
     def of(cls, model: Artifact) -> Self:
         config = model.store.read_json(CONFIG)
-        # Whatever its architecture is called, a model trained here has learnt no task.
-        is_imported = model.ref.kind == "pretrained"
+        # Whatever its architecture is called, a model pretrained here has learnt no task.
+        is_imported = model.ref.kind != "model"
         architecture = "".join(config.get("architectures") or []) if is_imported else ""
         labels = config.get("id2label") or {"0": "LABEL_0", "1": "LABEL_1"}
         head = found[0] if (found := _HEAD.search(architecture)) else None
@@ -54,8 +54,9 @@ class ModelFacts:
             head=head,
             labels=tuple(labels[number] for number in sorted(labels, key=int)),
             trained_for=config.get("finetuning_task") or "",
-            predicts_masks=not is_imported
-            or (head not in _IN_PLACE_OF_MASKS and has_mask_head(model.store)),
+            predicts_masks=(head not in _IN_PLACE_OF_MASKS and has_mask_head(model.store))
+            if is_imported
+            else model.manifest.settings.get("method") != "contrastive",
             pipeline=read_pipeline(model.store / FOLDER),
         )
 
@@ -71,18 +72,24 @@ class ModelFolder(Record):
     url: str
     folder: str = ""
     files: dict[str, Checksum] = {}  # needed only to fetch it from S3
+    content: str = ""  # under which the results of jobs on it are kept
 
     @classmethod
     def of(cls, artifact: Artifact) -> Self:
-        return cls(url=artifact.store.url, folder=FOLDER, files=artifact.manifest.files)
+        files, content = artifact.manifest.files, artifact.manifest.content
+        return cls(url=artifact.store.url, folder=FOLDER, files=files, content=content)
+
+    @property
+    def store(self) -> Store:
+        return Store(self.url)
 
     def on_this_node(self) -> AbstractContextManager[Path]:
-        return local_folder(Store(self.url), self.files, self.folder)
+        return local_folder(self.store, self.files, self.folder)
 
 
 def model_among(inputs: Inputs) -> Artifact:
-    """A stage's model, whether it was trained here or imported."""
-    return inputs.get("model") or inputs["pretrained"]
+    """A stage's model, whether it was pretrained here, fine-tuned or imported."""
+    return inputs.get("model") or inputs.get("finetuned") or inputs["pretrained"]
 
 
 def _first(config: dict[str, Any], *keys: str) -> int | None:

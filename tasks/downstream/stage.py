@@ -1,11 +1,16 @@
 """The base of the stages that score a model on the recipe's tasks: evaluation and verdict."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from danlu.errors import InputError, suggest
+from danlu.formats.model import EVALUATION_CACHE
+from danlu.recipe.evaluate import Task
 from danlu.storage import Artifact, SourceFile
+from danlu.storage.purges import purges
 from danlu.storage.sources import ChecksumMemo
+from danlu.workspace import Workspace
 from tasks.core.stage import Inputs, Job, Settings, Sources, Stage
 from tasks.downstream.encoder import EncoderInputs, fitting_sources
 from tasks.downstream.kind import LineEncoder, Plan, Setup, TaskKind
@@ -19,10 +24,9 @@ class TasksStage(Stage):
     kind = "evaluation"
 
     def prepare(self, memo: ChecksumMemo) -> Sources:
-        self.kinds: dict[str, TaskKind[Any]] = {}
+        self.kinds = read_tasks(self.recipe.evaluate.tasks, self.workspace)
         sources: Sources = {}
         for task in self.recipe.evaluate.tasks:
-            self.kinds[task.name] = read_task(task)
             found = _files_of(self.kinds[task.name], memo)
             sources |= {f"{task.name}.{key}".removesuffix(".path"): found[key] for key in found}
         self._refuse_unknown_floors()
@@ -62,7 +66,7 @@ class TasksStage(Stage):
 
     def with_shared_cache(self, job: Job) -> Job:
         """In the evaluations' cache, a model is fine-tuned on a task once, whoever asks."""
-        return replace(job, cache=self.workspace.store / "cache/evaluation")
+        return replace(job, cache=self.workspace.store / EVALUATION_CACHE)
 
     def _line_encoder(self, model: Artifact, corpus: Artifact) -> LineEncoder | None:
         if self._encoder is None:
@@ -83,6 +87,17 @@ class TasksStage(Stage):
                 if metric not in (known := self.kinds[name].metrics):
                     cause = f"the task `{name}` has no metric `{metric}`"
                     raise InputError(cause, place, suggest(metric, known))
+
+
+def read_tasks(tasks: Sequence[Task], workspace: Workspace) -> dict[str, TaskKind[Any]]:
+    """By name, and without any text that has been purged from the workspace."""
+    kinds = {task.name: read_task(task) for task in tasks}
+    if kinds and (made := purges(workspace)):
+        from danlu.upkeep.purge.traces import Traces  # Numba is slow to import
+
+        for kind in kinds.values():
+            kind.leave_out(Traces(made).copies)
+    return kinds
 
 
 def _files_of(kind: TaskKind[Any], memo: ChecksumMemo) -> dict[str, list[SourceFile]]:

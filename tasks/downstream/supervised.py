@@ -4,13 +4,14 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from danlu.datasets.examples import Example, hold_out, subsample, without
+from danlu.formats.finetuned import HEADS, Head
 from danlu.recipe.evaluate import SupervisedTask
 from ray_train.finetune.job import Mode, Predictions, Schedule, Tuning
 from tasks.core.stage import Settings
-from tasks.downstream.jobs import ModelJob
+from tasks.downstream.jobs import ModelJob, Submission
 from tasks.downstream.kind import Details, Plan, ResultOf, Run, Setup, TaskKind, subsample_note
 from tasks.downstream.model import ModelFacts
 
@@ -149,6 +150,38 @@ class Supervised(TaskKind[TaskKeys]):
         notes = [*subsampled, *whole.notes(), *_empty_note(train + scored)]
         return Plan(scored, jobs, train, dev, details, notes)
 
+    def settings(self, plan: Plan[Any]) -> Settings:
+        """To ship changes no score, unless the scored examples would have picked the epoch."""
+        is_affected = self.task.ship and self.picks_epoch_on_scored
+        return super().settings(plan) | ({"ship": True} if is_affected else {})
+
+    def submissions(self, plan: Plan[Any], keep: bool = False) -> list[Submission[Any]]:
+        first, *others = super().submissions(plan)
+        if keep and plan.details["mode"] == "fine-tune":
+            targets = [each.target for each in plan.unscored]
+            first = replace(first, keeps_weights=True, dev_targets=targets)
+        return [first, *others]
+
+    def as_shipped(self, plan: Plan[SupervisedJob]) -> Plan[SupervisedJob]:
+        """Scores the same examples with the weights that the plan's first job has kept."""
+        job = plan.jobs[0]
+        tuning = replace(job.tuning, mode="as-is", every_epoch=False)
+        return replace(plan, jobs=[replace(job, tuning=tuning)], train=[], unscored=[])
+
+    def head_of(self, plan: Plan[Any]) -> Head | None:
+        """How `predict` is to ask the weights that a plan keeps."""
+        columns = self.dataset.report.columns.items()
+        own = plan.settings.items()
+        return Head(
+            kind=HEADS[self.head],
+            pairs=self.head == "ForSequenceClassification" and plan.train[0].pair is not None,
+            columns={key: name for key, name in columns if isinstance(name, str)},
+            **{key: value for key, value in own if key in Head.model_fields},
+        )
+
+    def learnt_texts(self, plan: Plan[Any]) -> list[str]:
+        return [each.text for each in plan.train]
+
     def runs(self, plan: Plan[SupervisedJob], result_of: ResultOf) -> list[Run]:
         return [self._best_epoch(plan, job.seed, result_of(job)) for job in plan.jobs]
 
@@ -162,7 +195,8 @@ class Supervised(TaskKind[TaskKeys]):
             cause = f"a task of the kind `{self.task.kind}` has no probe"
             raise self.refusal(cause, "set the task's `mode` to auto")
         if mode == "auto":
-            return "as-is" if has_head and not self.wants_training(model) else "fine-tune"
+            trains = self.task.ship or not has_head or self.wants_training(model)
+            return "fine-tune" if trains else "as-is"
         return mode
 
     def _divide(self, mode: Mode) -> _Division:
@@ -210,7 +244,9 @@ class Supervised(TaskKind[TaskKeys]):
 
     def _best_epoch(self, plan: Plan[SupervisedJob], seed: int | None, result: Predictions) -> Run:
         epochs, details, best = result["epochs"], result.get("details", {}), 0
-        if len(epochs) > 1:
+        if self.task.ship and not plan.unscored:  # what is scored may not pick what ships
+            best = len(epochs) - 1
+        elif len(epochs) > 1:
             judges = plan.unscored or plan.scored
             curve = [self.score(judges, each[-len(judges) :])[self.metrics[0]] for each in epochs]
             best = curve.index(max(curve))

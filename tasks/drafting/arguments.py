@@ -12,7 +12,7 @@ from danlu.errors import InputError, suggest
 from danlu.io import locations
 from danlu.io.locations import is_url
 from danlu.recipe import Recipe, parse_recipe
-from danlu.recipe.evaluate import TASKS
+from danlu.recipe.evaluate import TASKS, SupervisedTask
 from danlu.recipe.loading import parse_override
 from danlu.recipe.shorthand import task_entries
 from danlu.recipe.sources import Source
@@ -105,6 +105,13 @@ class DraftTask:
     path: str
     keys: dict[str, Any]  # that were given
     report: ReadReport
+
+    @property
+    def can_ship(self) -> bool:
+        """Whether it is fine-tuned. A search with no training queries ships the model itself."""
+        task, has_training = TASKS[self.kind], any(f.split == "train" for f in self.report.files)
+        trains = issubclass(task, SupervisedTask) and (has_training or not task.scores_vectors)
+        return trains and self.keys.get("mode") not in ("probe", "as-is")
 
     @property
     def is_unsplit(self) -> bool:

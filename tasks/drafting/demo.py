@@ -31,7 +31,12 @@ pretrain:
   sequence_length: 64
 evaluate:
   tasks:
-    - {name: which-package, kind: classify, path: which-package, epochs: 3, max_length: 48}
+    - name: which-package
+      kind: classify
+      path: which-package
+      epochs: 3
+      max_length: 48
+      ship: true   # kept as finetuned/demo-which-package
 """
 
 

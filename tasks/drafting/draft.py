@@ -2,7 +2,9 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ from typing import Any
 import yaml
 
 from danlu.datasets.examples import some_of
+from danlu.errors import InputError
 from danlu.io.locations import is_url
 from danlu.recipe import Recipe, parse_recipe
 from danlu.recipe.documents import parse_yaml
@@ -17,16 +20,34 @@ from danlu.recipe.evaluate import TASKS
 from danlu.storage.sources import ChecksumMemo, find_files
 from danlu.workspace import Workspace
 from ray_train.cards import Cards, local_cards
+from tasks.core.models import locate_model
+from tasks.corpus.filters.text import Text
 from tasks.corpus.readers.surveys import Decision, settle
-from tasks.corpus.sampling import Volume
+from tasks.corpus.sampling import Volume, first_documents
 from tasks.drafting.arguments import DraftTask, Overrides, absolute, draft_tasks, name_for
 from tasks.drafting.sources import DraftSource, Unread, draft_sources
 from tasks.evaluation.stage import EvaluationStage
+from tasks.model.settings import require_suitable
+from tasks.model.start import find_starting_config, starts_from_embedder
 from tasks.tokenizer.stage import default_vocab_size
 from tasks.workflows.forecast import estimate_line, forecast
 
 # The fewest entries with room for the characters in use, and as many as recipes/chinese.yaml has.
 _CHINESE_VOCABULARY = 8192, 32768
+_ENOUGH_TO_PRETRAIN = 10**9  # bytes. BERT had sixteen times as much
+_LANGUAGE_SAMPLE = 100_000  # bytes
+_STARTS = {  # by purpose, then by language, where "" is any other
+    "labels": {
+        "en": "distilbert/distilbert-base-uncased",
+        "zh": "google-bert/bert-base-chinese",
+        "": "FacebookAI/xlm-roberta-base",
+    },
+    "vectors": {
+        "en": "sentence-transformers/all-MiniLM-L6-v2",
+        "": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    },
+    "summaries": {"zh": "fnlp/bart-base-chinese", "": "facebook/bart-base"},
+}
 
 
 @dataclass(frozen=True)
@@ -39,7 +60,33 @@ class Draft:
     sources: list[DraftSource]
     tasks: list[DraftTask]
     cards: Cards | None
+    start: str | None = None  # the model to adapt
+    starts_from_embedder: bool = False
+    has_decoder: bool = False  # whether that model has
     text: Volume = field(default_factory=Volume)
+    language: str = ""  # of nearly all the text, if there is one
+
+    @property
+    def method(self) -> str:
+        return (
+            "bart"
+            if self.summarises or self.has_decoder
+            else "contrastive"
+            if self.starts_from_embedder
+            else "roberta"
+        )
+
+    @property
+    def suggested_start(self) -> str:
+        """A published model for the text's language and the tasks."""
+        searches = any(TASKS[task.kind].scores_vectors for task in self.tasks)
+        purpose = "summaries" if self.summarises else "vectors" if searches else "labels"
+        return _STARTS[purpose].get(self.language) or _STARTS[purpose][""]
+
+    @property
+    def is_too_small(self) -> bool:
+        """Whether a new model of so little text would be far behind a published one."""
+        return not self.start and self.text.bytes < _ENOUGH_TO_PRETRAIN
 
     @property
     def summarises(self) -> bool:
@@ -111,6 +158,9 @@ def _source(source: DraftSource, draft: Draft) -> Iterator[str]:
 
 def _tokenizer(draft: Draft) -> Iterator[str]:
     yield "tokenizer:  # what is left out, here and below, suits the text and the hardware"
+    if draft.start:
+        yield "# add_words: []  # the starting model's tokenizer is kept, and these are added to it"
+        return
     if not draft.text.is_chinese:
         yield "# vocab_size: 16384"
         return
@@ -123,16 +173,27 @@ def _tokenizer(draft: Draft) -> Iterator[str]:
 
 def _pretrain(draft: Draft) -> Iterator[str]:
     yield "pretrain:"
-    is_chinese = draft.text.is_chinese
-    yield "method: bart  # summaries need a decoder" if draft.summarises else "method: roberta"
-    if is_chinese and not draft.summarises:
+    if start := draft.start:
+        near = draft.near(start) if start.startswith("/") else start
+        yield _key("init_from", near if near == start or near.startswith("../") else f"./{near}")
+    yield _key("method", draft.method, why_method(draft))
+    if draft.text.is_chinese and draft.method == "roberta":
         yield "masking: whole-word  # one character of a word is too easily guessed"
-    yield "# size: small  # tiny, small, base or large"
-    if not draft.summarises:
-        model = "google-bert/bert-base-chinese" if is_chinese else "FacebookAI/roberta-base"
-        also = ", without `level`" if is_chinese else ""
-        yield f"# init_from: {model}  # continue a published model instead{also}"
+    if not start:
+        yield "# size: small  # tiny, small, base or large"
+        also = ", without `level` and `vocab_size`" if draft.text.is_chinese else ""
+        also += ", without `method`" * (draft.suggested_start in _STARTS["vectors"].values())
+        why = "far better on so little text" if draft.is_too_small else "to continue that instead"
+        yield f"# init_from: {draft.suggested_start}  # {why}{also}"
     yield "# steps: 10000"
+
+
+def why_method(draft: Draft) -> str:
+    reasons = {
+        "bart": "summaries need a decoder" if draft.summarises else "the model has a decoder",
+        "contrastive": "the model is an embedder, which masking would harm",
+    }
+    return reasons.get(draft.method, "")
 
 
 def _evaluate(draft: Draft) -> Iterator[str]:
@@ -145,6 +206,8 @@ def _evaluate(draft: Draft) -> Iterator[str]:
         account, keys = task.report, {"name": task.name, "kind": task.kind, "path": task.path}
         yield from (f"  {_comment(line)}" for line in (account.summary(), *account.notes()))
         yield from (f"  {line}" for line in _entry(keys | task.keys, draft))
+        if task.can_ship and "ship" not in task.keys:
+            yield f"    {_key('ship', True, f'kept as finetuned/{draft.name}-{task.name}')}"
         yield from (
             f"    {_key(*guess)}" for guess in account.guesses if guess.key not in task.keys
         )
@@ -197,6 +260,7 @@ def draft_recipe(
     name: str | None,
     workspace: str,
     folder: Path,
+    start: str | None = None,
 ) -> Draft:
     """Drafts a recipe that is to be saved in `folder`."""
     overrides = Overrides(keys)
@@ -205,8 +269,38 @@ def draft_recipe(
     overrides.require_all_used()
     name = name or (sources[0].name if len(paths) > 1 else name_for(absolute(paths[0])))
     draft = Draft(name, workspace, folder, sources, drafted, local_cards())
-    draft = replace(draft, text=forecast(_parsed(draft), {}).text)
+    if start:
+        draft = _starting_from(locate_model(start, Path.cwd()), draft)
+    draft = replace(
+        draft, text=forecast(_parsed(draft), {}).text, language=_language(_parsed(draft))
+    )
     _check_as_plan_does(_parsed(draft), draft)
+    return draft
+
+
+def _language(recipe: Recipe) -> str:
+    sizes = Counter[str]()
+    with suppress(InputError):  # the run says why no text is kept
+        for text in first_documents(recipe.corpus, _LANGUAGE_SAMPLE)[0]:
+            sizes[Text(text).language] += len(text.encode())
+    return next((name for name, size in sizes.items() if size > 0.8 * sizes.total()), "")
+
+
+def _starting_from(model: str, draft: Draft) -> Draft:
+    draft = replace(draft, start=model)
+    recipe, workspace = _parsed(draft), Workspace(draft.workspace)
+    if not (config := find_starting_config(recipe, workspace)):
+        fix = "give a hub name that can be reached (HF_ENDPOINT names a mirror), a folder or a ref"
+        raise InputError(f"cannot read the config.json of `{model}`", "--from", fix)
+    draft = replace(
+        draft,
+        starts_from_embedder=starts_from_embedder(recipe, workspace),
+        has_decoder=bool(config.get("is_encoder_decoder")),
+    )
+    try:
+        require_suitable(_parsed(draft).pretrain, config)
+    except InputError as error:
+        raise InputError(error.cause, "--from", error.fix) from None
     return draft
 
 

@@ -19,7 +19,7 @@ from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.evaluation import embeddings_checks
 from ray_train.launcher import Emit, Request
-from tasks.core.models import accepted_model, is_ref
+from tasks.core.models import USABLE, accepted_model, is_ref
 from tasks.core.stage import Built, Inputs, Job, Settings, Sources, Stage
 from tasks.downstream.encoder import EncoderInputs, fitting_sources
 from tasks.downstream.jobs import throttled
@@ -169,7 +169,11 @@ class NamedModelEmbeddings(EmbeddingsStage):
         return () if is_ref(self.model) else ("pretrained",)
 
     def named_inputs(self) -> dict[str, Artifact]:
-        model = accepted_model(self.workspace, self.model, "MODEL") if is_ref(self.model) else None
+        model = (
+            accepted_model(self.workspace, self.model, "MODEL", USABLE)
+            if is_ref(self.model)
+            else None
+        )
         return {each.ref.kind: each for each in (model, self.corpus) if each}
 
 

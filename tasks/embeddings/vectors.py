@@ -1,4 +1,4 @@
-"""Embeds sentences in parts, side by side on Ray, and writes the vectors in their order."""
+"""Embeds sentences or a corpus in parts, side by side on Ray, and writes the vectors in order."""
 
 import io
 import json
@@ -6,16 +6,21 @@ import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from danlu import progress
 from danlu.errors import DanluError, InputError
+from danlu.formats.corpus import corpus_shards, read_table
 from danlu.formats.model import Description
 from danlu.io.store import Store
+from danlu.storage import Artifact
 from ray_train.launcher import Emit, Request
 from tasks.downstream.jobs import throttled
 from tasks.downstream.model import ModelFolder
@@ -24,7 +29,8 @@ from tasks.engines import Engines
 PART_SIZE = 20_000
 _SENTENCES, _VECTORS = "sentences.json", "vectors.npy"  # in the folder of a part
 
-_Writer = Callable[[IO[bytes], Sequence[str], Iterator[np.ndarray]], None]
+_Rows = tuple[list[str], np.ndarray]  # what names each row, and the vectors
+_Writer = Callable[[IO[bytes], str, int, Iterator[_Rows]], None]  # with that column, and the count
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,7 @@ class Vectors:
 
 
 class EmbeddedPart(NamedTuple):
+    sentences: int
     dimensions: int
     max_length: int
     cut: int
@@ -52,18 +59,27 @@ class EmbedPart(Request[EmbeddedPart, float]):
     prompt: str  # in place of the model's default
     gpu: bool
     folder_url: str
+    shard: tuple[str, str] | None = None  # a corpus's URL and a path in it, in place of sentences
+
+    def texts(self, column: str = "text") -> list[str]:
+        if self.shard is None:
+            return list(Store(self.folder_url).read_json(_SENTENCES))
+        rows = read_table(Store(self.shard[0]), self.shard[1], ["id", "text"]).to_pylist()
+        return [row[column] for row in rows if row["text"]]  # a purged document has none
 
     def run(self, emit: Emit[float]) -> EmbeddedPart:
         from ray_train.embeddings.jobs import embed, load_encoder
 
         folder, array = Store(self.folder_url), io.BytesIO()
-        sentences = folder.read_json(_SENTENCES)
+        sentences = self.texts()
         with self.model.on_this_node() as model:
             encoder = load_encoder(model, self.description.max_length, self.gpu, self.prompt)
             vectors = embed(encoder, self.description, sentences, throttled(emit))
         np.save(array, vectors)
         folder.write(_VECTORS, array.getvalue())
-        return EmbeddedPart(vectors.shape[1], encoder.max_length, encoder.count_cut(sentences))
+        return EmbeddedPart(
+            len(vectors), vectors.shape[1], encoder.max_length, encoder.count_cut(sentences)
+        )
 
 
 def check_output(path: Path) -> None:
@@ -76,49 +92,50 @@ def write_vectors(
     model: ModelFolder,
     description: Description,
     prompt: str,
-    sentences: Sequence[str],
+    texts: Sequence[str] | Artifact,
     path: Path,
     workspace: Store,
     engines: Engines,
 ) -> Vectors:
-    """What is at `path` stays as it is unless all goes well."""
+    """Of sentences, or of a corpus's documents. What is at `path` stays unless all goes well."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch, gpu = workspace / f"work/vectors/{uuid.uuid4().hex}", bool(engines.compute.accelerator)
-    parts = []
+    part = partial(EmbedPart, model=model, description=description, prompt=prompt, gpu=gpu)
+    parts, sizes, column = [], [], "id" if isinstance(texts, Artifact) else "text"
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".danlu-") as private:
-            for start in range(0, len(sentences), PART_SIZE):
-                folder = scratch / str(start)
-                folder.write_json(_SENTENCES, [*sentences[start : start + PART_SIZE]])
-                parts.append(
-                    EmbedPart(
-                        model=model,
-                        description=description,
-                        prompt=prompt,
-                        gpu=gpu,
-                        folder_url=folder.url,
-                    )
-                )
-            results = _embed(parts, len(sentences), engines)
+            if isinstance(texts, Artifact):
+                for number, shard in enumerate(corpus_shards(texts.store)):
+                    folder = scratch / str(number)
+                    parts.append(part(folder_url=folder.url, shard=(texts.store.url, shard.path)))
+                    sizes.append(shard.documents)
+            else:
+                for start in range(0, len(texts), PART_SIZE):
+                    folder, own = scratch / str(start), [*texts[start : start + PART_SIZE]]
+                    folder.write_json(_SENTENCES, own)
+                    parts.append(part(folder_url=folder.url))
+                    sizes.append(len(own))
+            results = _embed(parts, sizes, engines)
+            count, cut = sum(each.sentences for each in results), sum(each.cut for each in results)
+            rows = ((each.texts(column), _read_part(each)) for each in parts)
             with (draft := Path(private, path.name)).open("wb") as stream:
-                _WRITERS[path.suffix.lower()](stream, sentences, map(_read_part, parts))
+                _WRITERS[path.suffix.lower()](stream, column, count, rows)
             draft.replace(path)
     finally:
         scratch.remove()
-    cut, first = sum(result.cut for result in results), results[0]
-    return Vectors(str(path), len(sentences), first.dimensions, first.max_length, cut)
+    return Vectors(str(path), count, results[0].dimensions, results[0].max_length, cut)
 
 
-def _embed(parts: list[EmbedPart], total: int, engines: Engines) -> list[EmbeddedPart]:
+def _embed(parts: list[EmbedPart], sizes: list[int], engines: Engines) -> list[EmbeddedPart]:
     done = [0.0] * len(parts)
-    with progress.track("Embedding sentences", total) as bar:
+    with progress.track("Embedding", sum(sizes)) as bar:
 
         def relay(part: int, share: float) -> None:
-            done[part] = share * min(PART_SIZE, total - part * PART_SIZE)
+            done[part] = share * sizes[part]
             bar.update(sum(done))
 
         results = engines.ray.map(parts, relay)
-        bar.update(total)
+        bar.update(sum(sizes))
     return results
 
 
@@ -130,20 +147,40 @@ def _read_part(part: EmbedPart) -> np.ndarray:
     return vectors
 
 
-def _write_array(stream: IO[bytes], sentences: Sequence[str], parts: Iterator[np.ndarray]) -> None:
-    first = next(parts)
-    shape = (len(sentences), first.shape[1])
-    header = {"descr": first.dtype.str, "fortran_order": False, "shape": shape}
-    np.lib.format.write_array_header_1_0(stream, header)
-    for part in chain([first], parts):
-        stream.write(part.tobytes())
+def _write_array(stream: IO[bytes], _column: str, count: int, parts: Iterator[_Rows]) -> None:
+    for number, (_, vectors) in enumerate(parts):
+        if not number:
+            shape = (count, vectors.shape[1])
+            header = {"descr": vectors.dtype.str, "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(stream, header)
+        stream.write(vectors.tobytes())
 
 
-def _write_lines(stream: IO[bytes], sentences: Sequence[str], parts: Iterator[np.ndarray]) -> None:
-    for sentence, vector in zip(sentences, chain.from_iterable(parts), strict=True):
+def _write_lines(stream: IO[bytes], column: str, _count: int, parts: Iterator[_Rows]) -> None:
+    for name, vector in chain.from_iterable(zip(*part, strict=True) for part in parts):
         # NumPy writes the fewest digits that give the same 32 bits back.
         numbers = ", ".join(vector.astype(str))
-        stream.write(f'{{"text": {json.dumps(sentence)}, "vector": [{numbers}]}}\n'.encode())
+        stream.write(f'{{"{column}": {json.dumps(name)}, "vector": [{numbers}]}}\n'.encode())
 
 
-_WRITERS: dict[str, _Writer] = {".npy": _write_array, ".jsonl": _write_lines}
+def _write_parquet(stream: IO[bytes], column: str, _count: int, parts: Iterator[_Rows]) -> None:
+    tables = (
+        pa.table(
+            {
+                column: pa.array(names, pa.string()),
+                "vector": pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1]),
+            }
+        )
+        for names, vectors in parts
+    )
+    first = next(tables)
+    with pq.ParquetWriter(stream, first.schema, use_dictionary=False) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+_WRITERS: dict[str, _Writer] = {
+    ".npy": _write_array,
+    ".jsonl": _write_lines,
+    ".parquet": _write_parquet,
+}

@@ -1,9 +1,5 @@
 """The evaluation stage: of the line's model, of a variant in a study, or of any model named."""
 
-import json
-from typing import Any, NamedTuple
-
-from danlu.datasets.metrics import Scores, intervals, medians
 from danlu.recipe import Recipe
 from danlu.storage import Artifact
 from danlu.storage.sources import ChecksumMemo
@@ -11,11 +7,11 @@ from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from data_quality.suites.evaluation import held_out_checks, task_checks
-from tasks.core.models import accepted_model, is_ref
+from tasks.core.models import USABLE, accepted_model, is_ref
 from tasks.core.stage import Built, Inputs, Job, Settings, Sources
 from tasks.downstream.jobs import JobRunner
-from tasks.downstream.kind import Details, Plan, Run, TaskKind
 from tasks.downstream.model import model_among
+from tasks.downstream.results import predictions_path, task_result
 from tasks.downstream.stage import TasksStage
 from tasks.evaluation.corpus_measures import HeldOutProbe, measure_held_out, measure_overlap
 
@@ -28,6 +24,7 @@ class _Evaluation(TasksStage):
     payload = ("predictions/",)
     engines = ("ray",)  # Dask looks for the tasks in a corpus only once
 
+    keeps_weights = True  # so that to ship them trains nothing again
     measures_loss = False
     probe: HeldOutProbe | None = None  # in place of the model's own
 
@@ -39,14 +36,18 @@ class _Evaluation(TasksStage):
         held_out = measure_held_out(self.workspace, job, self.probe) if self.measures_loss else None
         plans, runner = self.plans(job.inputs), JobRunner(model_among(job.inputs), job)
         runner.finish(
-            [each for name in plans for each in self.kinds[name].submissions(plans[name])]
+            [
+                each
+                for name in plans
+                for each in self.kinds[name].submissions(plans[name], self.keeps_weights)
+            ]
         )
         scored = {name: plan.scored for name, plan in plans.items()}
         overlaps = measure_overlap(scored, job) if "corpus" in job.inputs else {}
         scores, details = {}, {}
         for name, plan in plans.items():
             result = task_result(self.kinds[name], plan, self.kinds[name].run(plan, runner))
-            job.output.write(_predictions_path(name), result.predictions)
+            job.output.write(predictions_path(name), result.predictions)
             scores[name] = result.scores
             details[name] = result.details | {"overlap": overlaps.get(name)}
         return Built({**(held_out or {}), "tasks": scores, "details": details})
@@ -71,7 +72,9 @@ class _Evaluation(TasksStage):
 class EvaluationStage(_Evaluation):
     """Of the line's model: also its held-out loss, and the tasks' overlap with its corpus."""
 
-    measures_loss = True
+    def __init__(self, recipe: Recipe, workspace: Workspace) -> None:
+        super().__init__(recipe, workspace)
+        self.measures_loss = recipe.pretrain.method != "contrastive"  # which fills no blanks
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -86,9 +89,11 @@ class EvaluationStage(_Evaluation):
 class VariantEvaluation(EvaluationStage):
     """Of one variant of a study: its tasks, and the probe that all variants share, if any."""
 
+    keeps_weights = False
+
     def __init__(self, recipe: Recipe, workspace: Workspace, probe: HeldOutProbe | None) -> None:
         super().__init__(recipe, workspace)
-        self.probe, self.measures_loss = probe, probe is not None
+        self.probe, self.measures_loss = probe, self.measures_loss and probe is not None
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -113,56 +118,5 @@ class NamedModelEvaluation(_Evaluation):
     def named_inputs(self) -> dict[str, Artifact]:
         if not is_ref(self.model):
             return {}
-        model = accepted_model(self.workspace, self.model, "MODEL")
+        model = accepted_model(self.workspace, self.model, "MODEL", USABLE)
         return {model.ref.kind: model}
-
-
-class TaskResult(NamedTuple):
-    scores: Scores  # the medians over seeds
-    details: Details
-    predictions: bytes  # JSON Lines, by which two models can be compared example by example
-
-
-def task_result(kind: TaskKind[Any], plan: Plan[Any], runs: list[Run]) -> TaskResult:
-    baseline, report = kind.baseline(plan), kind.dataset.report
-    scores = [kind.score(plan.scored, run.predictions) for run in runs]
-    ends = intervals([kind.scorer(plan.scored, run.predictions) for run in runs], len(plan.scored))
-    details = {
-        "kind": kind.task.kind,
-        "examples": len(plan.scored),
-        **plan.details,
-        "notes": [*report.notes(), *plan.notes],
-        "read": report.as_json(),
-        "seeds": [run.seed for run in runs if run.seed is not None],
-        "runs": [
-            {"seed": run.seed, "scores": each, **run.details}
-            for run, each in zip(runs, scores, strict=True)
-        ],
-        "interval": {metric: ends[metric] for metric in scores[0]},
-        "baseline": {
-            "name": baseline.name,
-            "scores": kind.score(plan.scored, baseline.predictions),
-        },
-        "predictions": _predictions_path(kind.task.name),
-    }
-    return TaskResult(_rounded(medians(scores)), _rounded(details), _predictions(plan, runs))
-
-
-def _predictions_path(task: str) -> str:
-    return f"predictions/{task}.jsonl"
-
-
-def _predictions(plan: Plan[Any], runs: list[Run]) -> bytes:
-    rows = (
-        {"id": each.id, "target": each.target, "predictions": [run.predictions[n] for run in runs]}
-        for n, each in enumerate(plan.scored)
-    )
-    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows).encode()
-
-
-def _rounded(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _rounded(inner) for key, inner in value.items()}
-    if isinstance(value, list | tuple):
-        return [_rounded(inner) for inner in value]
-    return round(value, 6) if isinstance(value, float) else value

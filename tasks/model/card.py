@@ -21,7 +21,7 @@ _CARD = """\
 # {name}
 
 {architecture} model of {outline}, with {parameters:,} parameters and positions for {max_length} \
-tokens. Danlu {verb} it by {method}'s method on {tokens:,} tokens of text, in {steps:,} steps.
+tokens. Danlu {verb} it by {method} on {tokens:,} tokens of text, in {steps:,} steps.
 
 {usage}, and whatever is wrong or biased in its text may be so in it.{notes}
 
@@ -61,8 +61,7 @@ from sentence_transformers import SentenceTransformer
 vectors = SentenceTransformer("PATH").encode(["A first sentence.", "And a second."])
 ```
 
-It keeps the modules of the model that it started from ({pipeline}). Pretraining did not train \
-those"""
+Its modules ({pipeline}) were not trained here"""
 _NEAREST = 20  # artifacts: a model that is retrained every month has hundreds behind it
 _FACTS = {
     "documents": "{:,} documents",
@@ -113,7 +112,8 @@ def _card(
         front_matter="\n".join(f"{k}: {json.dumps(v)}" for k, v in front_matter.items() if v),
         name=name,
         architecture=architecture.title,
-        method=settings.paper.title,
+        method=settings.paper.title
+        + ("" if METHODS[settings.method].makes_embedder else "'s method"),
         outline=shape.outline,
         max_length=shape.max_length,
         verb="continued" if starts else "pretrained",

@@ -21,6 +21,7 @@ from ray_train.data.shards import (
     list_shards,
 )
 from ray_train.data.stream import Stream, describe_validation
+from ray_train.methods import METHODS
 from ray_train.pretrain.job import Folder, Optimisation, TrainingJob
 from ray_train.pretrain.requests import IndexShards
 from tasks.core.stage import Job
@@ -46,7 +47,10 @@ def describe_training(recipe: Recipe, job: Job) -> TrainingJob:
         progress.say("No text is held out, so the validation loss is that of training text")
     elif held_out < _ENOUGH_HELD_OUT:
         progress.say(f"Only {held_out:,} tokens are held out, so the gate judges by training text")
-    scarce = 0 < held_out < _ENOUGH_HELD_OUT
+    # An embedder's gain is mostly on the words that it has met, and the verdict judges the rest.
+    scarce = (
+        0 < held_out < (math.inf if METHODS[settings.method].makes_embedder else _ENOUGH_HELD_OUT)
+    )
     return TrainingJob(
         method=settings.method,
         switches=settings.switches,

@@ -4,28 +4,23 @@ That is the hardware which the recipe names, never the cores or cards that a mac
 machine gives one fingerprint.
 """
 
-import json
 import math
 from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
 from typing import Any, Self
 
-from danlu.errors import DanluError, InputError
-from danlu.formats.model import CONFIG
+from danlu.errors import InputError, RetryableError
+from danlu.formats.model import CONFIG, FOLDER
+from danlu.formats.pipeline import Pipeline, WeightedLayerPooling, read_pipeline
 from danlu.formats.tokenizer import Vocabulary, read_vocabulary
-from danlu.io.store import Store
 from danlu.recipe import Recipe
 from danlu.recipe.methods import METHOD_SWITCHES, AdamW, Switches
 from danlu.recipe.pretrain import Precision, Pretrain
 from danlu.storage.records import Record
-from danlu.workspace import Workspace
-from ray_train.architectures import architecture_of, architecture_to_continue, usable_positions
+from ray_train.architectures import architecture_of, architecture_to_continue
 from ray_train.architectures.base import Architecture
 from ray_train.architectures.shape import Shape
 from ray_train.methods import METHODS
 from ray_train.methods.base import Paper, Workload
-from tasks.core.models import is_folder, is_ref, name_of
 from tasks.core.stage import Inputs, Settings
 
 # The most that a run spends when the recipe gives it no budget: a few minutes of two cores, or
@@ -37,7 +32,11 @@ _BASE_TOKENS = 20_000_000  # a smaller corpus cannot feed a base model
 
 # No paper has models this narrow. By the widest that it suits: the peak rate, and its batch.
 _SMALL_RATES = {128: (2e-3, 32), 256: (1e-3, 128)}
-_HUB_SECONDS = 5
+
+# For `contrastive`. docs/embeddings.md has the trials that they come from.
+_PASSAGE, _FEWEST_PASSAGES, _EMBEDDER_EPOCHS = 256, 32, 1
+_EMBEDDER_CPU_FLOPS, _EMBEDDER_VALIDATION = 2e14, (16_384, 200_000)
+_WORDS_RATE, _WORDS_STEPS = 2e-3, 30
 
 
 class ModelSettings(Record):
@@ -109,9 +108,23 @@ def resolve_settings(recipe: Recipe, inputs: Inputs) -> ModelSettings:
             "pretrain.masking",
             "check what `tokenizer.spans` finds in it, or choose another masking",
         )
-    config = inputs["pretrained"].store.read_json(CONFIG) if "pretrained" in inputs else None
+    config = None
+    if start := inputs.get("pretrained"):
+        config = start.store.read_json(CONFIG)
+        _require_suited(recipe.pretrain, read_pipeline(start.store / FOLDER))
     vocabulary = read_vocabulary(inputs["tokenizer"].store)
     return settings_for(recipe, counts["train_tokens"], vocabulary, config)
+
+
+def _require_suited(given: Pretrain, start: Pipeline) -> None:
+    if start and given.continuing_an_embedder() != given:  # the hub could not be asked beforehand
+        raise RetryableError(
+            f"{given.init_from} has proved to be an embedder", fix="run this again"
+        )
+    mixes = any(isinstance(each, WeightedLayerPooling) for each in start.modules.values())
+    if mixes and METHODS[given.method].makes_embedder:
+        cause = "contrastive cannot train an embedder that pools several layers"
+        raise InputError(cause, "pretrain.init_from", "start from the model that it was made of")
 
 
 def settings_for(
@@ -122,7 +135,7 @@ def settings_for(
 ) -> ModelSettings:
     given, gpu = recipe.pretrain, recipe.compute.accelerator is not None
     method, switches = METHODS[given.method], given.switches
-    length = given.sequence_length or (512 if gpu else 128)
+    length = given.sequence_length or (_PASSAGE if method.makes_embedder else 512 if gpu else 128)
     if starting_config is None:
         suited = ("base" if train_tokens >= _BASE_TOKENS else "small") if gpu else "tiny"
         shape = method.new_shape(switches, given.size or suited, vocabulary.size, length)
@@ -134,11 +147,15 @@ def settings_for(
     affordable = (_GPU_FLOPS if gpu else _CPU_FLOPS) / cost
     useful = train_tokens * (_CONTINUED_EPOCHS if given.init_from else _EPOCHS)
     batch_size = given.batch_size or _batch_size(min(affordable, useful), length, gpu, paper)
+    if method.makes_embedder:
+        affordable = (_GPU_FLOPS if gpu else _EMBEDDER_CPU_FLOPS) / cost
+        useful = train_tokens * (_EMBEDDER_EPOCHS if given.init_from else _EPOCHS)
+        batch_size = given.batch_size or max(batch_size, _FEWEST_PASSAGES)
     a_step = batch_size * length
     steps = max(1, int(min(affordable, max(useful, _MIN_STEPS * a_step)) / a_step))
     budget = given.budget or {"steps": steps}
     tokens = count_steps(budget, a_step, train_tokens) * a_step
-    return ModelSettings(
+    settings = ModelSettings(
         method=given.method,
         shape=shape,
         seed=recipe.seed,
@@ -154,6 +171,24 @@ def settings_for(
         precision=given.precision,
         validation_tokens=given.validation_tokens or min(max(tokens // 100, 4096), 1_000_000),
     )
+    return for_embedder(settings, given, tokens // a_step) if method.makes_embedder else settings
+
+
+def for_embedder(settings: ModelSettings, given: Pretrain, steps: int) -> ModelSettings:
+    """The word embeddings' rate falls with the steps, so that they wander no further in all."""
+    low, high = _EMBEDDER_VALIDATION
+    changes: dict[str, float] = {
+        "dropout": given.dropout if "dropout" in given.model_fields_set else 0,
+        "validation_tokens": given.validation_tokens
+        or min(max(settings.validation_tokens, low), high),
+    }
+    if given.init_from and not given.learning_rate:
+        rate = _WORDS_RATE * min(1, _WORDS_STEPS / steps) ** 0.5
+        is_whole = settings.switches.as_json()["trainable"] == "all"
+        changes["learning_rate"] = (
+            settings.paper.learning_rate if is_whole else float(f"{rate:.2g}")
+        )
+    return settings.model_copy(update=changes)
 
 
 def count_steps(budget: Mapping[str, float], tokens_a_step: float, train_tokens: int) -> int:
@@ -206,45 +241,3 @@ def require_suitable(given: Pretrain, config: Mapping[str, Any]) -> type[Archite
             f"lower it to {most}",
         )
     return architecture
-
-
-def find_starting_config(recipe: Recipe, workspace: Workspace) -> Mapping[str, Any] | None:
-    """The config of the model of `init_from`, before anything is built, if it can be had at once.
-
-    If it cannot, importing the model says what is wrong.
-    """
-    if (model := recipe.pretrain.init_from) is None:
-        return None
-    with suppress(DanluError, OSError, ValueError, TypeError):
-        config = dict(json.loads(_read_config(model, recipe.name, workspace)))
-        config.setdefault("model_type", "bert")  # the first BERTs predate the key
-        usable_positions(config)
-        return config
-    return None
-
-
-def _read_config(model: str, name: str, workspace: Workspace) -> bytes:
-    if model == "champion" or is_ref(model):
-        ref = model if is_ref(model) else f"model/{name}@champion"
-        return workspace.get(ref).store.read(CONFIG)
-    if is_folder(model):
-        return Store(model).read("config.json")
-    with suppress(DanluError):
-        imported = workspace.get(f"pretrained/{name_of(model)}@latest")
-        if imported.manifest.settings.get("hub") == model:
-            return imported.store.read(CONFIG)
-    return _from_hub(model)
-
-
-def _from_hub(model: str) -> bytes:
-    """Reads the hub's cache, or makes one short try where its own client would keep trying."""
-    from huggingface_hub import get_session, hf_hub_url, try_to_load_from_cache
-    from huggingface_hub.utils import build_hf_headers
-
-    with suppress(Exception):  # the HTTP client's errors share no base with OSError
-        if isinstance(cached := try_to_load_from_cache(model, "config.json"), str):
-            return Path(cached).read_bytes()
-        url, headers = hf_hub_url(model, "config.json"), build_hf_headers()
-        response = get_session().get(url, headers=headers, timeout=_HUB_SECONDS)
-        return bytes(response.raise_for_status().content)
-    return b""

@@ -26,10 +26,11 @@ from tasks.model.cost import describe_run, duration
 from tasks.model.settings import (
     ModelSettings,
     count_steps,
-    find_starting_config,
+    for_embedder,
     require_suitable,
     resolve_settings,
 )
+from tasks.model.start import find_starting_config
 
 _FIGURES = {  # on the progress bar
     "loss": "loss {:.3f}",
@@ -186,7 +187,10 @@ class ContinuedModelStage(ChallengerStage):
         an_epoch = sum(parts[name] for name in new) / (1 - old_share)
         a_step = whole.tokens_a_step
         budget = scaled_budget(whole.budget, a_step, sum(sizes.values()), an_epoch, given.epochs)
-        return whole.model_copy(update={"weights": weights, "budget": budget})
+        month = whole.model_copy(update={"weights": weights, "budget": budget})
+        if METHODS[month.method].makes_embedder:
+            return for_embedder(month, self.recipe.pretrain, count_steps(budget, a_step, 1))
+        return month
 
 
 def part_shares(

@@ -33,7 +33,7 @@ _LEAST_COVERAGE = 0.25
 _NEAR_CHANCE = 0.9  # of the loss of a blind guess
 
 
-_LONGEST_PASSAGE = 2000  # bytes
+LONGEST_PASSAGE = 2000  # bytes
 _BLANK_SHARE = 0.15
 # A token, where it ends in the text, and which of the equal ones there: a character can be several.
 _Token = tuple[str, int, int]
@@ -111,7 +111,7 @@ def _draw(
 ) -> list[Passage]:
     documents = read_table(corpus, shard.path, ["id", "text"])
     of_age = documents.filter(read_ages(novelty, shard) == age)
-    return draw_passages(of_age, _LONGEST_PASSAGE, share, seed)
+    return draw_passages(of_age, LONGEST_PASSAGE, share, seed)
 
 
 def weigh_text(

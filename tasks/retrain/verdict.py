@@ -96,6 +96,9 @@ class VerdictStage(TasksStage):
         tasks, champion = list(self._weigh_tasks(models, job)), models["champion"].ref
         is_embedder = any(ModelFacts.of(models[r]).pipeline for r in ("champion", "challenger"))
         are_scored = any(kind.scores_shipped_vectors for kind in self.kinds.values())
+        is_contrastive = models["challenger"].manifest.settings.get("method") == "contrastive"
+        if is_contrastive and not self.recipe.embeddings:
+            return self._add_pairs(tasks, are_scored, models, job)
         if (is_embedder or self.recipe.embeddings) and not are_scored:
             doubt = f"no task scores them, so {_ADD_A_TASK}, such as {_STS} or {_RETRIEVE}"
             tasks.append(Evidence("sentence vectors", "task", "spearman", 0, doubt=doubt))
@@ -109,6 +112,19 @@ class VerdictStage(TasksStage):
             unsettled = Evidence("new text", "new text", "loss", 0, doubt=doubt)
             return (tasks, [f"{cause}, and tasks alone decide"]) if tasks else ([unsettled], [])
         return texts + tasks, list(_holdout_notes(job.inputs["novelty"].metrics))
+
+    def _add_pairs(
+        self, tasks: list[Evidence], are_scored: bool, models: dict[Role, Artifact], job: Job
+    ) -> tuple[list[Evidence], list[str]]:
+        """Pairs that are too few are only noted, if anything else speaks for the vectors."""
+        from tasks.retrain.held_out_pairs import weigh_pairs
+
+        new, *old = weigh_pairs(models, self.trial, self.recipe.seed, job)
+        is_excused = are_scored or (self.rules.take_down and any(each.interval for each in old))
+        scarce = [each for each in [new] * is_excused + old if not each.interval]
+        notes = [f"{each.name} are not measured: {each.doubt}" for each in scarce]
+        notes += _holdout_notes(job.inputs["novelty"].metrics)
+        return [each for each in [new, *old] if each not in scarce] + tasks, notes
 
     def _weigh_texts(self, models: dict[Role, Artifact], job: Job) -> Iterator[Evidence]:
         from danlu.kinds.novelty import Age
@@ -196,7 +212,7 @@ def _weigh_task(
 
 def _learning_notes(challenger: Artifact) -> Iterator[str]:
     loss, baseline = (challenger.metrics[key] for key in ("validation_loss", "unigram_loss"))
-    if loss > baseline:
+    if baseline is not None and loss > baseline:
         yield (
             f"{challenger.ref} fills blanks worse than guessing by token frequency: its loss is "
             f"{loss:.2f}, and the unigram baseline's {baseline:.2f}"
@@ -215,10 +231,14 @@ def _examples_path(name: str) -> str:
 
 
 def _with_seeds(recipe: Recipe) -> Recipe:
-    """With one run of a task, the luck of fine-tuning would pass for a difference."""
-    seeds = recipe.retrain.verdict.seeds
+    """With one run of a task, the luck of fine-tuning would pass for a difference of models.
+
+    Where a task ships, the two sets of kept weights are the very things to compare, luck and all.
+    """
+    seeds, shipped = recipe.retrain.verdict.seeds, recipe.evaluate.shipped
     tasks = [
-        task.model_copy(update={"seeds": task.seeds or seeds}) for task in recipe.evaluate.tasks
+        task.model_copy(update={"seeds": 1 if task in shipped else task.seeds or seeds})
+        for task in recipe.evaluate.tasks
     ]
     return recipe.model_copy(
         update={"evaluate": recipe.evaluate.model_copy(update={"tasks": tasks})}

@@ -40,7 +40,7 @@ class Challenge:
         else:
             recipe = starting_from(recipe, _init_from(recipe, workspace, start))
         self.line = Line(recipe)
-        runner = self.line.runner
+        recipe, runner = self.line.recipe, self.line.runner
         has_original = first.how == "start" and first.model != reign.model
         published = workspace.get(first.model) if has_original else None
         self.novelty = runner(NoveltyStage(recipe, workspace))
@@ -61,12 +61,15 @@ class Challenge:
         if self.continued and self.take_down:
             novelty = made.branch([self.novelty], champion=self.continued).artifacts["novelty"]
             if novelty.metrics["new_bytes"] <= _SCRAPS * self.line.recipe.retrain.min_new_bytes:
+                for runner in self.line.shipping.runners if self.line.shipping else []:
+                    made.make(runner, model=self.continued)
                 return made.make(self.verdict, model=self.continued)  # it has nothing to learn
         for runner in self.runners:
             on_mix = isinstance(runner.stage, ContinuedModelStage)
             made.make(
                 runner, novelty=novelty, **({"tokens": made.artifacts["mix"]} if on_mix else {})
             )
+        made.make_all(self.line.shipping.runners if self.line.shipping else [])
         return made.make(self.verdict)
 
 

@@ -1,7 +1,7 @@
 """Embedding a file: an import and a calibration, where they are needed, then the vectors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any, get_args
 
@@ -14,10 +14,10 @@ from danlu.io.locations import is_url
 from danlu.io.store import Store
 from danlu.recipe.embeddings import Pooling
 from danlu.recipe.shorthand import recipe_without_corpus
-from danlu.storage import Artifact
+from danlu.storage import Artifact, Ref
 from danlu.storage.sources import find_files
 from danlu.workspace import Workspace
-from tasks.core.models import accepted_model, is_folder, is_ref, locate_model, name_of
+from tasks.core.models import USABLE, accepted_model, is_folder, is_ref, locate_model, name_of
 from tasks.core.runner import Outcome
 from tasks.core.stage import Stage
 from tasks.core.workflow import Pass, Workflow
@@ -47,7 +47,7 @@ class Request:
     overrides: Sequence[str] = ()
 
     def locate(self, path: str) -> str:
-        return _locate(path, self.folder)
+        return locate(path, self.folder)
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Embedded:
 
 
 class Embedding(Workflow[Embedded]):
-    """Writes a vector for each sentence of a file, first importing or calibrating the model."""
+    """Writes a vector for each sentence of a file, or for each document of a corpus."""
 
     job = "embed"
 
@@ -72,12 +72,20 @@ class Embedding(Workflow[Embedded]):
         if request.pooling not in (None, *get_args(Pooling)):
             fix = suggest(str(request.pooling), get_args(Pooling))
             raise InputError(f"`{request.pooling}` is not a pooling", "--pooling", fix)
-        file = _one_file(request.locate(request.file))
+        is_corpus = _is_corpus(request.file, request.folder)
+        file = request.file if is_corpus else one_file(request.locate(request.file))
         self._output = _output_path(request, file)
-        self._sentences = read_sentences(file, request.text_field)
+        if is_corpus and request.calibration and not request.fit_on:
+            self._request = request = replace(request, fit_on=file)
         given = {"name": name_of(self._model.partition("@")[0]), "workspace": request.workspace}
         given |= _calibration_keys(request, file)
         super().__init__(recipe_without_corpus(given, request.overrides, Path(request.folder)))
+        self._texts: Artifact | list[str]
+        if is_corpus:
+            self._texts = _accepted(self.workspace, file, "FILE")
+            self._texts.require_files()
+        else:
+            self._texts = read_sentences(file, request.text_field)
         self._ready = self._ready_encoder()
         self.runners = [self.runner(stage) for stage in self._stages()]
 
@@ -93,7 +101,7 @@ class Embedding(Workflow[Embedded]):
                 raise InputError("an exported encoder is read only from a local folder", model, fix)
             ready = model, ModelFolder(url=model)
         elif is_ref(model) and not self.recipe.embeddings:
-            artifact = accepted_model(self.workspace, model, "MODEL")
+            artifact = accepted_model(self.workspace, model, "MODEL", USABLE)
             return str(artifact.ref), ModelFolder.of(artifact)
         else:
             return None
@@ -135,13 +143,13 @@ class Embedding(Workflow[Embedded]):
         )
         prompt = pipeline.prompt(request.prompt_name) if request.prompt is None else request.prompt
         vectors = write_vectors(
-            model, description, prompt, self._sentences, self._output, self.workspace.store, engines
+            model, description, prompt, self._texts, self._output, self.workspace.store, engines
         )
         modules = str(pipeline) if description.pooling == "own" else ""
         return Embedded(outcomes, name, description, vectors, modules, prompt)
 
 
-def _one_file(path: str) -> str:
+def one_file(path: str) -> str:
     first, *others = find_files(path, "FILE")
     if others:
         raise InputError(f"{path} is several files", "FILE", f"give one, such as {first.location}")
@@ -150,11 +158,13 @@ def _one_file(path: str) -> str:
 
 def default_output(file: str) -> str:
     """The name of the vectors' file, for whoever gives none."""
-    found = _one_file(_locate(file, str(Path.cwd())))
+    if _is_corpus(file, str(Path.cwd())):
+        return f"{Ref.parse(file).name}.vectors.parquet"
+    found = one_file(locate(file, str(Path.cwd())))
     return f"{PurePosixPath(uncompressed_name(found)).stem}.vectors.npy"
 
 
-def _locate(path: str, folder: str) -> str:
+def locate(path: str, folder: str) -> str:
     return path if is_url(path) else str((folder / Path(path).expanduser()).resolve())
 
 
@@ -167,9 +177,8 @@ def _output_path(request: Request, file: str) -> Path:
     return Path(path)
 
 
-def _is_corpus(request: Request) -> bool:
-    fit_on = request.fit_on or ""
-    return fit_on.partition("/")[0] == "corpus" and not Path(request.locate(fit_on)).exists()
+def _is_corpus(given: str, folder: str) -> bool:
+    return given.partition("/")[0] == "corpus" and not Path(locate(given, folder)).exists()
 
 
 def _calibration_keys(request: Request, file: str) -> dict[str, Any]:
@@ -181,7 +190,11 @@ def _calibration_keys(request: Request, file: str) -> dict[str, Any]:
     if request.fit_on is None:
         keys |= {"fit_on": file, "text_field": request.text_field}
     else:
-        keys["fit_on"] = "corpus" if _is_corpus(request) else request.locate(request.fit_on)
+        keys["fit_on"] = (
+            "corpus"
+            if _is_corpus(request.fit_on, request.folder)
+            else request.locate(request.fit_on)
+        )
     return {"embeddings": keys}
 
 

@@ -15,7 +15,8 @@ from ray_train.cards import data_sheet
 from tasks.corpus.sampling import Volume, sample_source
 from tasks.engines.devices import choose_devices
 from tasks.model.cost import card_of, training_cost
-from tasks.model.settings import ModelSettings, find_starting_config, settings_for
+from tasks.model.settings import ModelSettings, settings_for
+from tasks.model.start import find_starting_config
 from tasks.tokenizer.stage import ROBERTA_VOCAB_SIZE, default_vocab_size
 
 _USUAL_DOCUMENT_BYTES = 4000
@@ -177,4 +178,6 @@ def _starting_config(
 
 def _bytes_per_token(vocab_size: int) -> float:
     """1 for bare bytes, and 4.3 at RoBERTa's size."""
-    return 1 + 3.3 * (math.log(vocab_size / 256) / math.log(ROBERTA_VOCAB_SIZE / 256)) ** 0.6
+    return (
+        1 + 3.3 * (math.log(max(1, vocab_size / 256)) / math.log(ROBERTA_VOCAB_SIZE / 256)) ** 0.6
+    )

@@ -6,20 +6,22 @@ from typing import TYPE_CHECKING, Literal, get_args
 from danlu import progress
 from danlu.errors import InputError, suggest
 from danlu.recipe import Recipe
-from danlu.storage import champions
-from tasks.core.models import first_move, starting_from, starts_from_champion
+from danlu.storage import Artifact, champions
+from tasks.core.models import first_move, is_ref, starting_from, starts_from_champion
 from tasks.core.runner import Outcome, Runner
 from tasks.core.stage import Stage
-from tasks.core.workflow import Pass, Plan, Workflow
+from tasks.core.workflow import Pass, Plan, Step, Workflow
 from tasks.corpus.stage import CorpusStage
 from tasks.embeddings.stage import EmbeddingsStage
 from tasks.engines import Engines
 from tasks.engines.devices import choose_devices
 from tasks.evaluation.stage import EvaluationStage
 from tasks.model.stage import ModelStage
+from tasks.model.start import suited_to_its_start
 from tasks.pretrained.stage import PretrainedStage
 from tasks.tokenizer.stage import TokenizerStage
 from tasks.tokens.stage import TokensStage
+from tasks.workflows.shipping import Shipping
 
 # The stages in order, each with whether a recipe asks for it. A new stage is one more entry.
 STAGES: dict[type[Stage], Callable[[Recipe], bool]] = {
@@ -52,7 +54,18 @@ class Line(Workflow[list[Outcome]]):
         self.until = until
         if starts_from_champion(recipe) and until != "corpus":
             self.recipe = self._pin_champion()
+        elif until != "corpus":
+            self.recipe = suited_to_its_start(recipe, self.workspace)
         self.runners = [self._runner(stage, self.recipe) for stage in _stages(self.recipe, until)]
+        self.shipping: Shipping | None = None
+        if until == "evaluation" and recipe.evaluate.shipped:
+            self.shipping = Shipping(self.recipe, self.workspace, self.runner)
+
+    def plan(self) -> list[Step]:
+        plan = Plan()
+        plan.make_all(self.runners)
+        self._fine_tune(plan)
+        return plan.steps
 
     @property
     def title(self) -> str:
@@ -69,10 +82,30 @@ class Line(Workflow[list[Outcome]]):
 
     def finish(self, made: Pass, engines: Engines) -> list[Outcome]:
         """A line that has run to its end gets a champion if it has none. It never gets another."""
+        self._fine_tune(made)
+        if self.shipping:
+            self.shipping.record(made)
         if "evaluation" in made.artifacts:
             move = first_move(made.artifacts.get("pretrained") or made.artifacts["model"])
             champions.record(self.workspace, self.recipe.name, move)
         return made.outcomes
+
+    def _fine_tune(self, made: Pass) -> None:
+        """The champion first, so that a name without a number means this run's own."""
+        if not self.shipping:
+            return
+        champion: Artifact | str | None = champions.champion(self.workspace, self.recipe.name)
+        if champion is None and (start := self.recipe.pretrain.init_from):
+            champion = self.workspace.get(start) if is_ref(start) else "pretrained"
+        own = made.artifacts.get("model")
+        is_own = (
+            own
+            and isinstance(champion, Artifact)
+            and champion.manifest.content == own.manifest.content
+        )
+        if champion and not is_own:
+            self.shipping.tune_champion(made, champion)
+        made.make_all(self.shipping.runners)
 
     def _runner(self, stage: type[Stage], recipe: Recipe) -> Runner:
         return self.runner(stage(recipe, self.workspace))
@@ -84,7 +117,8 @@ class Line(Workflow[list[Outcome]]):
         if not reigns:
             fix = "run once without it (--set pretrain.init_from=null), or `danlu promote` a model"
             raise InputError(f"`{recipe.name}` has no champion yet", "pretrain.init_from", fix)
-        choices = [starting_from(recipe, model) for model in dict.fromkeys(reversed(reigns))]
+        starts = (starting_from(recipe, model) for model in dict.fromkeys(reversed(reigns)))
+        choices = [suited_to_its_start(each, self.workspace) for each in starts]
         corpus = self._runner(CorpusStage, recipe)
         for choice in choices if corpus.decide({}).artifact else ():
             runners = (

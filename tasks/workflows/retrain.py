@@ -95,8 +95,7 @@ class Retraining(Workflow[Report]):
         except WorkRemainsError as remaining:
             ahead, ending = Plan.of([remaining.runner]), course.intention()
         done = [
-            Step(each.artifact.ref.kind, "reuse", each.reason, each.artifact)
-            for each in course.made.outcomes
+            Step(each.role, "reuse", each.reason, each.artifact) for each in course.made.outcomes
         ]
         return done + ahead, ending
 
@@ -160,7 +159,8 @@ class _Course:
             if self.challenge.take_down:
                 del self.made.artifacts["pretrained"]  # the challenger has another start
             return self._challenge(runners["corpus"])
-        self.made.make_all(line.runners)
+        self.made.make_all([*line.runners, *(line.shipping.runners if line.shipping else [])])
+        self._record_shipments(line)
         model = self.made.artifacts["model"]
         if not self._move(first_move(model)):
             return self._report("void", f"{model.ref} is made, but a champion was named meanwhile.")
@@ -202,6 +202,9 @@ class _Course:
     def _challenge(self, corpus_runner: Runner) -> Report:
         challenge = self.challenge
         seen = corpora_behind(self.workspace, challenge.champion)
+        if (shipping := challenge.line.shipping) and not challenge.take_down:
+            shipping.tune_champion(self.made, challenge.champion)  # new labels need no new text
+            self._record_shipments(challenge.line)
         if challenge.take_down:  # which does not wait for new text
             if not self._rehearsal:
                 progress.say(f"{challenge.champion.ref} saw purged text, so it is to be replaced")
@@ -275,6 +278,7 @@ class _Course:
 
     def _act_on(self, artifact: Artifact) -> Report:
         verdict, reign = read_verdict(artifact), self.moves[-1]
+        self._record_shipments(self.challenge.line)  # first, so that no champion is without them
         challenger, reasons = verdict.models["challenger"], "; ".join(verdict.reasons)
         # A new verdict, as after an upgrade, does not overrule whoever rolled this model back.
         is_rolled_back = challenger in self._rolled_back()
@@ -298,6 +302,10 @@ class _Course:
         told = f"{challenger} {_NOT_PROMOTED[verdict.answer]}: {reasons}."
         stays = f"{reign.model} stays the champion, and the text stays new."
         return self._report(verdict.answer, f"{told} {stays}", artifact)
+
+    def _record_shipments(self, line: Line) -> None:
+        if line.shipping and not self._rehearsal:
+            line.shipping.record(self.made)
 
     def _move(self, move: Move) -> bool:
         if self._rehearsal or champions.record(self.workspace, self.recipe.name, move):

@@ -180,3 +180,30 @@ def test_this_machines_cards_are_written_down(command, monkeypatch, tmp_path, pr
     written = load_recipe("recipe.yaml").compute
     assert (written.accelerator, written.workers) == compute
     assert (problem or "4 × V100") in printed
+
+
+def test_a_small_corpus_is_pointed_to_a_published_start_for_its_language(command):
+    files = NEWS | {"zh/a.jsonl": jsonl(CHINESE)}
+    assert command("init", "text", files=files)[1]["suggested_start"].startswith("distilbert/")
+    _, told = command("init", "zh", "-o", "zh.yaml", as_json=False)
+    assert "too little to pretrain" in told and "--from google-bert/bert-base-chinese" in told
+
+
+@pytest.mark.parametrize("method", ["roberta", "contrastive"])
+def test_init_adapts_the_model_that_it_is_given_and_ships_the_task(command, tmp_path, method):
+    from tests.small_encoders import save_embedder, save_encoder
+
+    (save_encoder if method == "roberta" else save_embedder)(tmp_path / "start")
+    files = {"text/a.jsonl": jsonl(CHINESE)} | TASKS["classify"]
+    words = "--from", "start", "--task", "classify:task", "-o", "line/recipe.yaml"
+    assert command("init", "text", *words, files=files)[1]["suggested_start"] is None
+    recipe = load_recipe(tmp_path / "line/recipe.yaml")
+    assert (recipe.pretrain.init_from, recipe.pretrain.method) == (str(tmp_path / "start"), method)
+    assert [task.name for task in recipe.evaluate.shipped] == ["task"]
+    status, planned = command("plan", "line/recipe.yaml")
+    assert status == 0 and [*planned["stages"]][-2:] == ["champion's finetuned", "finetuned"]
+
+
+def test_a_start_that_is_no_model_leaves_no_recipe(command, tmp_path):
+    status, told = command("init", "text", "--from", "./text", files=NEWS)
+    assert status == 2 and "--from" in str(told) and not (tmp_path / "recipe.yaml").exists()

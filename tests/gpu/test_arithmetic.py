@@ -10,7 +10,7 @@ import torch
 from ray_train.architectures.layers import attention
 from ray_train.data.batch import Batch, Example
 from ray_train.hardware import DTYPES, Hardware, select_hardware
-from ray_train.methods import METHODS
+from ray_train.methods import LANGUAGE_MODELS
 from ray_train.pretrain.learner import Learner
 from tests.gpu.support import GPU, TOLERANCE, distance
 from tests.ray_train.support import (
@@ -54,7 +54,7 @@ def assert_same_gradients(learner, reference, examples, kernel=nullcontext):
         assert distance(own.grad, other.grad) < 5 * tolerance, name
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", LANGUAGE_MODELS)
 def test_logits_and_gradients_are_the_cpus(method, precision, kernel):
     learner, reference, examples = learners(method, precision)
     with torch.no_grad():
@@ -68,7 +68,7 @@ def test_logits_and_gradients_are_the_cpus(method, precision, kernel):
         assert_same_gradients(learner, reference, examples, kernel)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", LANGUAGE_MODELS)
 def test_one_compilation_serves_every_batch_and_gives_the_same(method, precision, compiler):
     learner, reference, examples = learners(method, precision)
     learner.compiles = True

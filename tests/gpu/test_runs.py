@@ -13,7 +13,7 @@ import transformers
 
 from danlu.io.store import Store
 from ray_train.hardware import select_hardware
-from ray_train.methods import METHODS
+from ray_train.methods import LANGUAGE_MODELS, METHODS
 from ray_train.pretrain import learner as learner_module
 from ray_train.pretrain import trainer
 from ray_train.pretrain.export import export_model, read_reference, write_reference
@@ -23,7 +23,7 @@ from tests.gpu.support import GPU, distance, job_here, start
 from tests.ray_train.support import interrupt, losses, train
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", LANGUAGE_MODELS)
 def test_a_run_learns_resumes_and_exports(tmp_path, method, precision):
     keys = {"precision": precision, "method": method, "checkpoint_every": 3}
     unbroken, _ = train(job_here(tmp_path / "unbroken", **keys))

@@ -90,7 +90,7 @@ def test_workers_learn_what_one_would_and_stay_alike(observed, tmp_path, case):
     assert torch.equal(first["weights"], second["weights"])
 
 
-@pytest.mark.parametrize("case", CASES, ids=str)
+@pytest.mark.parametrize("case", [each for each in CASES if each[0] != "contrastive"], ids=str)
 def test_a_step_sends_its_gradients_once_and_the_blocks_during_the_backward_pass(observed, case):
     leader = observed[case][0]
     *buckets, last = leader["sent"]

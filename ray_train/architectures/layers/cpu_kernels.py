@@ -67,8 +67,11 @@ class _Linear(Function):
         return _project(rows, weight, bias)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
-        return _project_backward(gradient, *ctx.saved_tensors)
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        rows, weight = ctx.saved_tensors
+        if not ctx.needs_input_grad[1]:  # a frozen layer
+            return _project(gradient, weight.T), None, None
+        return _project_backward(gradient, rows, weight)
 
 
 def linear(rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:

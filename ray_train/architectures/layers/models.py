@@ -37,8 +37,8 @@ class Model(nn.Module, ABC):
         return [child for child in self.children() if isinstance(child, Stack)]
 
     @property
-    @abstractmethod
-    def vocabulary_bias(self) -> Tensor: ...
+    def vocabulary_bias(self) -> Tensor:
+        return self.words.new_zeros(len(self.words))
 
     @abstractmethod
     def predict(self, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -59,7 +59,11 @@ class Model(nn.Module, ABC):
         """[M, V], without the filler rows, and rounded as Transformers rounds them."""
         with without_onednn():
             states, labels = self.predict(batch)
-        return F.linear(states[labels >= 0], self.words, self.vocabulary_bias)
+        return self.output(states[labels >= 0])
+
+    def output(self, states: Tensor) -> Tensor:
+        """What its class in Transformers gives for these predicting states."""
+        return F.linear(states, self.words, self.vocabulary_bias)
 
     @torch.no_grad()
     def init_weights(self, seed: int) -> None:
@@ -75,22 +79,16 @@ class Model(nn.Module, ABC):
                 )
 
 
-class MaskedLanguageModel(Model):
-    def __init__(
-        self, shape: Shape, dropout_rate: float, head_activation: str, relative_bias: bool
-    ) -> None:
+class EncoderModel(Model):
+    """With no head, as a sentence embedder has it. Its outputs are its final states."""
+
+    def __init__(self, shape: Shape, dropout_rate: float, relative_bias: bool) -> None:
         super().__init__(shape)
         self.encoder = Stack(shape, dropout_rate)
         self.relative_bias = _RelativeBias(shape) if relative_bias else None
         self.needs_mask = relative_bias
-        self.head = _TokenHead(shape, head_activation)
-        self.other_heads = nn.ModuleDict()  # a method adds its own
 
-    @property
-    def vocabulary_bias(self) -> Tensor:
-        return self.head.bias
-
-    def encode(self, rows: Rows, wanted: Tensor, visible: Tensor | None = None) -> Tensor:
+    def encode(self, rows: Rows, wanted: Tensor | None, visible: Tensor | None = None) -> Tensor:
         """`visible` is [B, 1, L, L], and without it each token sees its whole sequence."""
         mask, grid = visible, rows.layout
         if self.relative_bias is not None:
@@ -100,6 +98,29 @@ class MaskedLanguageModel(Model):
                 mask = torch.where(seen, mask, -math.inf)
             mask = in_working_precision(mask)  # once, or each layer would keep a copy
         return self.encoder(self.words, rows, wanted, mask)
+
+    def predict(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        rows = self.rows(batch)
+        return self.encode(rows, rows.targets), rows.labels
+
+    def output(self, states: Tensor) -> Tensor:
+        return states
+
+
+class MaskedLanguageModel(EncoderModel):
+    def __init__(
+        self, shape: Shape, dropout_rate: float, head_activation: str, relative_bias: bool
+    ) -> None:
+        super().__init__(shape, dropout_rate, relative_bias)
+        self.head = _TokenHead(shape, head_activation)
+        self.other_heads = nn.ModuleDict()  # a method adds its own
+
+    @property
+    def vocabulary_bias(self) -> Tensor:
+        return self.head.bias
+
+    def output(self, states: Tensor) -> Tensor:
+        return Model.output(self, states)
 
     def encode_with(self, rows: Rows, others: Sequence[Ids]) -> Sequence[Tensor]:
         """The final states of the targets, and then those of each other set of rows."""
@@ -119,10 +140,6 @@ class EncoderDecoder(Model):
         super().__init__(shape)
         self.encoder = Stack(shape, dropout_rate)
         self.decoder = Stack(shape, dropout_rate, is_decoder=True)
-
-    @property
-    def vocabulary_bias(self) -> Tensor:
-        return self.words.new_zeros(len(self.words))
 
     @torch.no_grad()
     def init_weights(self, seed: int) -> None:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, NotRequired, TypedDict
 
+import numpy as np
+
 from danlu.datasets import labels as cells
 from danlu.datasets.class_folders import ClassFolders
 from danlu.datasets.columns import (
@@ -63,6 +65,22 @@ class ClassifyJob(SupervisedJob):
 
         return classify(inputs, self.tuning, self.problem, self.labels)
 
+    def main_score(
+        self, targets: list[Any], predictions: list[Any], facts: Mapping[str, Any]
+    ) -> float:
+        scorer = _scorer(self.problem, self.labels, targets, predictions)
+        return scorer(np.arange(len(targets)))[_METRICS[self.problem][0]]
+
+
+def _scorer(
+    problem: Problem, labels: list[str], targets: list[Any], found: Sequence[Any]
+) -> Scorer:
+    if problem == "regression":
+        return regression(targets, found)
+    if problem == "multi-label":
+        return multi_label(targets, found)
+    return single_label(targets, found, positive_class(labels))
+
 
 class Labelling(Supervised[TaskKeys]):
     """What `classify` and `glue` share, once their files are read."""
@@ -106,12 +124,7 @@ class Labelling(Supervised[TaskKeys]):
         return ClassifyJob(tuning, self.problem, labels or [])
 
     def scorer(self, examples: Sequence[Example], predictions: Sequence[Any]) -> Scorer:
-        targets = [each.target for each in examples]
-        if self.problem == "regression":
-            return regression(targets, predictions)
-        if self.problem == "multi-label":
-            return multi_label(targets, predictions)
-        return single_label(targets, predictions, positive_class(self.labels))
+        return _scorer(self.problem, self.labels, [each.target for each in examples], predictions)
 
     def baseline(self, plan: Plan[Any]) -> Baseline:
         targets, count = [each.target for each in plan.train or plan.scored], len(plan.scored)

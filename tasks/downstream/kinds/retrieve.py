@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
 
 from danlu.datasets.examples import Example, Locations
 from danlu.datasets.metrics import RANKING_METRICS, Scorer, averaging, ranking_scores
@@ -31,6 +33,24 @@ class RetrieveJob(SupervisedJob):
     query_prompt: str
     document_prompt: str
     calibrated_on: str | None = None  # for the line's encoder, a digest of its seed and sentences
+
+    @classmethod
+    def of(
+        cls,
+        model: ModelFacts,
+        tuning: Tuning,
+        query: str | None = None,
+        document: str | None = None,
+    ) -> Self:
+        """By the model's own modules, and its own prompts unless others are given."""
+        pipeline = model.pipeline
+
+        def prompt(given: str | None, *names: str) -> str:
+            own = (pipeline.prompts[name] for name in names if pipeline.prompts.get(name))
+            return next(own, pipeline.prompt()) if given is None else given
+
+        prompts = prompt(query, "query"), prompt(document, *_DOCUMENT_PROMPTS)
+        return cls(tuning, Description.of_bare(pipeline), *prompts)
 
     def run(self, inputs: JobInputs) -> Predictions:
         from ray_train.finetune.retrieve import Prompts, retrieve
@@ -81,26 +101,34 @@ class Retrieve(Supervised[RetrieveTask]):
 
     @property
     def _fine_tunes(self) -> bool:
-        has_training = "train" in self.dataset.splits
+        has_training = self.task.ship or "train" in self.dataset.splits
         return self.task.mode == "fine-tune" or (self.task.mode == "auto" and has_training)
 
     @property
     def scores_shipped_vectors(self) -> bool:
         return not self._fine_tunes
 
+    def check_model(self, model: ModelFacts) -> None:
+        if model.has_decoder and self.task.ship:
+            cause = "the model has a decoder, which sentence-transformers would run as well"
+            raise self.refusal(cause, "choose a model that is only an encoder")
+
+    def head_of(self, plan: Plan[Any]) -> None:
+        """It has none: it ships as an embedder."""
+
+    def learnt_texts(self, plan: Plan[Any]) -> list[str]:
+        """Any document may have been mined as a negative."""
+        return [*super().learnt_texts(plan), *self.dataset.facts["texts"]]
+
+    def leave_out(self, are_purged: Callable[[list[str]], np.ndarray]) -> None:
+        super().leave_out(are_purged)
+        facts = self.dataset.facts
+        for row in np.flatnonzero(are_purged(facts["texts"])):
+            facts["texts"][row] = ""
+            self.dataset.report.skipped["a purged text"].append(facts["ids"][row])
+
     def job(self, model: ModelFacts, tuning: Tuning) -> RetrieveJob:
-        pipeline = model.pipeline
-
-        def prompt(given: str | None, *names: str) -> str:
-            own = (pipeline.prompts[name] for name in names if pipeline.prompts.get(name))
-            return next(own, pipeline.prompt()) if given is None else given
-
-        return RetrieveJob(
-            tuning,
-            Description.of_bare(pipeline),
-            prompt(self.task.query_prompt, "query"),
-            prompt(self.task.document_prompt, *_DOCUMENT_PROMPTS),
-        )
+        return RetrieveJob.of(model, tuning, self.task.query_prompt, self.task.document_prompt)
 
     def plan(self, setup: Setup) -> Plan[Any]:
         plan: Plan[Any] = super().plan(setup)

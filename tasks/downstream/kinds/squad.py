@@ -1,10 +1,12 @@
 """`squad`: questions about passages, in SQuAD's or CMRC's JSON or as the hub has them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypedDict
+
+import numpy as np
 
 from danlu.datasets.columns import Field, NoExamplesError
 from danlu.datasets.examples import Dataset, Example, Locations
@@ -14,6 +16,7 @@ from danlu.datasets.questions import LAYOUT_FIX, by_question
 from danlu.datasets.reader import Reader, TaskFile
 from danlu.datasets.records import Records
 from danlu.errors import InputError
+from danlu.formats.finetuned import Head
 from danlu.io.decoding import repair
 from danlu.recipe.evaluate import SquadTask
 from danlu.text.words import words
@@ -24,6 +27,8 @@ from tasks.downstream.model import ModelFacts
 from tasks.downstream.supervised import Supervised, SupervisedJob
 
 _HAN = re.compile("[\u4e00-\u9fff]")
+PASSAGE = Field("text_field", ["context context_text", "passage"])
+QUESTION = Field("question_field", ["question query_text"])
 
 
 class QuestionFacts(TypedDict):
@@ -43,6 +48,11 @@ class AnswerJob(SupervisedJob):
         from ray_train.finetune.squad import answer
 
         return answer(inputs, self.tuning, self.stride, self.max_answer_tokens, self.may_abstain)
+
+    def main_score(
+        self, targets: list[Any], predictions: list[Any], facts: Mapping[str, Any]
+    ) -> float:
+        return _scorer(targets, predictions, facts["chinese"])(np.arange(len(targets)))["f1"]
 
     def head_settings(self) -> Settings:
         """Whether it may abstain is among the facts, which count as data."""
@@ -71,8 +81,12 @@ class Squad(Supervised[SquadTask]):
         return AnswerJob(tuning, self.task.stride, longest, facts["unanswerable"])
 
     def scorer(self, examples: Sequence[Example], predictions: Sequence[Any]) -> Scorer:
-        targets = [[text for text, _ in each.target] for each in examples]
-        return answer_scorer(targets, predictions, self.dataset.facts["chinese"])
+        targets = [each.target for each in examples]
+        return _scorer(targets, predictions, self.dataset.facts["chinese"])
+
+    def head_of(self, plan: Plan[Any]) -> Head | None:
+        head = super().head_of(plan)
+        return head and head.model_copy(update={"may_abstain": plan.jobs[0].may_abstain})
 
     def baseline(self, plan: Plan[Any]) -> Baseline:
         if self.dataset.facts["unanswerable"]:
@@ -80,6 +94,10 @@ class Squad(Supervised[SquadTask]):
         return Baseline(
             "the sentence most like the question", [*map(_likest_sentence, plan.scored)]
         )
+
+
+def _scorer(targets: list[Any], predictions: Sequence[Any], chinese: bool) -> Scorer:
+    return answer_scorer([[text for text, _ in each] for each in targets], predictions, chinese)
 
 
 def _likest_sentence(example: Example) -> str:
@@ -104,11 +122,7 @@ def read_questions(files: Locations, task: SquadTask) -> Dataset[QuestionFacts]:
 
 
 class _Questions(Reader[SquadTask]):
-    fields = (
-        Field("text_field", ["context context_text", "passage"]),
-        Field("question_field", ["question query_text"]),
-        Field("answer_field", ["answers", "answer answer_text"]),
-    )
+    fields = (PASSAGE, QUESTION, Field("answer_field", ["answers", "answer answer_text"]))
     has_one_language = True  # Chinese is scored by other rules
 
     def parse(self, name: str) -> Records:

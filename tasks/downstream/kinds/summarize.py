@@ -17,6 +17,9 @@ from tasks.downstream.model import ModelFacts
 from tasks.downstream.supervised import Supervised, SupervisedJob
 
 _LONGEST_LEAD = 3
+DOCUMENT = Field(
+    "text_field", ["article document", "text content dialogue body 正文 内容", "source"]
+)
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,7 @@ def read_summaries(files: Locations, task: SummarizeTask) -> Dataset[Mapping[str
 
 class _Summaries(Reader[SummarizeTask]):
     fields = (
-        Field("text_field", ["article document", "text content dialogue body 正文 内容", "source"]),
+        DOCUMENT,
         Field(
             "summary_field", ["highlights summary 摘要", "abstract target", "headline title 标题"]
         ),

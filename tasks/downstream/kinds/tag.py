@@ -4,12 +4,13 @@ import ast
 import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, TypedDict
 
+import numpy as np
 import regex
 
 from danlu.datasets import conll
@@ -44,6 +45,7 @@ class EntityFacts(TypedDict):
 @dataclass(frozen=True)
 class TagJob(SupervisedJob):
     cache_name = "downstream.tag:tag"
+    version = 3
 
     tags: list[str]  # of the head's outputs
 
@@ -51,6 +53,11 @@ class TagJob(SupervisedJob):
         from ray_train.finetune.tag import tag
 
         return tag(inputs, self.tuning, self.tags)
+
+    def main_score(
+        self, targets: list[Any], predictions: list[Any], facts: Mapping[str, Any]
+    ) -> float:
+        return entity_scorer(targets, predictions)(np.arange(len(targets)))["f1"]
 
 
 class Tag(Supervised[TagTask]):

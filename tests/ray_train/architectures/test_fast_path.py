@@ -8,7 +8,7 @@ from ray_train.architectures import architecture_of
 from ray_train.architectures.layers import cpu_kernels
 from ray_train.architectures.weights import published_views
 from ray_train.data.batch import Batch
-from ray_train.methods import METHODS
+from ray_train.methods import LANGUAGE_MODELS
 from tests.ray_train.support import (
     VOCABULARY,
     arrays_of,
@@ -108,7 +108,7 @@ def test_dropout_drops_its_share_keeps_the_mean_and_follows_the_seed():
     assert torch.equal(cpu_kernels.dropout(ones, 0.1), first)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", LANGUAGE_MODELS)
 def test_activation_checkpointing_changes_no_gradient(method):
     def gradients(recompute):
         (objective, model, batch), calls = set_up(method, dropout=0.1), []
@@ -122,7 +122,7 @@ def test_activation_checkpointing_changes_no_gradient(method):
     torch.testing.assert_close(gradients(True), gradients(False), atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", LANGUAGE_MODELS)
 @pytest.mark.parametrize("token", [10, VOCABULARY.unknown_id])
 def test_a_text_of_one_token_gives_finite_gradients_even_if_a_term_has_no_target(method, token):
     objective, model, _ = set_up(method, dropout=0.1)

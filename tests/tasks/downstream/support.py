@@ -20,8 +20,9 @@ from tasks.downstream import kinds
 from tasks.downstream.jobs import JobRunner
 from tasks.downstream.kind import Setup
 from tasks.downstream.model import ModelFacts
-from tasks.evaluation.stage import task_result
+from tasks.downstream.results import task_result
 from tasks.pretrained.stage import ImportStage
+from tests import support
 from tests.support import TOPICS, make_recipe, prose, write_jsonl
 
 NAMES = ["Ada", "Boris", "Carla", "Dmitri", "Elif"]
@@ -49,14 +50,18 @@ def _map_here(requests, on_event, work=None):
 IN_PROCESS = SimpleNamespace(compute=Compute(), ray=SimpleNamespace(map=_map_here))
 
 
-def save_model(folder, model_type="roberta", head="ForMaskedLM", **changes):
-    """Whatever its type, it has a byte-level tokenizer."""
+def save_model(folder, model_type="roberta", head="ForMaskedLM", wordpiece=False, **changes):
+    """Whatever its type, it has a byte-level tokenizer, unless `wordpiece`."""
     trained = ByteLevelBPETokenizer()
     specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
     trained.train_from_iterator(_TEXT, 500, special_tokens=specials, show_progress=False)
     folder.mkdir(parents=True)
     trained.save_model(str(folder))
     tokenizer = transformers.RobertaTokenizer.from_pretrained(folder)
+    if wordpiece:
+        (folder / "vocab.json").unlink()
+        (folder / "merges.txt").unlink()
+        tokenizer = transformers.BertTokenizer(support.wordpiece(_TEXT, 300).get_vocab())
     shape = _SMALL | _SHAPES.get(model_type, {"intermediate_size": 64})
     usual = {"vocab_size": len(tokenizer), "max_position_embeddings": 66, "pad_token_id": 1}
     config = transformers.AutoConfig.for_model(model_type, **shape | usual | changes)

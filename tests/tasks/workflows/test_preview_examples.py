@@ -3,13 +3,15 @@ from itertools import islice
 
 import pytest
 
-from ray_train.methods import METHODS
+from ray_train.methods import LANGUAGE_MODELS
 from tasks.workflows.preview import preview_examples
 from tests.ray_train.support import VOCABULARY, arrays_of, documents, objective_of
 
 
 @pytest.mark.parametrize(
-    "keys", [*({"method": name} for name in METHODS), {"method": "mass", "feed": True}], ids=str
+    "keys",
+    [*({"method": name} for name in LANGUAGE_MODELS), {"method": "mass", "feed": True}],
+    ids=str,
 )
 def test_a_preview_says_where_each_target_is_and_what_became_of_it(keys):
     method = keys["method"]

@@ -1,0 +1,1 @@
+"""Models to ship: their stage, their predictions and their ONNX export."""
