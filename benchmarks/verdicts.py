@@ -92,7 +92,9 @@ def chinese_cases(data: Path) -> Iterator[Case]:
 
 def embedder_cases(data: Path) -> Iterator[Case]:
     start = {"init_from": "sentence-transformers/all-MiniLM-L6-v2", "learning_rate": 1e-4}
-    line = Line("MiniLM", {"pretrain": start | {"steps": 30, "batch_size": 16}})
+    line = Line(
+        "MiniLM", {"pretrain": start | {"method": "roberta", "steps": 30, "batch_size": 16}}
+    )
     month = months.reuters(data, "03")[:_MONTH]
     task = {"name": "stsb", "kind": "sts", "path": str(data / "stsb/stsb-en-dev.csv")}
     yield Case(line, "Continued as a masked LM, no task", False, month)

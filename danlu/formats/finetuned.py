@@ -46,15 +46,17 @@ class Head(Record):
         return cls(**own if own.get("kind") == kind else {"kind": kind}) if kind else None
 
 
+def digest(text: str) -> bytes:
+    return xxh3_128_digest(text.encode(errors="replace"))
+
+
 def write_learnt(artifact: Store, texts: Iterable[str]) -> None:
-    artifact.write(LEARNT, b"".join(sorted({xxh3_128_digest(text.encode()) for text in texts})))
+    artifact.write(LEARNT, b"".join(sorted({*map(digest, texts)})))
 
 
-def has_learnt(artifact: Store, digests: Iterable[bytes]) -> bool:
-    """Whether any of these texts was among its training examples."""
+def read_learnt(artifact: Store) -> frozenset[bytes]:
     data = artifact.read(LEARNT)
-    learnt = (data[at : at + _DIGEST_BYTES] for at in range(0, len(data), _DIGEST_BYTES))
-    return not set(digests).isdisjoint(learnt)
+    return frozenset(data[at : at + _DIGEST_BYTES] for at in range(0, len(data), _DIGEST_BYTES))
 
 
 def require_onnx(*packages: str) -> None:

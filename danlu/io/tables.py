@@ -114,7 +114,7 @@ def read_table(
 
     Lines may keep their ends; None stands for one that was too long. A row that holds one of the
     `usual_names` is taken for the header. `delimiter` wins when the content does not decide.
-    With `keep_empty`, a lone column's `""` is a row, which is how writers save an empty cell.
+    With `keep_empty`, a row of empty cells counts too, unless only such rows follow it.
     """
     whole, lines = lines if isinstance(lines, list) else [], iter(lines)
     head = first_of(lines, _SAMPLE_LINES)
@@ -132,6 +132,7 @@ def read_table(
     width = len(header) if header else _usual_width(first)
     # With one column, a comma is only a comma.
     separator = delimiter if width > 1 else "\0"
+    keep_empty = keep_empty and any(head[1::2])  # or else the file is only double-spaced
     rows = _split_rows(chain(head, lines), separator, quoted, max_row_length, width, keep_empty)
     if header and any(row.line == start - 1 and _is_spaced(row) for row in first):
         rows = (row._replace(cells=[cell.lstrip(" ") for cell in row.cells]) for row in rows)
@@ -253,7 +254,7 @@ def _split_rows(
     keep_empty: bool = False,
 ) -> Iterator[Row]:
     """Yields every row that is not blank. `width` is the table's, once it is known."""
-    ahead = _Lines(lines)
+    ahead, empty = _Lines(lines), list[Row]()
     for number, line in ahead:
         if line is None:
             row = Row(number, [], too_large(max_length))
@@ -261,9 +262,11 @@ def _split_rows(
             row = _quoted_row(number, line, ahead, delimiter, max_length, width)
         else:
             row = Row(number, line.split(delimiter))
-        is_empty_cell = keep_empty and width == 1 and line == '""'
-        if row.problem or is_empty_cell or any(cell.strip() for cell in row.cells):
-            yield row
+        if row.problem or any(cell.strip() for cell in row.cells):
+            yield from [*empty, row]
+            empty.clear()
+        elif keep_empty and (line or width == 1):
+            empty.append(row)
 
 
 class _Lines:

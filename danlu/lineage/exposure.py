@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
-from danlu.formats.finetuned import has_learnt
+from danlu.formats.finetuned import read_learnt
 from danlu.kinds import kind_of
 from danlu.lineage.graph import reach
 from danlu.storage import Artifact, Registry, digest_of
@@ -43,7 +43,7 @@ def taught_as_examples(
 ) -> list[str]:
     """Picks the fine-tuned models that had one of these very texts among their labelled rows."""
     tuned = registry.load_all(entry.ref for entry in entries if entry.kind == "finetuned")
-    return [str(each.ref) for each in tuned if has_learnt(each.store, digests)]
+    return [str(each.ref) for each in tuned if read_learnt(each.store) & digests]
 
 
 def learns_from_its_corpus(registry: Registry, entry: Entry) -> bool:

@@ -43,16 +43,17 @@ def shipped_with(made: Sequence[Shipment], model_content: str) -> str | None:
     return next((e.finetuned for e in reversed(made) if e.model_content == model_content), None)
 
 
-def ship(registry: Registry, line: str, finetuned: Artifact) -> None:
-    """Writes nothing if the line ships these weights with their model already."""
+def ship(registry: Registry, line: str, finetuned: Artifact) -> str | None:
+    """Returns the other weights of the same model that these replace, if there are any."""
     [model], name, ref = finetuned.manifest.inputs.values(), finetuned.ref.name, str(finetuned.ref)
     made = shipments(registry, name)
     if made and made[-1].line != line:
         cause = f"finetuned/{name} belongs to the line `{made[-1].line}`"
         raise InputError(cause, "evaluate.tasks", "give the task another name")
-    if shipped_with(made, model.content) != ref:
+    if (before := shipped_with(made, model.content)) != ref:
         record = Shipment(finetuned=ref, line=line, model_content=model.content)
         registry.append(f"{layout.SHIPMENTS}/{name}", record)
+    return None if before == ref else before
 
 
 def require_shipped(registry: Registry, name: str) -> Artifact:

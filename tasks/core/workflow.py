@@ -22,6 +22,8 @@ from tasks.engines import Engine, Engines
 
 Result = TypeVar("Result")
 
+OF_CHAMPION = "champion's "  # begins the role of a stage whose refusal stops no run
+
 Execute = Callable[[Runner], Outcome]
 """Runs a stage whose runner is bound to its inputs, and raises if its gate refuses it."""
 
@@ -204,7 +206,8 @@ class Plan(Pass):
     def _foresee(self, runner: Runner, existing: Mapping[str, Artifact]) -> Step:
         stage = runner.stage
         for step in self.steps:
-            if step.action == "reuse" and step.artifact and step.artifact.status == "refused":
+            stops = step.action == "reuse" and not step.kind.startswith(OF_CHAMPION)
+            if stops and step.artifact and step.artifact.status == "refused":
                 return Step(stage.role, "blocked", f"{step.artifact.ref} was refused")
         if awaited := runner.awaited(existing):
             reason, outlook = f"it follows the new {awaited[-1]}", stage.how_read()

@@ -156,10 +156,15 @@ class TaskKind(ABC, Generic[TaskKeys]):
         visits = len(plan.train) * sum(job.epochs for job in plan.jobs)
         return visits and visits * self.tokens_an_example(plan.train, max_length)
 
+    def texts_of(self, example: Example) -> tuple[str, ...]:
+        """All that may have come from a document."""
+        return example.text, example.pair or ""
+
     def leave_out(self, are_purged: Callable[[list[str]], np.ndarray]) -> None:
         """A text that was taken down is not learnt again from a task's files."""
         for examples in self.dataset.splits.values():
-            flags = are_purged([each.text for each in examples])
+            columns = zip(*map(self.texts_of, examples), strict=True)
+            flags = np.logical_or.reduce([are_purged([*each]) for each in columns])
             if flags.all():
                 raise self.refusal("every text of a split has been purged", "give other examples")
             if flags.any():

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
+from danlu.formats.finetuned import read_learnt
 from danlu.formats.model import CONFIG, FOLDER
 from danlu.formats.pipeline import Pipeline, read_pipeline
 from danlu.io.store import Checksum, Store
@@ -36,6 +37,7 @@ class ModelFacts:
     trained_for: str = ""  # the GLUE task that its configuration names
     predicts_masks: bool = True  # whether it has a trained masked-LM head, or a denoising decoder
     pipeline: Pipeline = field(default_factory=Pipeline)  # sentence-transformers', if it has one
+    learnt: frozenset[bytes] = frozenset()  # digests of the examples that it was fine-tuned on here
 
     @classmethod
     def of(cls, model: Artifact) -> Self:
@@ -58,6 +60,7 @@ class ModelFacts:
             if is_imported
             else model.manifest.settings.get("method") != "contrastive",
             pipeline=read_pipeline(model.store / FOLDER),
+            learnt=read_learnt(model.store) if model.ref.kind == "finetuned" else frozenset(),
         )
 
     @property

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
 from danlu.datasets.examples import Example, hold_out, subsample, without
-from danlu.formats.finetuned import HEADS, Head
+from danlu.formats.finetuned import HEADS, Head, digest
 from danlu.recipe.evaluate import SupervisedTask
 from ray_train.finetune.job import Mode, Predictions, Schedule, Tuning
 from tasks.core.stage import Settings
@@ -66,6 +66,7 @@ class _Division:
     split: str  # what the scored are
     left_training: int = 0
     left_dev: int = 0
+    left_learnt: int = 0
 
     def notes(self) -> Iterator[str]:
         if self.left_training:
@@ -73,6 +74,8 @@ class _Division:
             yield f"rows left out of training because they {use}: {self.left_training:,}"
         if self.left_dev:
             yield f"dev rows left out because they are also scored: {self.left_dev:,}"
+        if self.left_learnt:
+            yield f"rows not scored because the model was fine-tuned on them: {self.left_learnt:,}"
 
 
 class Supervised(TaskKind[TaskKeys]):
@@ -126,7 +129,7 @@ class Supervised(TaskKind[TaskKeys]):
         task, mode = self.task, self.mode_for(setup.model)
         if mode not in self._divisions:
             self._divisions[mode] = self._disjoint(self._divide(mode))
-        whole, trains = self._divisions[mode], mode == "fine-tune"
+        whole, trains = self._unlearnt(self._divisions[mode], setup.model), mode == "fine-tune"
         schedule, affordable = self._schedule(setup, whole.train if trains else [])
         train = subsample(whole.train, task.max_train_examples or affordable)
         scored, dev = (subsample(each, task.max_examples) for each in (whole.scored, whole.dev))
@@ -180,7 +183,8 @@ class Supervised(TaskKind[TaskKeys]):
         )
 
     def learnt_texts(self, plan: Plan[Any]) -> list[str]:
-        return [each.text for each in plan.train]
+        """Each by itself, for a take-down to find, and each example whole."""
+        return [text for each in plan.train for text in (*self.texts_of(each), _whole(each))]
 
     def runs(self, plan: Plan[SupervisedJob], result_of: ResultOf) -> list[Run]:
         return [self._best_epoch(plan, job.seed, result_of(job)) for job in plan.jobs]
@@ -223,6 +227,15 @@ class Supervised(TaskKind[TaskKeys]):
         left = len(given.train) - len(train), len(given.dev) - len(dev)
         return _Division(train, dev, given.scored, given.split, *left)
 
+    def _unlearnt(self, given: _Division, model: ModelFacts) -> _Division:
+        if not model.learnt:
+            return given
+        scored = [each for each in given.scored if digest(_whole(each)) not in model.learnt]
+        if not scored:
+            cause = "the model was fine-tuned on every row that would be scored"
+            raise self.refusal(cause, "give examples that it has not seen")
+        return replace(given, scored=scored, left_learnt=len(given.scored) - len(scored))
+
     def _schedule(self, setup: Setup, train: list[Example]) -> tuple[Schedule, int | None]:
         """With the most examples that the hardware has time for, if it has not for all."""
         task, paper, model = self.task, self.schedule_for(setup.model), setup.model
@@ -252,6 +265,10 @@ class Supervised(TaskKind[TaskKeys]):
             best = curve.index(max(curve))
             details |= {"best_epoch": best + 1, "dev_by_epoch": curve}
         return Run(seed, epochs[best][: len(plan.scored)], details)
+
+
+def _whole(example: Example) -> str:
+    return example.text if example.pair is None else f"{example.text}\0{example.pair}"
 
 
 def _empty_note(examples: list[Example]) -> Iterator[str]:

@@ -4,7 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from danlu.datasets.columns import PAIR, TEXT, TEXT_HEADINGS, Field, named_pair, prose_columns
+from danlu.datasets.columns import (
+    PAIR,
+    TEXT,
+    TEXT_HEADINGS,
+    Field,
+    is_id,
+    named_pair,
+    prose_columns,
+)
 from danlu.datasets.conll import spaced
 from danlu.datasets.questions import by_question
 from danlu.datasets.records import Records, as_text
@@ -18,6 +26,7 @@ from tasks.downstream.kinds.summarize import DOCUMENT
 Input = tuple[str | int | None, str, str | None]  # its id if the file has any, a text, a second
 
 _OPTIONS = ("--text-field", "--pair-field")
+_LONGEST_HEADER = 24  # bytes
 _FIELDS = {"squad": (PASSAGE, QUESTION), "summarize": (DOCUMENT, PAIR)}
 
 
@@ -56,21 +65,32 @@ class InputFile:
             )
         if self.given[1] and not reads_two:
             raise InputError("this model reads one text", _OPTIONS[1], "leave the option out")
-        prose = prose_columns(records)
-        likely = [*records.columns] if len(records.columns) == 1 + reads_two else []
-        if reads_two:
-            likely = is_classifier * (named_pair(records) or likely or prose * (len(prose) == 2))
+        trained = (head.columns.get(each.key, "") * records.has_header for each in (first, second))
+        names = [
+            given or records.find([own]) for given, own in zip(self.given, trained, strict=True)
+        ]
+        free = [n for n, cells in records.columns.items() if not (n in names or is_id(n, cells))]
+        if is_classifier and reads_two:
+            usual = named_pair(records) or free
+            likely = [
+                name
+                for name in (usual if len(usual) <= 2 else prose_columns(records))
+                if name not in names
+            ]
+            if len(likely) == names.count(None):
+                names = [name or likely.pop(0) for name in names]
+        elif len(records.columns) == 1 and not names[0]:
+            names[0] = _lone_column(records)
         chosen: list[str] = []
         for place, each in enumerate([first, second][: 1 + reads_two]):
-            trained = head.columns.get(each.key, "") if records.has_header else ""
-            name = (
-                self.given[place] or records.find([trained]) or (likely[place] if likely else None)
-            )
+            name = names[place]
             try:
                 chosen.append(each.choose(records, name, chosen).value)
             except InputError as error:
                 fix = f"give {_OPTIONS[place]}, one of: {', '.join(records.columns)}"
                 raise InputError(error.cause, error.place, fix) from None
+        if len(set(chosen)) < len(chosen):
+            raise InputError("the two texts are one column", records.location, "name two columns")
         return chosen
 
     def _texts(self, records: Records, column: str) -> list[str]:
@@ -91,5 +111,18 @@ class InputFile:
         return texts
 
 
+def _lone_column(records: Records) -> str:
+    """With no usual name, a header looks like any short row, and would shift all the others."""
+    [(name, cells)] = records.columns.items()
+    first = as_text(cells[0])
+    is_brief = len(first.split()) <= 2 and len(first.encode()) <= _LONGEST_HEADER
+    if not records.has_header and is_brief and first[-1:].isalnum():
+        fix = f"give --text-field '{first}' if it is, or --text-field 1 if it is a text"
+        raise InputError(f"cannot tell whether `{first}` is a header", records.location, fix)
+    return name
+
+
 def _id(cell: Any) -> str | int | None:
+    if isinstance(cell, float) and cell.is_integer():  # as pandas has them once one is missing
+        return int(cell)
     return cell if cell is None or isinstance(cell, int) else as_text(cell)

@@ -12,9 +12,11 @@ from danlu.errors import InputError, RetryableError
 from danlu.formats.model import CONFIG, FOLDER
 from danlu.formats.pipeline import Pipeline, WeightedLayerPooling, read_pipeline
 from danlu.formats.tokenizer import Vocabulary, read_vocabulary
+from danlu.formats.tokens import token_shards
 from danlu.recipe import Recipe
 from danlu.recipe.methods import METHOD_SWITCHES, AdamW, Switches
 from danlu.recipe.pretrain import Precision, Pretrain
+from danlu.storage import Artifact
 from danlu.storage.records import Record
 from ray_train.architectures import architecture_of, architecture_to_continue
 from ray_train.architectures.base import Architecture
@@ -33,10 +35,11 @@ _BASE_TOKENS = 20_000_000  # a smaller corpus cannot feed a base model
 # No paper has models this narrow. By the widest that it suits: the peak rate, and its batch.
 _SMALL_RATES = {128: (2e-3, 32), 256: (1e-3, 128)}
 
-# For `contrastive`. docs/embeddings.md has the trials that they come from.
+# For `contrastive`. docs/reproductions.md has the trials that they come from.
 _PASSAGE, _FEWEST_PASSAGES, _EMBEDDER_EPOCHS = 256, 32, 1
 _EMBEDDER_CPU_FLOPS, _EMBEDDER_VALIDATION = 2e14, (16_384, 200_000)
 _WORDS_RATE, _WORDS_STEPS = 2e-3, 30
+_FEWEST_DOCUMENTS = 8
 
 
 class ModelSettings(Record):
@@ -108,12 +111,24 @@ def resolve_settings(recipe: Recipe, inputs: Inputs) -> ModelSettings:
             "pretrain.masking",
             "check what `tokenizer.spans` finds in it, or choose another masking",
         )
+    if METHODS[recipe.pretrain.method].makes_embedder:
+        _require_documents(inputs["tokens"])
     config = None
     if start := inputs.get("pretrained"):
         config = start.store.read_json(CONFIG)
         _require_suited(recipe.pretrain, read_pipeline(start.store / FOLDER))
     vocabulary = read_vocabulary(inputs["tokenizer"].store)
     return settings_for(recipe, counts["train_tokens"], vocabulary, config)
+
+
+def _require_documents(tokens: Artifact) -> None:
+    count = sum(shard.documents for shard in token_shards(tokens.store) if shard.split == "train")
+    if count < _FEWEST_DOCUMENTS:
+        cause = (
+            f"contrastive learns to tell documents apart, and there are only {count} to train on"
+        )
+        fix = "give more, or cut long ones up with the source's `layout: block`"
+        raise InputError(cause, "corpus.sources", fix)
 
 
 def _require_suited(given: Pretrain, start: Pipeline) -> None:

@@ -18,10 +18,11 @@ class Report:
     champion: str | None = None  # its ref, as the retrain leaves it
     verdict: Artifact | None = None
     outcomes: list[Outcome] = field(default_factory=list)
+    reshipped: bool = False  # other fine-tuned weights now ship with the same champion
 
     @property
     def is_news(self) -> bool:
-        return self.result not in ("nothing new", "too little new", "busy")
+        return self.reshipped or self.result not in ("nothing new", "too little new", "busy")
 
     def summary(self) -> dict[str, Any]:
         """As JSON values."""

@@ -1,8 +1,9 @@
 """The verdict stage: a challenger beside the champion, on held-out text and on the tasks."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from danlu.errors import InputError
 from danlu.formats.verdict import FOLDER, Role, Subject, Verdict
 from danlu.recipe import Recipe
-from danlu.storage import Artifact
+from danlu.storage import Artifact, digest_of
 from danlu.storage.champions import Move
 from danlu.workspace import Workspace
 from data_quality.checks import Check
@@ -18,8 +19,9 @@ from data_quality.measurements import Measurements
 from data_quality.suites.retrain import verdict_checks
 from tasks.core.stage import Built, Inputs, Job, Settings
 from tasks.downstream.jobs import JobRunner
-from tasks.downstream.kind import Run, Setup, TaskKind
+from tasks.downstream.kind import Plan, Run, Setup, TaskKind
 from tasks.downstream.model import ModelFacts
+from tasks.downstream.results import predictions_path
 from tasks.downstream.stage import TasksStage
 from tasks.retrain.ruling import Drawn, Evidence, Rules, paired_interval
 
@@ -116,11 +118,15 @@ class VerdictStage(TasksStage):
     def _add_pairs(
         self, tasks: list[Evidence], are_scored: bool, models: dict[Role, Artifact], job: Job
     ) -> tuple[list[Evidence], list[str]]:
-        """Pairs that are too few are only noted, if anything else speaks for the vectors."""
+        """Pairs that are too few are only noted, if anything else speaks for what ships."""
         from tasks.retrain.held_out_pairs import weigh_pairs
 
         new, *old = weigh_pairs(models, self.trial, self.recipe.seed, job)
-        is_excused = are_scored or (self.rules.take_down and any(each.interval for each in old))
+        is_excused = (
+            are_scored
+            or bool(self.recipe.evaluate.shipped)
+            or (self.rules.take_down and any(each.interval for each in old))
+        )
         scarce = [each for each in [new] * is_excused + old if not each.interval]
         notes = [f"{each.name} are not measured: {each.doubt}" for each in scarce]
         notes += _holdout_notes(job.inputs["novelty"].metrics)
@@ -145,7 +151,19 @@ class VerdictStage(TasksStage):
             for role, model in models.items()
         }
         for kind in self.kinds.values():
-            yield _weigh_task(kind, models, setups, job)
+            yield _weigh_task(kind, models, setups, partial(self._runs, kind, job))
+
+    def _runs(self, kind: TaskKind[Any], job: Job, model: Artifact, plan: Plan[Any]) -> list[Run]:
+        """Where a task ships, those of the kept weights, which outlast the cache."""
+        name = kind.task.name
+        ships = any(task.name == name for task in self.recipe.evaluate.shipped)
+        for kept in self.workspace.history("finetuned", f"{self.name}-{name}") if ships else ():
+            [start], settings = kept.manifest.inputs.values(), kept.manifest.settings["tasks"]
+            is_same = digest_of(settings) == digest_of({name: kind.settings(plan)})
+            if is_same and start.content == model.manifest.content:
+                rows = map(json.loads, kept.store.read(predictions_path(name)).splitlines())
+                return [Run(self.recipe.seed, [row["predictions"][0] for row in rows])]
+        return kind.run(plan, JobRunner(model, job))
 
     def measure(self, job: Job, built: Built) -> Measurements:
         rows = [
@@ -163,7 +181,10 @@ class VerdictStage(TasksStage):
 
 
 def _weigh_task(
-    kind: TaskKind[Any], models: Mapping[Role, Artifact], setups: Mapping[Role, Setup], job: Job
+    kind: TaskKind[Any],
+    models: Mapping[Role, Artifact],
+    setups: Mapping[Role, Setup],
+    runs_of: Callable[[Artifact, Plan[Any]], list[Run]],
 ) -> Evidence:
     """The models' scores on one task of the recipe, and the challenger's gain."""
     name, examples = kind.task.name, kind.plan(setups["challenger"]).scored
@@ -176,7 +197,7 @@ def _weigh_task(
             notes.append(f"{model.ref} cannot be scored on {name}: {refusal.cause}")
             continue
         if plan.scored == examples:
-            runs[role] = kind.run(plan, JobRunner(model, job))
+            runs[role] = runs_of(model, plan)
         else:
             notes.append(f"{model.ref} would be scored on other examples of {name}")
     metric = next(iter(kind.score(examples, runs["challenger"][0].predictions)))

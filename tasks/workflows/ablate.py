@@ -25,6 +25,7 @@ from tasks.evaluation.stage import VariantEvaluation
 from tasks.model.cost import START_SECONDS, training_cost, worker_speed
 from tasks.model.settings import ModelSettings
 from tasks.model.stage import ModelStage
+from tasks.model.start import suited_to_its_start
 from tasks.pretrained.stage import PretrainedStage
 from tasks.tokenizer.stage import TokenizerStage
 from tasks.tokens.stage import TokensStage
@@ -61,12 +62,18 @@ class Experiment(Workflow[list[Outcome]]):
         self.runners, self.memo = self.line.runners, self.line.memo
         self.seeds = list(range(base.seed, base.seed + (seeds or self.study.seeds)))
         self._variants = {
-            name: self._changed(self.recipe, f"the variant `{name}`", variant.changes, _NO_FLOORS)
+            name: suited_to_its_start(
+                self._changed(self.recipe, f"the variant `{name}`", variant.changes, _NO_FLOORS),
+                self.workspace,
+            )
             for name, variant in self.study.variants.items()
         }
-        self.has_probe = not any(map(self._has_own_tokenizer, self._variants.values()))
+        self.has_probe = not any(
+            self._has_own_tokenizer(each) or each.pretrain.method == "contrastive"
+            for each in self._variants.values()
+        )
         if not self.has_probe and not base.evaluate.tasks:
-            cause = "losses under unlike tokenizers cannot be compared, and the recipe has no task"
+            cause = "these variants share no loss to compare, and the recipe has no task"
             raise InputError(cause, "evaluate.tasks", "add one, such as a `classify` task")
         self.evaluations = {}
         for name in self.variants({}):  # refuses whatever would stop a variant

@@ -17,7 +17,15 @@ from danlu.recipe.shorthand import recipe_without_corpus
 from danlu.storage import Artifact, Ref
 from danlu.storage.sources import find_files
 from danlu.workspace import Workspace
-from tasks.core.models import USABLE, accepted_model, is_folder, is_ref, locate_model, name_of
+from tasks.core.models import (
+    USABLE,
+    accepted_model,
+    is_folder,
+    is_ref,
+    locate_model,
+    name_of,
+    warn_about,
+)
 from tasks.core.runner import Outcome
 from tasks.core.stage import Stage
 from tasks.core.workflow import Pass, Workflow
@@ -94,6 +102,7 @@ class Embedding(Workflow[Embedded]):
         request, model = self._request, self._model
         if model.startswith("embeddings/"):
             artifact = _accepted(self.workspace, model, "MODEL")
+            warn_about(self.workspace, artifact)
             ready = str(artifact.ref), ModelFolder.of(artifact)
         elif is_folder(model) and Store(model).exists(DESCRIPTION):
             if is_url(model):
@@ -102,6 +111,7 @@ class Embedding(Workflow[Embedded]):
             ready = model, ModelFolder(url=model)
         elif is_ref(model) and not self.recipe.embeddings:
             artifact = accepted_model(self.workspace, model, "MODEL", USABLE)
+            warn_about(self.workspace, artifact)
             return str(artifact.ref), ModelFolder.of(artifact)
         else:
             return None

@@ -83,8 +83,8 @@ class Line(Workflow[list[Outcome]]):
     def finish(self, made: Pass, engines: Engines) -> list[Outcome]:
         """A line that has run to its end gets a champion if it has none. It never gets another."""
         self._fine_tune(made)
-        if self.shipping:
-            self.shipping.record(made)
+        for news in self.shipping.record(made) if self.shipping else ():
+            progress.say(news)
         if "evaluation" in made.artifacts:
             move = first_move(made.artifacts.get("pretrained") or made.artifacts["model"])
             champions.record(self.workspace, self.recipe.name, move)

@@ -139,6 +139,7 @@ class _Course:
         self._workflow, self.made, self._rehearsal = workflow, made, rehearsal
         self.recipe, self.workspace = workflow.recipe, workflow.workspace
         self.moves = champions.moves(self.workspace, self.recipe.name)
+        self._shipping_news: list[str] = []
 
     @property
     def challenge(self) -> Challenge:
@@ -305,7 +306,7 @@ class _Course:
 
     def _record_shipments(self, line: Line) -> None:
         if line.shipping and not self._rehearsal:
-            line.shipping.record(self.made)
+            self._shipping_news += line.shipping.record(self.made)
 
     def _move(self, move: Move) -> bool:
         if self._rehearsal or champions.record(self.workspace, self.recipe.name, move):
@@ -328,7 +329,10 @@ class _Course:
         champion = self.moves[-1].model
         if saw_purged_text(self.workspace, self.workspace.get(champion)):
             message += f" {champion} saw purged text: `danlu promote` can replace it."
-        return Report(self.recipe.name, result, message, champion, verdict, self.made.outcomes)
+        message, reshipped = " ".join([message, *self._shipping_news]), bool(self._shipping_news)
+        return Report(
+            self.recipe.name, result, message, champion, verdict, self.made.outcomes, reshipped
+        )
 
 
 def _too_few_bytes(recipe: Recipe, order: Order, seen: Artifact) -> str | None:

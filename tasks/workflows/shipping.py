@@ -3,12 +3,14 @@
 from collections.abc import Callable
 
 from danlu import progress
+from danlu.errors import InputError
+from danlu.kinds.finetuned import Finetuned
 from danlu.recipe import Recipe
-from danlu.storage import Artifact, shipments
+from danlu.storage import Artifact, champions, shipments
 from danlu.workspace import Workspace
 from tasks.core.runner import GateRefusedError, Runner
 from tasks.core.stage import Stage
-from tasks.core.workflow import Pass
+from tasks.core.workflow import OF_CHAMPION, Pass
 from tasks.finetuned.stage import FinetunedStage
 
 
@@ -32,14 +34,24 @@ class Shipping:
         return runners
 
     def tune_champion(self, made: Pass, champion: Artifact | str) -> None:
-        """A champion that fails a task's gate stops nothing, since its rival may yet pass."""
-        for runner in self.runners_for(champion, "champion's "):
+        """A champion that fails at a task stops nothing, since its rival may yet pass."""
+        for runner in self.runners_for(champion, OF_CHAMPION):
             try:
                 made.make_all([runner])
-            except GateRefusedError as refusal:
+            except (GateRefusedError, InputError) as refusal:
                 progress.say(f"The champion ships no new weights, as {refusal.cause}")
 
-    def record(self, made: Pass) -> None:
-        for artifact in made.artifacts.values():
-            if artifact.ref.kind == "finetuned":
-                shipments.ship(self._workspace, self._recipe.name, artifact)
+    def record(self, made: Pass) -> list[str]:
+        """Returns a sentence for each `@champion` that has moved while its model has not."""
+        workspace, line, news = self._workspace, self._recipe.name, []
+        champion = champions.champion(workspace, line)
+        for artifact in (each for each in made.artifacts.values() if each.ref.kind == "finetuned"):
+            before = shipments.ship(workspace, line, artifact)
+            [model] = artifact.manifest.inputs.values()
+            if before and champion and champion.manifest.content == model.content:
+                now, then = (
+                    f"{each.ref} ({Finetuned.headline(each.metrics)})"
+                    for each in (artifact, workspace.get(before))
+                )
+                news.append(f"Its task has changed, so {now} now ships in place of {then}.")
+        return news

@@ -7,6 +7,7 @@ from typing import TypedDict
 
 from danlu import progress
 from danlu.errors import InputError
+from danlu.formats.model import EVALUATION_CACHE, SPARE_WEIGHTS
 from danlu.io.store import Checksum
 from danlu.lineage.answers import ModelThatSaw
 from danlu.lineage.graph import Graph
@@ -121,6 +122,7 @@ def _erase(registry: Registry, edits: list[Edit], unfinished: list[Leftover]) ->
     for name in store.names("cache"):
         if name not in _KNOWN_CACHES:
             store.remove(f"cache/{name}")
+    store.remove(f"{EVALUATION_CACHE}/{SPARE_WEIGHTS}")  # which no mark could warn of
     for top in ("data", "cache"):  # half-written files, which no listing shows
         for path in (store / top).sizes().keys() - set((store / top).walk()):
             store.remove(f"{top}/{path}")

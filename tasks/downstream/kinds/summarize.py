@@ -61,6 +61,9 @@ class Summarize(Supervised[SummarizeTask]):
             3e-5, 32, 5, max_length=1024, weight_decay=0.01, warmup=0.025, clip_norm=0.1
         )
 
+    def texts_of(self, example: Example) -> tuple[str, ...]:
+        return example.text, example.target
+
     def check_model(self, model: ModelFacts) -> None:
         if not model.has_decoder:
             cause = "an encoder cannot summarise: it has no decoder"

@@ -268,3 +268,15 @@ def test_what_has_no_weights_to_keep_is_refused(start, tmp_path, task, override,
     write_splits(tmp_path / "task", topic_row)
     with pytest.raises(InputError, match=told):
         finetune(start, task, tmp_path, override)
+
+
+def test_it_is_never_scored_on_the_rows_that_it_learnt(start, tmp_path):
+    write_jsonl(tmp_path / "all.jsonl", map(topic_row, range(100)))
+    artifact = finetune(start, "t=classify:all.jsonl", tmp_path)
+    scoring = Scoring.on_tasks(
+        "finetuned/t", ["t=classify:all.jsonl"], None, [], "workspace", tmp_path
+    )
+    metrics = scoring.run(run_here, HERE)[-1].artifact.metrics
+    now, then = metrics["details"]["t"], artifact.metrics["details"]["t"]
+    assert now["mode"] == "as-is" and now["examples"] == then["examples"] < 25
+    assert metrics["tasks"] == artifact.metrics["tasks"]

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pandas as pd
@@ -10,7 +11,9 @@ import pytest
 from danlu import progress
 from danlu.datasets import streaming
 from danlu.errors import InputError
+from danlu.formats.finetuned import Head
 from danlu.recipe.recipe import Compute
+from tasks.finetuned.inputs import InputFile
 from tests.support import prose, write_jsonl
 from tests.tasks.downstream.support import save_model, topic_row, write_splits
 from tests.tasks.finetuned.support import finetune, predict
@@ -112,3 +115,47 @@ def test_a_bad_file_is_refused_and_the_last_output_stays(model, tmp_path, conten
 def test_the_input_is_never_the_output(model, tmp_path):
     with pytest.raises(InputError, match="other than the input"):
         predict(model, write_jsonl(tmp_path / "out.jsonl", ROWS), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("text\n{0}\n\n{2}\n\n", 3),
+        ("id,text\n1,{0}\n,\n3,{2}\n,\n", 3),
+        ("text\r\r\n{0}\r\r\n{2}\r\r\n", 2),
+    ],
+)
+def test_a_spreadsheets_empty_rows_count_unless_they_end_it(model, tmp_path, content, rows):
+    (tmp_path / "x.csv").write_bytes(content.format(*TEXTS).encode())
+    found = labels(predict(model, "x.csv", tmp_path))
+    assert len(found) == rows and (found[0], found[-1]) == ("sea", "farm")
+
+
+@pytest.mark.parametrize("header", ["tweet_text", "留言"])
+def test_a_lone_columns_unusual_header_is_never_predicted(model, tmp_path, header):
+    (tmp_path / "x.csv").write_text(f"{header}\nthe ship is in\nthe barn is full\n", "utf-8")
+    with pytest.raises(InputError, match="is a header"):
+        predict(model, "x.csv", tmp_path)
+    assert len(predict(model, "x.csv", tmp_path, text_field=header)) == 2
+    assert len(predict(model, "x.csv", tmp_path, text_field="1")) == 3
+
+
+@pytest.mark.parametrize(
+    ("header", "given", "expected"),
+    [
+        ("id,text", None, None),
+        ("left,right", "right", ["right", "left"]),
+        ("id,left,right", None, ["left", "right"]),
+        ("hypothesis,premise", None, ["premise", "hypothesis"]),
+    ],
+)
+def test_a_pair_is_two_columns_of_text(tmp_path, header, given, expected):
+    cells = (
+        [str(n + 1) if name == "id" else prose(n, sentences=1) for name in header.split(",")]
+        for n in range(5)
+    )
+    (tmp_path / "x.csv").write_text("\n".join([header, *map(",".join, cells)]))
+    file = InputFile(str(tmp_path / "x.csv"), Head(kind="classify", pairs=True), (given, None))
+    with nullcontext() if expected else pytest.raises(InputError, match="--pair-field"):
+        next(file.parts())
+    assert file.columns == (expected or [])

@@ -40,6 +40,7 @@ def test_the_champion_follows_the_models_and_nothing_is_trained_twice(project, m
     assert shipped(project) == (1, "model/test@1") and seeds == [1]
     assert all(each.reused for each in project.run().values())
 
+    project.workspace.gc(cache=True, delete=True)
     project.add("02", stories(100, 100))
     report = project.retrain(retrain={"verdict": {"seeds": 3}})
     assert report.result == "promote" and seeds == [1, 1]
@@ -70,7 +71,10 @@ def test_the_champion_follows_the_models_and_nothing_is_trained_twice(project, m
 def test_new_labels_move_it_both_ways_and_an_experiment_never_does(project):
     project.run()
     write_splits(project.folder / "topic", topic_row, train=80)
-    assert project.retrain().result == "nothing new" and shipped(project) == (2, "model/test@1")
+    report = project.retrain()
+    assert report.result == "nothing new" and shipped(project) == (2, "model/test@1")
+    assert report.is_news and "now ships in place of finetuned/test-topic@1" in report.message
+    assert not project.retrain_at_once().is_news
     write_splits(project.folder / "topic", topic_row, train=64)
     project.run()
     assert shipped(project) == (1, "model/test@1")

@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 from sentence_transformers import SentenceTransformer
 
+from danlu.errors import InputError
 from danlu.formats.corpus import documents
 from tasks.workflows.embed import Embedding, Request
 from tasks.workflows.line import Line
@@ -27,7 +28,7 @@ def stories(start, count):
         twins = dice.sample(range(len(SEA)), 2)
         words = ([(SEA, FARM)[n % 2][twin] for twin in twins] for n in range(4))
         return " ".join(
-            f"The {a} {dice.choice(['finds', 'needs', 'passes'])} the {b} of {dice.randrange(999)}."
+            f"The {a} {dice.choice(['finds', 'needs', 'passes'])} the {b} of the {dice.choice(SEA + FARM)}."
             for a, b in words
         )
 
@@ -103,3 +104,12 @@ def test_a_masked_lm_becomes_an_embedder_and_held_out_pairs_promote_it(tmp_path,
         "new pairs",
         "old pairs",
     ]
+
+
+def test_one_long_document_is_refused_before_training(tmp_path):
+    project = Project(
+        tmp_path, tokenizer={}, pretrain={"init_from": str(save_embedder(tmp_path / "start"))}
+    )
+    project.add("01", [" ".join(stories(100 * n, 100)) for n in range(3)])
+    with pytest.raises(InputError, match="tell documents apart"):
+        project.run()
