@@ -6,7 +6,9 @@ Only `layers` and `weights` import PyTorch, so a plan can size and cost a model 
 import json
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import IO, Any
+
+import numpy as np
 
 from danlu.errors import InputError
 from danlu.formats.model import WEIGHTS
@@ -26,6 +28,7 @@ _MASK_HEADS = re.compile(
     r"(cls\.predictions\.transform|(lm_head|(generator_)?predictions)\.dense|vocab_transform)\."
     r"|decoder\.bias|(model\.)?decoder\.(layers|block)\."
 )
+_SAMPLES, _ROWS_A_SAMPLE = 16, 64
 
 
 def architecture_of(shape: Shape) -> Architecture:
@@ -48,5 +51,25 @@ def usable_positions(config: Mapping[str, Any]) -> int:
 def has_mask_head(artifact: Store) -> bool:
     """Whether a model of any type has a pretraining head, by the header of its weights file."""
     with artifact.open_sparsely(WEIGHTS) as weights:
-        names = json.loads(weights.read(int.from_bytes(weights.read(8), "little")))
-    return any(map(_MASK_HEADS.match, names))
+        return any(map(_MASK_HEADS.match, _header(weights)))
+
+
+def word_spread(artifact: Store) -> float:
+    """The root mean square of a model's word embeddings, to two digits, from a sample of rows."""
+    with artifact.open_sparsely(WEIGHTS) as weights:
+        header = _header(weights)
+        entry = next(header[name] for name in header if name.endswith("word_embeddings.weight"))
+        (start, stop), rows, body = entry["data_offsets"], entry["shape"][0], weights.tell()
+        size, data = (stop - start) // rows, b""
+        for row in range(0, rows, -(-rows // _SAMPLES)):
+            weights.seek(body + start + row * size)
+            data += weights.read(min(_ROWS_A_SAMPLE, rows - row) * size)
+    if entry["dtype"] == "BF16":  # the upper half of a float32, which NumPy lacks
+        values = (np.frombuffer(data, "<u2").astype("<u4") << 16).view("<f4")
+    else:
+        values = np.frombuffer(data, f"<f{int(entry['dtype'][1:]) // 8}")
+    return float(f"{np.sqrt(np.square(values, dtype=float).mean()):.2g}")
+
+
+def _header(weights: IO[bytes]) -> dict[str, Any]:
+    return dict(json.loads(weights.read(int.from_bytes(weights.read(8), "little"))))

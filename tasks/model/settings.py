@@ -18,7 +18,7 @@ from danlu.recipe.methods import METHOD_SWITCHES, AdamW, Switches
 from danlu.recipe.pretrain import Precision, Pretrain
 from danlu.storage import Artifact
 from danlu.storage.records import Record
-from ray_train.architectures import architecture_of, architecture_to_continue
+from ray_train.architectures import architecture_of, architecture_to_continue, word_spread
 from ray_train.architectures.base import Architecture
 from ray_train.architectures.shape import Shape
 from ray_train.methods import METHODS
@@ -38,7 +38,7 @@ _SMALL_RATES = {128: (2e-3, 32), 256: (1e-3, 128)}
 # For `contrastive`. docs/reproductions.md has the trials that they come from.
 _PASSAGE, _FEWEST_PASSAGES, _EMBEDDER_EPOCHS = 256, 32, 1
 _EMBEDDER_CPU_FLOPS, _EMBEDDER_VALIDATION = 2e14, (16_384, 200_000)
-_WORDS_RATE, _WORDS_STEPS = 2e-3, 30
+_WORDS_RATE, _WORDS_STEPS = 0.036, 30
 _FEWEST_DOCUMENTS = 8
 
 
@@ -118,7 +118,7 @@ def resolve_settings(recipe: Recipe, inputs: Inputs) -> ModelSettings:
         config = start.store.read_json(CONFIG)
         _require_suited(recipe.pretrain, read_pipeline(start.store / FOLDER))
     vocabulary = read_vocabulary(inputs["tokenizer"].store)
-    return settings_for(recipe, counts["train_tokens"], vocabulary, config)
+    return settings_for(recipe, counts["train_tokens"], vocabulary, config, start)
 
 
 def _require_documents(tokens: Artifact) -> None:
@@ -147,6 +147,7 @@ def settings_for(
     train_tokens: int,
     vocabulary: Vocabulary,
     starting_config: Mapping[str, Any] | None,
+    start: Artifact | None = None,
 ) -> ModelSettings:
     given, gpu = recipe.pretrain, recipe.compute.accelerator is not None
     method, switches = METHODS[given.method], given.switches
@@ -186,23 +187,28 @@ def settings_for(
         precision=given.precision,
         validation_tokens=given.validation_tokens or min(max(tokens // 100, 4096), 1_000_000),
     )
-    return for_embedder(settings, given, tokens // a_step) if method.makes_embedder else settings
+    return (
+        for_embedder(settings, given, tokens // a_step, start)
+        if method.makes_embedder
+        else settings
+    )
 
 
-def for_embedder(settings: ModelSettings, given: Pretrain, steps: int) -> ModelSettings:
-    """The word embeddings' rate falls with the steps, so that they wander no further in all."""
+def for_embedder(
+    settings: ModelSettings, given: Pretrain, steps: int, start: Artifact | None
+) -> ModelSettings:
+    """The words' rate follows their size, and falls with the steps, so that they wander as far."""
     low, high = _EMBEDDER_VALIDATION
     changes: dict[str, float] = {
         "dropout": given.dropout if "dropout" in given.model_fields_set else 0,
         "validation_tokens": given.validation_tokens
         or min(max(settings.validation_tokens, low), high),
     }
-    if given.init_from and not given.learning_rate:
-        rate = _WORDS_RATE * min(1, _WORDS_STEPS / steps) ** 0.5
-        is_whole = settings.switches.as_json()["trainable"] == "all"
-        changes["learning_rate"] = (
-            settings.paper.learning_rate if is_whole else float(f"{rate:.2g}")
-        )
+    if start and not given.learning_rate:
+        rate = settings.paper.learning_rate
+        if settings.switches.as_json()["trainable"] == "words":
+            rate = _WORDS_RATE * word_spread(start.store) * min(1, _WORDS_STEPS / steps) ** 0.5
+        changes["learning_rate"] = float(f"{rate:.2g}")
     return settings.model_copy(update=changes)
 
 

@@ -189,7 +189,9 @@ class ContinuedModelStage(ChallengerStage):
         budget = scaled_budget(whole.budget, a_step, sum(sizes.values()), an_epoch, given.epochs)
         month = whole.model_copy(update={"weights": weights, "budget": budget})
         if METHODS[month.method].makes_embedder:
-            return for_embedder(month, self.recipe.pretrain, count_steps(budget, a_step, 1))
+            return for_embedder(
+                month, self.recipe.pretrain, count_steps(budget, a_step, 1), inputs["pretrained"]
+            )
         return month
 
 

@@ -143,3 +143,18 @@ def test_a_model_exports_for_plain_transformers(project):
     assert danlu("export", "model/tiny", "out", cwd=project).status == 0
     guesses = pipeline("fill-mask", str(project / "out"))("The ship passes <mask> island.")
     assert guesses[0]["sequence"] == "The ship passes the island."
+
+
+def test_the_lines_classifier_is_kept_and_predicts_on_two_workers(project):
+    task = ("--task", "topic=classify:topic", "--set", "epochs=3")
+    tuned = danlu("finetune", "model/tiny@champion", *task, "--json", cwd=project).json
+    assert tuned["ref"] == "finetuned/topic@1" and tuned["details"]["topic"]["examples"] == 50
+    words = ("predict", tuned["ref"], "topic/dev.jsonl", "--set", "compute.workers=2")
+    ran = danlu(*words, cwd=project)
+    assert ran.status == 0 and "50, from `text`" in ran.stdout, ran.stderr
+    given, found = (
+        [json.loads(line)["label"] for line in (project / name).read_text().splitlines()]
+        for name in ("topic/dev.jsonl", "dev.predictions.jsonl")
+    )
+    right = sum(a == b for a, b in zip(given, found, strict=True))
+    assert 2 * right == pytest.approx(tuned["tasks"]["topic"]["accuracy"])

@@ -46,6 +46,7 @@ def test_an_installed_copy_runs_the_demo(tmp_path, form):
         "checks passed",
         "unigram baseline",
         "majority",
+        "danlu predict finetuned/demo-which-package@1",
         "danlu export",
     ):
         assert told in ran.stdout

@@ -10,7 +10,8 @@ from safetensors.torch import load_file, save_file
 
 from danlu.errors import InputError
 from danlu.formats.tokenizer import Vocabulary
-from ray_train.architectures import ARCHITECTURES, architecture_of
+from danlu.io.store import Store
+from ray_train.architectures import ARCHITECTURES, architecture_of, word_spread
 from ray_train.architectures.weights import load_weights, published_views
 from ray_train.data.batch import Batch, Example
 from tests.published_models import MODELS
@@ -50,6 +51,7 @@ def largest_difference(model, vocabulary, theirs, sequences=None):
         ("xlm-roberta", "relu"),
         ("bert", "gelu_new"),
         ("mpnet", "gelu"),
+        ("distilbert", "gelu"),
         ("bart", "gelu"),
     ],
 )
@@ -141,3 +143,11 @@ def test_a_model_that_would_load_wrongly_is_refused(tmp_path, change, told):
     config.write_text(json.dumps(json.loads(config.read_text()) | change))
     with pytest.raises(InputError, match=told):
         load(tmp_path)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_the_spread_of_the_words_is_read_in_any_precision(tmp_path, dtype):
+    model = random_checkpoint(tmp_path / "hf", "bert", spread=0.05, vocab_size=5000)
+    model.to(dtype).save_pretrained(tmp_path / "hf")
+    expected = model.get_input_embeddings().weight.float().square().mean().sqrt().item()
+    assert word_spread(Store(str(tmp_path))) == pytest.approx(expected, rel=0.02)

@@ -27,10 +27,8 @@ def stories(start, count):
         dice = random.Random(seed)
         twins = dice.sample(range(len(SEA)), 2)
         words = ([(SEA, FARM)[n % 2][twin] for twin in twins] for n in range(4))
-        return " ".join(
-            f"The {a} {dice.choice(['finds', 'needs', 'passes'])} the {b} of the {dice.choice(SEA + FARM)}."
-            for a, b in words
-        )
+        ends = (dice.choice(SEA + FARM) for _ in range(4))
+        return " ".join(f"The {a} finds the {b} of the {next(ends)}." for a, b in words)
 
     return [*map(story, range(start, start + count))]
 
@@ -62,6 +60,7 @@ def test_an_embedder_keeps_its_modules_and_embeds_its_corpus(tmp_path):
     assert preview(project.recipe(), 1)["method"] == "contrastive"
     model = project.run()["model"].artifact
     assert model.metrics["training_loss"] < model.metrics["initial_training_loss"]
+    assert model.manifest.settings["learning_rate"] == pytest.approx(0.036 * 0.15, rel=0.1)
     assert all(each.reused for each in project.run().values())
 
     before, after = (

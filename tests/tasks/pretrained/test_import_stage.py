@@ -105,7 +105,7 @@ def test_a_hub_name_is_fetched_through_the_hubs_cache(model, tmp_path, monkeypat
 @pytest.mark.parametrize(
     ("model_type", "head", "facts"),
     [
-        ("distilbert", "ForQuestionAnswering", {"head": "ForQuestionAnswering", "max_length": 66}),
+        ("electra", "ForQuestionAnswering", {"head": "ForQuestionAnswering", "max_length": 66}),
         ("mpnet", "", {"head": None, "max_length": 64}),
         ("bart", "ForSeq2SeqLM", {"head": "ForConditionalGeneration", "has_decoder": True}),
     ],
@@ -115,8 +115,8 @@ def test_any_type_can_be_scored_and_only_some_continued(tmp_path, model_type, he
     artifact = imported(folder, tmp_path)
     assert artifact.status == "accepted"
     assert vars(ModelFacts.of(artifact)).items() >= (facts | {"width": 32, "layers": 1}).items()
-    if model_type == "distilbert":
-        with pytest.raises(InputError, match="`distilbert` cannot be continued"):
+    if model_type == "electra":
+        with pytest.raises(InputError, match="`electra` cannot be continued"):
             continued(folder, tmp_path)
     else:
         assert continued(folder, tmp_path).artifact.status == "accepted"
