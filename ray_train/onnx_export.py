@@ -11,7 +11,7 @@ import torch
 import transformers
 from torch import Tensor, nn
 
-from danlu.formats.finetuned import ONNX_FILE
+from danlu.formats.model import ONNX_FILE
 from danlu.formats.pipeline import read_pipeline
 from danlu.io.store import Store
 from ray_train.embeddings.encoder import Encoder, Modules

@@ -1,5 +1,6 @@
 """An ONNX export behind the few calls that Danlu makes of a Transformers model."""
 
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
@@ -8,11 +9,17 @@ import transformers
 from torch import Tensor
 from transformers.utils import ModelOutput
 
-from danlu.formats.finetuned import ONNX_FILE, require_onnx
+from danlu.errors import InputError
+from danlu.formats.model import ONNX_FILE
+
+
+def require_onnx(*packages: str) -> None:
+    if missing := [name for name in packages if not find_spec(name)]:
+        raise InputError(f"this needs `{missing[0]}`", fix="pip install 'danlu[onnx]'")
 
 
 def is_onnx(folder: Path) -> bool:
-    return (folder / ONNX_FILE).exists() and not any(folder.glob("*.safetensors"))
+    return Path(folder, ONNX_FILE).exists() and not any(folder.glob("*.safetensors"))
 
 
 class OnnxModel:

@@ -1,12 +1,10 @@
 """A fine-tuned model: a Hugging Face folder with its head, and what it was taught and scored on."""
 
 from collections.abc import Iterable, Mapping
-from importlib.util import find_spec
 from typing import Any, Literal, Self
 
 from xxhash import xxh3_128_digest
 
-from danlu.errors import InputError
 from danlu.io.store import Store
 from danlu.storage.records import Record
 
@@ -14,7 +12,6 @@ from danlu.storage.records import Record
 TASK = "task.json"  # its entry in a recipe
 LEARNT = "learnt.bin"  # the digests of its training texts, as a ledger has them
 
-ONNX_FILE = "model.onnx"
 KEY = "danlu"  # of config.json, which holds the `Head`
 
 HeadKind = Literal["classify", "tag", "squad", "summarize"]
@@ -57,8 +54,3 @@ def write_learnt(artifact: Store, texts: Iterable[str]) -> None:
 def read_learnt(artifact: Store) -> frozenset[bytes]:
     data = artifact.read(LEARNT)
     return frozenset(data[at : at + _DIGEST_BYTES] for at in range(0, len(data), _DIGEST_BYTES))
-
-
-def require_onnx(*packages: str) -> None:
-    if missing := [name for name in packages if not find_spec(name)]:
-        raise InputError(f"this needs `{missing[0]}`", fix="pip install 'danlu[onnx]'")

@@ -11,6 +11,7 @@ CONFIG = f"{FOLDER}/config.json"
 WEIGHTS = f"{FOLDER}/model.safetensors"
 HEADS_FILE = "heads.safetensors"  # if there are pretraining heads that Transformers lacks
 HEADS = f"{FOLDER}/{HEADS_FILE}"
+ONNX_FILE = "model.onnx"  # in an export, in place of the weights
 
 # Only for a model trained here.
 CARD = f"{FOLDER}/README.md"

@@ -17,7 +17,6 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 from danlu.formats import model as model_format
-from danlu.formats.pipeline import Normalize, Pipeline, Pooling, numbered, read_pipeline
 from danlu.io.store import Store
 from danlu.storage.node_cache import local_folder
 from ray_train.architectures import architecture_of
@@ -41,7 +40,7 @@ class ContrastiveLearner(Learner):
 
     def __init__(self, model: EncoderModel, job: TrainingJob, hardware: Hardware) -> None:
         super().__init__(model, job.make_method(), job.optimisation, hardware, job.text.seed)
-        self._pipeline, start = pipeline_for(job), job.pretrained
+        self._pipeline, start = job.pipeline(), job.pretrained
         if start and any(each.has_weights for each in self._pipeline.modules.values()):
             with local_folder(Store(start.url), start.files, model_format.FOLDER) as folder:
                 self._pool = Modules(self._pipeline, folder, hardware.device)
@@ -159,10 +158,3 @@ class _AllReduce(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
         dist.all_reduce(total := gradient.clone())
         return total
-
-
-def pipeline_for(job: TrainingJob) -> Pipeline:
-    """The starting model's modules, which stay as they are, or else mean pooling."""
-    start = job.pretrained and read_pipeline(Store(job.pretrained.url) / model_format.FOLDER)
-    mean = Pooling(word_embedding_dimension=job.shape.hidden_size, pooling_mode=("mean",))
-    return start or Pipeline(numbered([mean, Normalize()]), min(job.shape.max_length, 512))

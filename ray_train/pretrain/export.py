@@ -23,7 +23,6 @@ from ray_train.architectures.layers.models import Model
 from ray_train.architectures.weights import published_views, unpublished_views
 from ray_train.data.batch import IGNORED, Batch, Example, Ids
 from ray_train.methods import AnyMethod
-from ray_train.pretrain.contrastive import pipeline_for
 from ray_train.pretrain.job import ExportReport, Folder, TrainingJob
 
 _REFERENCE = "reference.safetensors"
@@ -39,7 +38,7 @@ def export_model(model: Model, method: AnyMethod, job: TrainingJob, folder: Stor
     if job.pretrained:
         config |= _inherit_pipeline(Store(job.pretrained.url) / model_format.FOLDER, folder)
     if method.makes_embedder:
-        pipeline_for(job).write(folder)
+        job.pipeline().write(folder)
         weights = {architecture.canonical_name(name): each for name, each in weights.items()}
         weights |= _pooler_of(job.pretrained, architecture) if job.pretrained else {}
     weights |= {name: torch.zeros(size) for name, size in architecture.zero_tensors.items()}

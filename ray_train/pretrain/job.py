@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import JsonValue, SerializeAsAny, ValidationInfo, field_validator
 
 from danlu.formats import model as model_format
+from danlu.formats.pipeline import Normalize, Pipeline, Pooling, numbered, read_pipeline
 from danlu.io.store import Checksum, Store
 from danlu.recipe.methods import METHOD_SWITCHES, AdamW, Switches
 from danlu.recipe.pretrain import Execution
@@ -64,6 +65,12 @@ class TrainingJob(Record):
 
     def make_method(self) -> AnyMethod:
         return METHODS[self.method](self.text.packer, self.switches)
+
+    def pipeline(self) -> Pipeline:
+        """Of an embedder: the starting model's modules, which stay as they are, or mean pooling."""
+        start = self.pretrained and read_pipeline(Store(self.pretrained.url) / model_format.FOLDER)
+        mean = Pooling(word_embedding_dimension=self.shape.hidden_size, pooling_mode=("mean",))
+        return start or Pipeline(numbered([mean, Normalize()]), min(self.shape.max_length, 512))
 
     @property
     def live_tensorboard(self) -> Store:

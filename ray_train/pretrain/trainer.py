@@ -23,7 +23,6 @@ from ray_train.data.stream import Stream, unigram_loss, validation_examples
 from ray_train.hardware import keep_freed_memory, select_hardware
 from ray_train.methods import AnyMethod
 from ray_train.pretrain.checkpoints import Checkpoints, State
-from ray_train.pretrain.contrastive import ContrastiveLearner
 from ray_train.pretrain.distributed import ProcessGroup
 from ray_train.pretrain.export import export_model, write_reference
 from ray_train.pretrain.job import Folder, Notice, TrainingEvent, TrainingJob, TrainingResult
@@ -279,6 +278,8 @@ def _make_learner(job: TrainingJob) -> Learner:
     for stack in model.stacks:
         stack.recompute = job.execution.activation_checkpointing
     if method.makes_embedder:
+        from ray_train.pretrain.contrastive import ContrastiveLearner  # which loads Transformers
+
         return ContrastiveLearner(model, job, hardware)
     return Learner(model, method, job.optimisation, hardware, job.text.seed)
 

@@ -15,7 +15,9 @@ from danlu.kinds import kind_of
 from danlu.recipe.shorthand import recipe_without_corpus, task_entries
 from danlu.storage import Artifact
 from danlu.workspace import Workspace
+from ray_train import onnx_export
 from ray_train.finetune.job import JobInputs
+from ray_train.onnx_runtime import OnnxModel, require_onnx
 from tasks.downstream.kind import Plan, Setup, TaskKind
 from tasks.downstream.model import ModelFacts
 from tasks.downstream.stage import read_tasks
@@ -50,14 +52,11 @@ class OnnxExport:
     def __post_init__(self) -> None:
         if not kind_of(self.artifact.ref.kind).has_weights:
             raise InputError(f"{self.artifact.ref} is not a model", "--format", "leave that out")
-        stored.require_onnx("onnx", "onnxruntime", "onnxscript")
+        require_onnx("onnx", "onnxruntime", "onnxscript")
         self.artifact.require_files()
         self._scoring = self._plan_scoring() if self.int8 else None
 
     def convert(self, folder: Path) -> None:
-        from ray_train import onnx_export
-        from ray_train.onnx_runtime import OnnxModel
-
         with progress.track("Converting to ONNX"):
             graph = onnx_export.Graph(folder)
             onnx_export.write_graph(graph, folder)

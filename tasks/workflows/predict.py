@@ -7,7 +7,8 @@ from pathlib import Path, PurePosixPath
 
 from danlu import progress
 from danlu.errors import InputError
-from danlu.formats.finetuned import KEY, ONNX_FILE, Head
+from danlu.formats.finetuned import KEY, Head
+from danlu.formats.model import ONNX_FILE
 from danlu.formats.pipeline import read_pipeline
 from danlu.io.compression import uncompressed_name
 from danlu.io.locations import is_url

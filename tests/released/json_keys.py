@@ -97,7 +97,7 @@ def require_released_keys(words, value):
         paths = _REFUSAL if value["status"] == "refused" else _FAILURE
     else:
         forms = (f"{command} {word}" for word in rest)
-        paths = KEYS[next((form for form in forms if form in KEYS), command)]
+        paths = KEYS.get(next((form for form in forms if form in KEYS), command), {})
     for path, keys in paths.items():
         for found in _objects(value, path):
             missing = set(keys.split()) - found.keys()

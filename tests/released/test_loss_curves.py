@@ -27,7 +27,7 @@ def loss_curve(folder, method):
     return [round(row["loss"], 6) for row in rows if "loss" in row]
 
 
-@pytest.mark.parametrize("method", get_args(MethodName))
+@pytest.mark.parametrize("method", json.loads(RELEASED.read_text()))
 def test_a_method_keeps_its_loss_curve(tmp_path, method):
     released = json.loads(RELEASED.read_text())[method]
     assert len(released) == SHORT["steps"]

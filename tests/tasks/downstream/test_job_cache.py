@@ -143,7 +143,23 @@ def build(folder, name, cached, ray=None):
     }
 
 
-@pytest.mark.parametrize("name", CASES)
+def test_a_tagger_is_trained_again_since_it_is_now_taught_otherwise(tmp_path):
+    class AskedError(Exception):
+        pass
+
+    def refuse(*_, **__):
+        raise AskedError
+
+    with pytest.raises(AskedError):
+        build(
+            tmp_path,
+            "tag",
+            json.loads(RELEASED.read_text())["tag"]["cache"],
+            SimpleNamespace(map=refuse),
+        )
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name != "tag"])
 def test_no_job_of_the_last_release_is_run_again(tmp_path, name):
     released = json.loads(RELEASED.read_text())[name]
     assert build(tmp_path, name, released["cache"]) == released

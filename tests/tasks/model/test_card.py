@@ -11,7 +11,9 @@ from tests.tasks.model.support import build_model
 
 @pytest.mark.parametrize("library", ["transformers", "sentence-transformers"])
 def test_a_continued_model_is_called_what_it_is(tmp_path, library):
-    recipe = make_recipe(tmp_path, pretrain={"init_from": "some/bert", "steps": 2})
+    recipe = make_recipe(
+        tmp_path, pretrain={"method": "roberta", "init_from": "some/bert", "steps": 2}
+    )
     start, embeds = pretrained_of(Workspace(recipe.workspace), "bert"), library != "transformers"
     if embeds:
         pooling = Pooling(word_embedding_dimension=32, pooling_mode="mean")

@@ -60,7 +60,10 @@ def test_robertas_batch_gets_robertas_rates(settings):
 
 
 @pytest.mark.parametrize("method", METHOD_SWITCHES)
-def test_every_method_has_settings_that_are_read_back_as_they_were_stored(settings, method):
+def test_every_method_has_settings_that_are_read_back_as_they_were_stored(
+    settings, method, monkeypatch
+):
+    monkeypatch.setattr("tasks.model.settings._FEWEST_DOCUMENTS", 1)
     chosen = settings(method=method)
     read = ModelSettings.from_json(json.loads(json.dumps(chosen.as_json())))
     assert (read.as_json(), dict(read.switches)) == (chosen.as_json(), dict(chosen.switches))

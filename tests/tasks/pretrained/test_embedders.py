@@ -220,6 +220,7 @@ def test_an_embedder_stays_one_through_two_rounds_of_training(embedder, tmp_path
     start = str(embedder)
     for number in (1, 2):
         keys = {"init_from": start, "steps": 5, "batch_size": 8, "learning_rate": 1e-3}
+        keys["method"] = "roberta"
         runner = runner_for(PretrainedStage, make_recipe(tmp_path, pretrain=keys))
         given = {"pretrained": runner.materialise(runner.inputs_among({}), None).artifact}
         model = run_here(tmp_path, engines, lambda to, g=given: inputs_of(to) | g, pretrain=keys)

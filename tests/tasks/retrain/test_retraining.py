@@ -169,7 +169,7 @@ def test_to_beat_a_head_that_was_never_trained_proves_nothing(tmp_path, has_head
 
 def test_an_embedder_is_judged_by_its_own_vectors_and_nothing_else(tmp_path):
     folder, project = save_embedder(tmp_path / "embedder"), Project(tmp_path, tokenizer={})
-    keys = {"pretrain": {"init_from": str(folder), "steps": 5}}
+    keys = {"pretrain": {"method": "roberta", "init_from": str(folder), "steps": 5}}
     project.add("01", stories(0, 100))
     index = (folder / "modules.json").rename(tmp_path / "modules.json")
     project.run(**keys)
