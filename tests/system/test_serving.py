@@ -161,7 +161,7 @@ def test_the_api_wants_the_password_and_never_tells_it(serving):
     assert (refusal.status_code, "PREFECT_API_AUTH_STRING" in refusal.text) == (401, True)
     assert httpx.post(url, json={}, auth=("danlu", "another")).status_code == 401
     deployments = serving.post("/deployments/filter")
-    assert sum(each["work_pool_name"] is None for each in deployments) == 3 * 9
+    assert sum(each["work_pool_name"] is None for each in deployments) == 3 * 10
     settings = serving.api.get("/admin/settings")
     assert settings.json()["server"]["analytics_enabled"] is False
     assert serving.password not in f"{deployments}{settings.text}{serving.log()}"
