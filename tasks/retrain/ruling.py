@@ -126,7 +126,6 @@ class Rules:
         told += f" (gain {low:+.2f} to {high:+.2f})"
         if (allowed := self._allowance(evidence.subject)) is not None:
             place = {"held": "within", "worse": "beyond", "unclear": "perhaps beyond"}.get(result)
-            unit = unit.removesuffix("s") if allowed == 1 else unit
             return told + (f", {place} the {allowed:g}{unit} allowed" if place else "")
         if result != "unclear":
             return told
