@@ -1,6 +1,5 @@
 """The champion of a name, and the numbered records of how it has moved."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal, Self
@@ -43,18 +42,12 @@ def champion_names(registry: Registry) -> list[str]:
 
 def moves(registry: Registry, name: str) -> list[Move]:
     """Reads a name's moves, oldest first. The last names the champion."""
-    folder = registry.store / f"{layout.CHAMPIONS}/{name}"
-    return [Move.model_validate_json(folder.read(f"{n}.json")) for n in folder.numbers()]
+    return registry.records(f"{layout.CHAMPIONS}/{name}", Move)
 
 
 def every_move(registry: Registry) -> dict[str, list[Move]]:
     """Reads the moves of every name, oldest first."""
-    folder, found = registry.store / layout.CHAMPIONS, defaultdict(list)
-    places = sorted(filter(None, map(layout.numbered, folder.walk())))
-    records = folder.each(folder.read, [f"{name}/{number}.json" for name, number in places])
-    for (name, _), move in zip(places, records, strict=True):
-        found[name].append(Move.model_validate_json(move))
-    return dict(found)
+    return registry.records_by_name(layout.CHAMPIONS, Move)
 
 
 def champion(registry: Registry, name: str) -> Artifact | None:

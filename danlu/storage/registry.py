@@ -5,10 +5,11 @@ Each change is one create-only write.
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, TypeVar
 
 from pydantic import ValidationError
 
@@ -26,6 +27,8 @@ from danlu.storage.records import (
     Record,
 )
 from danlu.storage.refs import KINDS, Ref
+
+_R = TypeVar("_R", bound=Record)
 
 Status = Literal["accepted", "refused", "unjudged"]
 
@@ -233,6 +236,20 @@ class Registry:
         while not self.store.create(f"{folder}/{number}.json", record.encode()):
             number += 1
         return number
+
+    def records(self, folder: str, kind: type[_R]) -> list[_R]:
+        """Reads a folder's numbered records, oldest first."""
+        store = self.store / folder
+        return [kind.model_validate_json(store.read(f"{n}.json")) for n in store.numbers()]
+
+    def records_by_name(self, folder: str, kind: type[_R]) -> dict[str, list[_R]]:
+        """Does so for every folder inside one, with a single listing."""
+        store, found = self.store / folder, defaultdict(list)
+        places = sorted(filter(None, map(layout.numbered, store.walk())))
+        records = store.each(store.read, [f"{name}/{number}.json" for name, number in places])
+        for (name, _), record in zip(places, records, strict=True):
+            found[name].append(kind.model_validate_json(record))
+        return dict(found)
 
     def _claimed(self, kind: str, name: str, fingerprint: str, numbers: list[int]) -> Ref:
         refs = (Ref(kind, name, number) for number in reversed(numbers))

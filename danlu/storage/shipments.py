@@ -4,7 +4,6 @@
 promotion or a rollback with no write of its own, and no experiment outside the line can move it.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -26,17 +25,11 @@ class Shipment(Record):
 
 def shipments(registry: Registry, name: str) -> list[Shipment]:
     """Reads those of one fine-tuned name, oldest first."""
-    folder = registry.store / f"{layout.SHIPMENTS}/{name}"
-    return [Shipment.model_validate_json(folder.read(f"{n}.json")) for n in folder.numbers()]
+    return registry.records(f"{layout.SHIPMENTS}/{name}", Shipment)
 
 
 def every_shipment(registry: Registry) -> dict[str, list[Shipment]]:
-    folder, found = registry.store / layout.SHIPMENTS, defaultdict(list)
-    places = sorted(filter(None, map(layout.numbered, folder.walk())))
-    records = folder.each(folder.read, [f"{name}/{number}.json" for name, number in places])
-    for (name, _), record in zip(places, records, strict=True):
-        found[name].append(Shipment.model_validate_json(record))
-    return dict(found)
+    return registry.records_by_name(layout.SHIPMENTS, Shipment)
 
 
 def shipped_with(made: Sequence[Shipment], model_content: str) -> str | None:

@@ -142,7 +142,19 @@ class XlmRoberta(Roberta):
     published_class = "XLMRobertaForMaskedLM"
 
 
-class Bert(Encoder):
+class _BertStyle(Encoder):
+    """Positions count from 0, and the head has the blocks' activation."""
+
+    @property
+    def head_activation(self) -> str:
+        return self.shape.activation
+
+    @classmethod
+    def first_position(cls, config: Mapping[str, Any]) -> int:
+        return 0
+
+
+class Bert(_BertStyle):
     """Its published class for pretraining also has the next-sentence head."""
 
     model_type = "bert"
@@ -156,14 +168,6 @@ class Bert(Encoder):
         "bias": "cls.predictions.bias",
     }
 
-    @property
-    def head_activation(self) -> str:
-        return self.shape.activation
-
-    @classmethod
-    def first_position(cls, config: Mapping[str, Any]) -> int:
-        return 0
-
     def published_names(self, name: str) -> list[str]:
         match name.split("."):
             case ["other_heads", "next_sentence", part, kind]:
@@ -175,7 +179,7 @@ class Bert(Encoder):
         return "BertForPreTraining" if has_both_heads else super().class_for(tensors)
 
 
-class DistilBert(Encoder):
+class DistilBert(_BertStyle):
     """BERT's layers under other names, with no token types."""
 
     model_type = "distilbert"
@@ -204,14 +208,6 @@ class DistilBert(Encoder):
         "norm": "vocab_layer_norm",
         "bias": "vocab_projector.bias",
     }
-
-    @property
-    def head_activation(self) -> str:
-        return self.shape.activation
-
-    @classmethod
-    def first_position(cls, config: Mapping[str, Any]) -> int:
-        return 0
 
 
 class MPNet(Encoder):
