@@ -13,9 +13,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar, Unpack, overload
 
 from danlu import progress
+from danlu.arguments import (
+    Location,
+    Overrides,
+    Texts,
+    as_set,
+    model_name,
+    recipe_of,
+    records_file,
+    run_parameters,
+    sentences_file,
+    size_of,
+    workspace_url,
+)
 from danlu.errors import InputError
 from danlu.guest import as_guest
-from danlu.recipe import Recipe, load_recipe, parse_recipe
+from danlu.recipe import Recipe
 from danlu.recipe.embeddings import Pooling
 from danlu.workspace import Workspace
 
@@ -29,9 +42,6 @@ if TYPE_CHECKING:
     from tasks.workflows.line import Until
     from tasks.workflows.predict import Predicted
 
-Location = str | os.PathLike[str]
-Overrides = Mapping[str, object] | Sequence[str]  # {"pretrain.steps": 500}, or as for --set
-Texts = Location | Iterable[str | Mapping[str, object]]
 Detail = TypeVar("Detail")
 
 
@@ -52,8 +62,8 @@ def run(
     from tasks.core.runner import describe_outcomes
     from tasks.workflows.line import Line
 
-    line = Line(_recipe(recipe, overrides), until)
-    outcomes = launch(line, **_request(recipe, overrides), until=until)
+    line = Line(recipe_of(recipe, overrides), until)
+    outcomes = launch(line, **run_parameters(recipe, overrides), until=until)
     value = {"workspace": line.recipe.workspace, "artifacts": describe_outcomes(outcomes)}
     return Summary({"status": "ok"} | value, line.workspace, outcomes)
 
@@ -76,10 +86,13 @@ def plan(
     from tasks.workflows.line import Line
     from tasks.workflows.retrain import Retraining
 
-    loaded = _recipe(recipe, overrides)
+    loaded = recipe_of(recipe, overrides)
     if text:
         loaded = suited_to_its_start(loaded, Workspace(loaded.workspace))
-        return {"stages": {}, "estimate": estimate_line(loaded, forecast(loaded, {}, _size(text)))}
+        return {
+            "stages": {},
+            "estimate": estimate_line(loaded, forecast(loaded, {}, size_of(text))),
+        }
     if retrain:
         steps, ending = Retraining(loaded).rehearse()
         return {"stages": _describe_steps(steps), "message": ending}
@@ -98,8 +111,8 @@ def retrain(recipe: Location | Recipe, *, overrides: Overrides = ()) -> "Summary
     from tasks.core.runner import describe_outcomes
     from tasks.workflows.retrain import Retraining
 
-    retraining = Retraining(_recipe(recipe, overrides))
-    report = launch(retraining, **_request(recipe, overrides))
+    retraining = Retraining(recipe_of(recipe, overrides))
+    report = launch(retraining, **run_parameters(recipe, overrides))
     value = {"status": "ok", **report.summary(), "artifacts": describe_outcomes(report.outcomes)}
     return Summary(value, retraining.workspace, report)
 
@@ -121,16 +134,18 @@ def evaluate(
     from flows.launch import launch
     from tasks.workflows.evaluate import Scoring
 
-    named, listed = _model(model), [tasks] if isinstance(tasks, str) else list(tasks)
+    named, listed = model_name(model), [tasks] if isinstance(tasks, str) else list(tasks)
     if recipe is None and listed:
-        changes = _as_set(overrides)
-        scoring = Scoring.on_tasks(named, listed, mode, changes, _place(workspace), Path.cwd())
+        changes = as_set(overrides)
+        scoring = Scoring.on_tasks(
+            named, listed, mode, changes, workspace_url(workspace), Path.cwd()
+        )
     elif recipe is not None and not (listed or mode or workspace):
-        scoring = Scoring.on_tasks_of(_recipe(recipe, overrides), named)
+        scoring = Scoring.on_tasks_of(recipe_of(recipe, overrides), named)
     else:
         fix = "give `tasks`, or else a `recipe`, which has its own tasks, modes and workspace"
         raise InputError("it is not clear which tasks to score", "danlu.evaluate", fix)
-    outcomes = launch(scoring, model=named, tasks=listed, mode=mode, overrides=_as_set(overrides))
+    outcomes = launch(scoring, model=named, tasks=listed, mode=mode, overrides=as_set(overrides))
     evaluation = outcomes[-1].artifact
     value = {
         "status": "ok",
@@ -157,16 +172,16 @@ def finetune(
     from flows.launch import launch
     from tasks.workflows.finetune import Finetuning
 
-    named, listed = _model(model), [tasks] if isinstance(tasks, str) else list(tasks)
+    named, listed = model_name(model), [tasks] if isinstance(tasks, str) else list(tasks)
     if recipe is None and listed:
-        changes = _as_set(overrides)
-        tuning = Finetuning.on_tasks(named, listed, changes, _place(workspace), Path.cwd())
+        changes = as_set(overrides)
+        tuning = Finetuning.on_tasks(named, listed, changes, workspace_url(workspace), Path.cwd())
     elif recipe is not None and not (listed or workspace):
-        tuning = Finetuning.on_tasks_of(_recipe(recipe, overrides), named)
+        tuning = Finetuning.on_tasks_of(recipe_of(recipe, overrides), named)
     else:
         fix = "give `tasks`, or else a `recipe`, which has its own tasks and workspace"
         raise InputError("it is not clear which tasks to learn", "danlu.finetune", fix)
-    outcomes = launch(tuning, model=named, tasks=listed, overrides=_as_set(overrides))
+    outcomes = launch(tuning, model=named, tasks=listed, overrides=as_set(overrides))
     tuned = [each for each in outcomes if each.artifact.ref.kind == "finetuned"]
     value: dict[str, Any] = {
         "status": "ok",
@@ -226,12 +241,12 @@ def predict(
 
     with tempfile.TemporaryDirectory(prefix="danlu-") as scratch:
         request = Request(
-            model=_model(model),
-            file=_as_records(texts, Path(scratch)),
+            model=model_name(model),
+            file=records_file(texts, Path(scratch)),
             output=f"{scratch}/rows.jsonl" if output is None else os.fspath(output),
-            workspace=_place(workspace),
+            workspace=workspace_url(workspace),
             folder=str(Path.cwd()),
-            overrides=_as_set(overrides),
+            overrides=as_set(overrides),
             **options,
         )
         prediction = Prediction(request)
@@ -298,12 +313,12 @@ def embed(
 
     with tempfile.TemporaryDirectory(prefix="danlu-") as scratch:
         request = Request(
-            model=_model(model),
-            file=_as_file(sentences, Path(scratch)),
+            model=model_name(model),
+            file=sentences_file(sentences, Path(scratch)),
             output=f"{scratch}/vectors.npy" if output is None else os.fspath(output),
-            workspace=_place(workspace),
+            workspace=workspace_url(workspace),
             folder=str(Path.cwd()),
-            overrides=_as_set(overrides),
+            overrides=as_set(overrides),
             **options,
         )
         embedding = Embedding(request)
@@ -347,7 +362,7 @@ def export(
         raise InputError("--task is for --int8, which is for --format onnx", fix="give those too")
     if "://" in os.fspath(path):
         raise InputError("an export goes to a local path", os.fspath(path))
-    found = Workspace(_place(workspace))
+    found = Workspace(workspace_url(workspace))
     if not found.exists:
         fix = "give --workspace or set DANLU_WORKSPACE; `danlu run` makes one"
         raise InputError("there is no workspace here", found.store.url, fix)
@@ -365,91 +380,6 @@ def export(
         count = write(artifact, target, dropped, force, marks)
     unit = "records" if artifact.ref.kind == "corpus" else "files"
     return {"ref": str(artifact.ref), "path": str(target), unit: count, **marks, **checked}
-
-
-def _recipe(recipe: Location | Recipe, overrides: Overrides) -> Recipe:
-    """Validates a recipe of the caller's again, since `model_copy` checks nothing."""
-    from danlu.recipe.loading import apply_override, parse_override
-
-    if not isinstance(recipe, Recipe):
-        return load_recipe(recipe, _as_set(overrides))
-    given = recipe.model_dump(exclude_unset=True, warnings=False) | {"workspace": recipe.workspace}
-    for override in _as_set(overrides):
-        apply_override(given, *parse_override(override))
-    return parse_recipe(given, Path.cwd())
-
-
-def _as_set(overrides: Overrides) -> list[str]:
-    """Overrides in the form of `--set`, whose values are YAML and so may be JSON."""
-    if not isinstance(overrides, Mapping):
-        return [overrides] if isinstance(overrides, str) else list(overrides)
-    return [
-        f"{key}={json.dumps(value, ensure_ascii=False, default=_plain)}"
-        for key, value in overrides.items()
-    ]
-
-
-def _plain(value: Any) -> object:
-    """A NumPy number as Python's, and a path or a date as text."""
-    return value.tolist() if hasattr(value, "tolist") else str(value)
-
-
-def _request(recipe: Location | Recipe, overrides: Overrides) -> dict[str, object]:
-    """The parameters that a flow run shows."""
-    named = recipe.name if isinstance(recipe, Recipe) else str(Path(recipe).absolute())
-    return {"recipe": named, "overrides": _as_set(overrides)}
-
-
-def _place(workspace: Location | Workspace | Recipe | None) -> str:
-    if isinstance(workspace, Recipe):
-        return workspace.workspace
-    if isinstance(workspace, Workspace):
-        return workspace.store.url
-    return os.fspath(workspace or os.environ.get("DANLU_WORKSPACE") or "workspace")
-
-
-def _model(model: Location) -> str:
-    """A `Path` always means a folder, though its text may look like a ref or a hub name."""
-    return model if isinstance(model, str) else str(Path(model).expanduser().absolute())
-
-
-def _as_file(sentences: Location | Iterable[str], scratch: Path) -> str:
-    if isinstance(sentences, str | os.PathLike):
-        return os.fspath(sentences)
-    listed = list(sentences)
-    if not listed or not all(isinstance(each, str) for each in listed):
-        fix = "give a file, or a list of strings with at least one"
-        raise InputError("these are not sentences", "danlu.embed", fix)
-    (file := scratch / "sentences.json").write_text(json.dumps(listed), "utf-8")
-    return str(file)
-
-
-def _as_records(texts: Texts, scratch: Path) -> str:
-    if isinstance(texts, str | os.PathLike):
-        return os.fspath(texts)
-    if hasattr(texts, "columns"):  # a data frame, which would give the names of its columns
-        fix = "give one column, or frame.to_dict('records')"
-        raise InputError("a table is not a list of texts", "danlu.predict", fix)
-    with (file := scratch / "texts.jsonl").open("w") as lines:
-        for each in texts:
-            if not isinstance(each, str | Mapping):
-                fix = "give a file, or strings, or mappings such as {'text': …, 'text_pair': …}"
-                raise InputError(f"{each!r:.40} is not a text", "danlu.predict", fix)
-            record = {"text": each} if isinstance(each, str) else dict(each)
-            print(json.dumps(record, default=_plain), file=lines)
-    return str(file)
-
-
-def _size(text: int | str) -> int:
-    from pydantic import TypeAdapter, ValidationError
-
-    from danlu.recipe.base import Amount
-
-    try:
-        return TypeAdapter[int](Amount).validate_python(text)
-    except ValidationError:
-        fix = "write it as 500MB or 160GB"
-        raise InputError(f"`{text}` is not a size", "--text", fix) from None
 
 
 def _describe_steps(steps: "Sequence[Step]") -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """One artifact, and the artifacts of a run. What is peculiar to a kind comes from its `Kind`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Protocol
 
@@ -60,9 +60,20 @@ def run_summary(outcomes: Sequence[Outcome], registry: Registry) -> Blocks:
     ]
     yield Section("Stages", [Table(rows, ("artifact", "work", "gate"))])
     latest.pop("finetuned", None)  # a run may make several
-    tuned = (each.artifact for each in outcomes if each.artifact.ref.kind == "finetuned")
+    tuned = (each.artifact for each in outcomes if _has_own_scores(each.artifact, latest))
     for artifact in [*latest.values(), *tuned]:
         yield from metrics_of(artifact).summary(artifact, registry)
+
+
+def _has_own_scores(artifact: Artifact, shown: Mapping[str, Artifact]) -> bool:
+    """Whether it is fine-tuned from the run's model, to scores that the evaluation lacks."""
+    if artifact.ref.kind != "finetuned":
+        return False
+    if (evaluation := shown.get("evaluation")) is None:
+        return True
+    starts = [each.manifest.inputs.get("model") for each in (artifact, evaluation)]
+    [(task, scores)] = artifact.metrics["tasks"].items()
+    return starts[0] == starts[1] and scores != evaluation.metrics["tasks"].get(task)
 
 
 def artifact_page(artifact: Artifact, registry: Registry, marks: Marks | None = None) -> Blocks:

@@ -20,6 +20,7 @@ from danlu.datasets.examples import Example
 from danlu.errors import DanluError
 from ray_train.finetune.job import JobInputs, Keeper, Predictions, Schedule, Tuning
 from ray_train.finetune.loading import Loader, PrecisionError
+from ray_train.finetune.used_words import UsedWords
 from ray_train.hardware import Hardware, keep_freed_memory, select_hardware
 
 _TRAINING_COST = 3  # of a token, beside a prediction's
@@ -138,19 +139,27 @@ class Loop:
         schedule, hardware = self.job.tuning.schedule, self.job.load.hardware
         lengths, seeded = _lengths_of(features), random.Random(self.job.tuning.seed)
         steps = schedule.epochs * math.ceil(len(features) / schedule.batch_size)
-        optimizer = Optimizer(self.model, schedule, steps, hardware)
+        words = UsedWords(self.model, (n for each in features for n in each["input_ids"]))
+        with words.alone():
+            optimizer = Optimizer(self.model, schedule, steps, hardware)
         for epoch in range(schedule.epochs):
             self.model.train()
-            for numbers in shuffled_batches(lengths, schedule.batch_size, seeded):
-                for part in passes(numbers, lengths, hardware.device):
-                    batch = _collate([features[n] for n in part], self.model)
-                    with hardware.autocast():
-                        loss = self.loss(self.model, batch) * len(part) / len(numbers)
-                    optimizer.backward(loss)
-                optimizer.step()
-                self._advance(_TRAINING_COST * sum(lengths[n] for n in numbers))
-            optimizer.require_finite(epoch)
+            with words.alone():
+                for numbers in shuffled_batches(lengths, schedule.batch_size, seeded):
+                    self._step([features[n] for n in numbers], optimizer)
+                optimizer.require_finite(epoch)
+            words.write_back(optimizer.decay)
             yield epoch
+
+    def _step(self, features: list[Features], optimizer: "Optimizer") -> None:
+        lengths, hardware = _lengths_of(features), self.job.load.hardware
+        for part in passes(range(len(features)), lengths, hardware.device):
+            batch = _collate([features[n] for n in part], self.model)
+            with hardware.autocast():
+                loss = self.loss(self.model, batch) * len(part) / len(features)
+            optimizer.backward(loss)
+        optimizer.step()
+        self._advance(_TRAINING_COST * sum(lengths))
 
     def _advance(self, work: int) -> None:
         self._done += work
@@ -163,6 +172,7 @@ class Optimizer:
     def __init__(self, model: Any, schedule: Schedule, steps: int, hardware: Hardware) -> None:
         self._model, self._schedule = model, schedule
         self._adamw = _adamw(model, schedule.weight_decay)
+        self.decay = 1.0  # what the steps so far leave of a weight that has no gradient
         self._shares = _rise_and_fall(steps, schedule.warmup)
         self._scaler = torch.GradScaler(hardware.device.type, enabled=hardware.precision == "fp16")
 
@@ -173,6 +183,7 @@ class Optimizer:
         rate = self._schedule.learning_rate * next(self._shares)
         for group in self._adamw.param_groups:
             group["lr"] = rate
+        self.decay *= 1 - rate * self._schedule.weight_decay
         if limit := self._schedule.clip_norm:
             self._scaler.unscale_(self._adamw)
             torch.nn.utils.clip_grad_norm_(self._model.parameters(), limit, foreach=True)

@@ -7,6 +7,7 @@ from typing import Any
 from danlu.formats.model import CONFIG
 from danlu.formats.tokenizer import TOKENIZER
 from danlu.kinds.evaluation import TaskDetails
+from danlu.wording import counted
 from danlu.workspace import Workspace
 from tasks.core.models import forebears
 from tasks.core.stage import Job
@@ -81,7 +82,7 @@ def card_for(name: str, job: Job, metrics: Mapping[str, Any], workspace: Workspa
         front_matter="\n".join(f"{k}: {json.dumps(v)}" for k, v in front_matter.items() if v),
         name=name,
         origin=f"`{model.ref}`" + (f", which comes from `{hub}`" if hub else ""),
-        epochs=f"{about.epochs} epoch{'s' * (about.epochs != 1)}",
+        epochs=counted(about.epochs or 0, "epoch"),
         trained=about.train_examples,
         usage=_usage(kind, job),
         examples=about.examples,

@@ -1,15 +1,19 @@
 import copy
 import random
+from pathlib import Path
 
+import pytest
 import torch
 import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
 from danlu.datasets.examples import Example
-from ray_train.finetune.loading import speed_up
-from ray_train.finetune.loop import passes, shuffled_batches
+from ray_train.finetune.job import Schedule, Tuning
+from ray_train.finetune.loading import Loader, speed_up
+from ray_train.finetune.loop import Loop, TuningRun, passes, shuffled_batches
 from ray_train.finetune.squad import Window, best_span, windows_of
+from ray_train.hardware import select_hardware
 from tests.support import prose, wordpiece
 
 LENGTHS = st.lists(st.integers(1, 3000), min_size=1, max_size=200)
@@ -64,3 +68,25 @@ def test_faster_layers_give_the_stock_outputs_and_gradients():
     sum(losses).backward()
     torch.testing.assert_close(*losses)
     torch.testing.assert_close(*([w.grad for w in model.parameters()] for model in (stock, fast)))
+
+
+@pytest.mark.parametrize("model_type", ["roberta", "bert"])
+def test_training_only_the_used_words_gives_the_weights_of_training_all(model_type, monkeypatch):
+    shape = {"hidden_size": 16, "num_attention_heads": 2, "intermediate_size": 24}
+    config = transformers.AutoConfig.for_model(
+        model_type, vocab_size=50, num_hidden_layers=1, **shape
+    )
+    start = transformers.AutoModelForSequenceClassification.from_config(config)
+    train = [{"input_ids": [5, 20 + n, 7, 9][: 2 + n % 3], "labels": n % 2} for n in range(9)]
+    tuning = Tuning("fine-tune", "fp32", Schedule(0.01, 4, epochs=3, clip_norm=1))
+    run = TuningRun([], [], tuning, Loader(Path(), select_hardware(False), "fine-tune"), float)
+
+    def trained():
+        torch.manual_seed(0)
+        model = copy.deepcopy(start)
+        list(Loop(model, run).run(train, [], None))
+        return model.state_dict()
+
+    few = trained()
+    monkeypatch.setattr(type(start), "get_output_embeddings", lambda _: "one that reads every row")
+    torch.testing.assert_close(few, trained(), atol=1e-5, rtol=0)
