@@ -150,7 +150,7 @@ def _trainer_seconds(
 ) -> float:
     import transformers
 
-    settings, gpu, times = job.optimisation, job.gpu, []
+    settings, gpu, times, vocabulary = job.optimisation, job.gpu, [], job.text.vocabulary
     precision = select_hardware(gpu, job.execution.precision).precision
 
     class Clock(transformers.TrainerCallback):
@@ -167,12 +167,12 @@ def _trainer_seconds(
             name: F.pad(
                 torch.from_numpy(grid),
                 (0, gpu * (job.text.sequence_length - grid.shape[1])),
-                value=fillers.get(name, VOCABULARY.pad_id),
+                value=fillers.get(name, vocabulary.pad_id),
             )
-            for name, grid in Batch.of(chosen).padded(VOCABULARY.pad_id).items()
+            for name, grid in Batch.of(chosen).padded(vocabulary.pad_id).items()
         }
 
-    config = architecture_of(job.shape).config(VOCABULARY, job.dropout) | {
+    config = architecture_of(job.shape).config(vocabulary, job.dropout) | {
         "attn_implementation": "sdpa"
     }
     model = transformers.AutoModelForMaskedLM.from_config(

@@ -182,7 +182,8 @@ def preview(arguments: Namespace) -> Result:
         "study",
         metavar="STUDY",
         help="a YAML file, or masking, input-format, batch-size, adam, bpe, data-and-steps, "
-        "span-masking, span-objectives, mpnet, mass-k, mass-variants, bart-noise or methods",
+        "span-masking, span-objectives, mpnet, mass-k, mass-variants, bart-noise, methods "
+        "or modernbert",
     ),
     argument(
         "--scale",

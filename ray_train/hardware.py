@@ -68,6 +68,12 @@ def choose_precision(wanted: Precision, capability: Capability | None) -> str:
     return wanted
 
 
+def cpu_has_bf16() -> bool:
+    """In its instructions. Other processors emulate it, more slowly than they compute fp32."""
+    processor = torch.cpu.get_capabilities()
+    return bool(processor.get("avx512_bf16") or processor.get("amx_bf16"))
+
+
 def require_kernels(capability: Capability, built_for: Sequence[str], card: str) -> None:
     """`sm_80` runs on 8.0 and later minor versions; `compute_80` compiles for any later card."""
     for name in built_for:

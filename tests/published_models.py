@@ -2,7 +2,12 @@
 
 from huggingface_hub import snapshot_download
 
-MODELS = ("FacebookAI/roberta-base", "google-bert/bert-base-uncased", "facebook/bart-base")
+MODELS = (
+    "FacebookAI/roberta-base",
+    "google-bert/bert-base-uncased",
+    "facebook/bart-base",
+    "answerdotai/ModernBERT-base",
+)
 EMBEDDERS = ("sentence-transformers/all-MiniLM-L6-v2", "intfloat/e5-small-v2")
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ class AdamW(Section):
     """The optimizer's settings, besides its rate. A method's paper may choose other defaults."""
 
     weight_decay: float = Field(0.01, ge=0)
-    """Decoupled, and not applied to biases or norms: 0.01, or 0.1 for spanbert."""
+    """Decoupled, and not applied to biases or norms: 0.01, or 0.1 for spanbert and modernbert."""
     adam_beta2: float = Field(0.98, gt=0, lt=1)
     """Adam's β2: 0.98, or 0.999 for bert and spanbert. Its β1 is 0.9."""
     adam_epsilon: float = Field(1e-6, gt=0)
@@ -42,8 +42,8 @@ class Switches(Section):
 
     packing: Packing = "full-sentences"
     """What a sequence holds: sentences that run on across documents (roberta, mpnet), or stop at
-    the end of one (spanbert, bart); one sentence (mass); two runs of sentences (bert); or two
-    single sentences."""
+    the end of one (spanbert, bart, modernbert); one sentence (mass); two runs of sentences (bert);
+    or two single sentences."""
     static_masks: bool = False
     """Gives each sequence ten masks that take turns (bert), instead of a new one at each visit."""
 
@@ -64,7 +64,8 @@ class MaskingSwitches(Switches):
     """For the encoder methods, what is hidden at a time: a token (bert, roberta), a word (mpnet)
     or a span of words (spanbert). `entity` and `noun-phrase` need `tokenizer.spans`."""
     mask_share: float = Field(0.15, gt=0, le=1)
-    """The share of the tokens to predict: 0.15, or 0.5 for the fragment of mass."""
+    """The share of the tokens to predict: 0.15, or 0.3 for modernbert, or 0.5 for the fragment of
+    mass."""
 
 
 class MaskedLMSwitches(MaskingSwitches):
@@ -98,6 +99,11 @@ class SpanBertSwitches(MaskedLMSwitches):
     packing: Packing = "doc-sentences"
     masking: Masking = "span"
     span_boundary: bool = True
+
+
+class ModernBertSwitches(MaskedLMSwitches):
+    packing: Packing = "doc-sentences"
+    mask_share: float = 0.3
 
 
 class MPNetSwitches(MaskingSwitches):
@@ -201,6 +207,7 @@ METHOD_SWITCHES: dict[str, type[Switches]] = {
     "mpnet": MPNetSwitches,
     "mass": MassSwitches,
     "bart": BartSwitches,
+    "modernbert": ModernBertSwitches,
     "contrastive": ContrastiveSwitches,
 }
 SWITCHES = frozenset(key for each in METHOD_SWITCHES.values() for key in each.model_fields)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -27,6 +28,7 @@ from danlu.recipe.methods import (
 )
 
 Precision = Literal["auto", "fp32", "fp16", "bf16"]
+Optimizer = Literal["adamw", "muon"]
 
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600}
 _TIME = re.compile(r"(\d+(?:\.\d+)?) ?(s|m|min|h)")
@@ -37,13 +39,15 @@ class _Run(Section):
 
     method: MethodName = "roberta"
     """The pretraining method. Its switches and its optimiser default to those of its paper. Left
-    out, it is contrastive if `init_from` is a sentence-transformers model."""
+    out, it follows `init_from`: contrastive for a sentence-transformers model, modernbert or bart
+    for one of those, and roberta for any other masked LM."""
     size: Literal["tiny", "small", "base", "large"] | None = None
     """Layers × width: tiny is 2 × 128, small 4 × 256, base 12 × 768 and large 24 × 1024.
-    For mass and bart, half of the layers are the decoder's. With `init_from`, that model's size
-    is used instead."""
+    For mass and bart, half of the layers are the decoder's. For modernbert they are 3 × 128,
+    7 × 256, 22 × 768 and 28 × 1024. With `init_from`, that model's size is used instead."""
     init_from: str | None = Field(None, min_length=1)
-    """A model to continue from: a hub name, a Hugging Face folder or a ref."""
+    """A model to continue from: a hub name, which `@REVISION` pins, a Hugging Face folder or a
+    ref."""
     steps: Amount | None = None
     """Updates to make. Give at most one of `steps`, `epochs` and `tokens`."""
     epochs: float | None = Field(None, gt=0)
@@ -61,8 +65,15 @@ class _Run(Section):
     warmup_steps: Amount | Literal[0] | None = None
     """Updates over which the rate rises, before it falls to zero; by default 6% of them, and no
     more than in the method's paper."""
+    decay_share: float | None = Field(None, gt=0, le=1)
+    """The share of the updates, at the end, in which the rate falls. Until then it stays level: 1,
+    or 0.2 for modernbert."""
+    optimizer: Optimizer | None = None
+    """`muon` moves the blocks' matrices by their momentum made orthogonal, and the rest by AdamW.
+    It is for training from scratch. By default `adamw`."""
     dropout: float = Field(0.1, ge=0, le=0.9)
-    """On hidden states and attention weights. Contrastive has none unless it is given."""
+    """On hidden states and attention weights. Unless it is given, contrastive has none, a model of
+    a stock class has its own, and modernbert has it only if the text is seen over 10 times."""
     validation_tokens: Amount | None = None
     """Held-out tokens scored at each validation. The default grows with the run."""
 
@@ -102,7 +113,8 @@ class Execution(Section):
     """How the work is done. Batches and masks depend on none of it."""
 
     precision: Precision = "auto"
-    """`auto` is fp32 on the CPU, fp16 on cards before Ampere such as V100, and bf16 after."""
+    """`auto` is fp16 on cards before Ampere such as V100, and bf16 after. On a CPU it is fp32, or
+    bf16 where the processor has it and a trial step shows it to be faster."""
     micro_batch_size: Amount | None = None
     """Full-length sequences that a worker computes at a time; found automatically. Changing it, or
     any key below, rebuilds nothing."""
@@ -158,13 +170,22 @@ class Pretrain(Execution, _Overrides, _Run):  # pydantic lists the last base's k
         """The method's switches, with its defaults filled in."""
         return resolve_switches(self.method, self._given(SWITCHES))
 
-    def continuing_an_embedder(self) -> Self:
+    def continuing(self, model_type: str, is_embedder: bool) -> Self:
         """With the defaults for such a start. A switch of a masked LM still asks for one."""
-        is_open = "method" not in self.model_fields_set and not self._given(SWITCHES)
-        if not (is_open or self.method == "contrastive"):
-            return self
-        changes = {"method": "contrastive", "trainable": "words"} | self._given(["trainable"])
-        return self.model_copy(update=changes)
+        is_open, switches = "method" not in self.model_fields_set, self._given(SWITCHES)
+        if is_embedder and (self.method == "contrastive" or (is_open and not switches)):
+            changes = {"method": "contrastive", "trainable": "words"} | self._given(["trainable"])
+            return self.model_copy(update=changes)
+        if is_open and model_type in ("modernbert", "bart"):
+            with suppress(ValueError):
+                resolve_switches(model_type, switches)
+                return self.model_copy(update={"method": model_type})
+        return self
+
+    @property
+    def follows_its_start(self) -> bool:
+        is_open = "method" not in self.model_fields_set or self.method == "contrastive"
+        return bool(self.init_from) and is_open
 
     @property
     def annotation(self) -> Annotation | None:

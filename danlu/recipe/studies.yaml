@@ -119,3 +119,21 @@ methods:
     # On single sentences it would never train the positions that the others are scored at.
     mass: {pretrain.method: mass, pretrain.packing: doc-sentences}
     bart: {pretrain.method: bart}
+
+modernbert:
+  title: From RoBERTa to ModernBERT, one change at a time
+  set: {pretrain.init_from: null, tokenizer.add_words: []}
+  variants:
+    roberta: {pretrain.method: roberta}
+    architecture: &architecture
+      pretrain.method: modernbert
+      pretrain.dropout: 0.1
+      pretrain.mask_share: 0.15
+      pretrain.packing: full-sentences
+      pretrain.decay_share: 1
+      pretrain.optimizer: adamw
+    no-dropout: &no-dropout {<<: *architecture, pretrain.dropout: 0}
+    more-masks: &more-masks {<<: *no-dropout, pretrain.mask_share: 0.3}
+    document-edges: &document-edges {<<: *more-masks, pretrain.packing: doc-sentences}
+    level-rate: &level-rate {<<: *document-edges, pretrain.decay_share: 0.2}
+    muon: {<<: *level-rate, pretrain.optimizer: muon}

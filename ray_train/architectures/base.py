@@ -8,19 +8,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from pydantic import JsonValue, ValidationError
 
-from danlu.errors import InputError
 from danlu.formats.tokenizer import Vocabulary
 from ray_train.architectures.shape import SIZES, Shape, Size
 
 if TYPE_CHECKING:
-    from ray_train.architectures.layers.models import Model
+    from ray_train.architectures.layers.models import Encoding, Model
 
 WORDS = "embeddings.word_embeddings.weight"  # the canonical name of the word embeddings
 
 _REQUIRED: dict[str, JsonValue] = {
-    "position_embedding_type": "absolute",
     "tie_word_embeddings": True,
-    "is_decoder": False,
     "relative_attention_num_buckets": 32,
 }
 
@@ -41,6 +38,9 @@ class Architecture(ABC):
     published_class: ClassVar[str]
     auto_class: ClassVar[str] = "AutoModelForMaskedLM"
     has_decoder: ClassVar[bool] = False
+    can_lengthen: ClassVar[bool] = False  # whether it can go on with longer sequences than before
+    # Which of a method's `needs` it meets.
+    offers: ClassVar[Collection[str]] = ("further heads", "its own attention masks")
     sizes: ClassVar[Mapping[str, Size]] = SIZES
     config_keys: ClassVar[Mapping[str, ConfigKey]]  # by field of the shape
     # The fields in which a new model differs from the defaults of `Shape`.
@@ -52,7 +52,7 @@ class Architecture(ABC):
     @classmethod
     def new_shape(cls, size: str, vocab_size: int, max_length: int) -> Shape:
         """For a tokenizer trained here, whose padding id is 1."""
-        layers, hidden_size, heads = cls.sizes[size]
+        layers, hidden_size, heads, expansion = cls.sizes[size]
         decoder_layers = layers // 2 if cls.has_decoder else 0
         return Shape(
             model_type=cls.model_type,
@@ -60,7 +60,7 @@ class Architecture(ABC):
             decoder_layers=decoder_layers,
             hidden_size=hidden_size,
             heads=heads,
-            feed_forward_size=4 * hidden_size,
+            feed_forward_size=round(expansion * hidden_size),
             vocab_size=vocab_size,
             max_length=max_length,
             **cls.shape_defaults,
@@ -69,6 +69,14 @@ class Architecture(ABC):
     @abstractmethod
     def build(self, dropout_rate: float = 0) -> "Model":
         """The model, with weights that are still to be initialised or loaded."""
+
+    def build_headless(self, dropout_rate: float = 0) -> "Encoding":
+        """The encoder alone, for a sentence embedder."""
+        raise NotImplementedError
+
+    @property
+    def usual_dropout(self) -> float:
+        return 0.1
 
     # config.json
 
@@ -81,23 +89,27 @@ class Architecture(ABC):
         return int(config.get("max_position_embeddings", 512)) - cls.first_position(config)
 
     @classmethod
-    def read_shape(cls, config: Mapping[str, Any], vocabulary: Vocabulary) -> Shape:
-        """The shape of a published model, with room for tokens added to its tokenizer."""
+    def shape_fields(cls, config: Mapping[str, Any]) -> dict[str, Any]:
         fields = {field: config.get(*key) for field, key in cls.config_keys.items()}
+        return {"token_types": 0, **cls.fixed_shape, **fields}
+
+    @classmethod
+    def read_shape(cls, config: Mapping[str, Any], tokens: int = 0) -> Shape:
+        """The shape of a published model, with room for tokens added to its tokenizer."""
         try:
             shape = Shape(
                 model_type=cls.model_type,
-                vocab_size=max(config.get("vocab_size", 0), vocabulary.size),
+                vocab_size=max(config.get("vocab_size", 0), tokens),
                 max_length=cls.usable_positions(config),
                 first_position=cls.first_position(config),
-                **{"token_types": 0, **cls.fixed_shape, **fields},
+                **cls.shape_fields(config),
             )
         except ValidationError as error:
             key, _ = cls.config_keys[str(error.errors()[0]["loc"][0])]
-            raise _unsupported(key, config.get(key)) from None
+            raise UnlikeError(key) from None
         for key, value in cls(shape).required_config().items():
             if config.get(key, value) != value:
-                raise _unsupported(key, config[key])
+                raise UnlikeError(key)
         return shape
 
     def required_config(self) -> dict[str, JsonValue]:
@@ -135,6 +147,10 @@ class Architecture(ABC):
         name = re.sub(r"^(shared|(en|de)coder\.embed_tokens|lm_head)\.weight$", WORDS, name)
         return name.replace(".gamma", ".weight").replace(".beta", ".bias")
 
+    def headless_name(self, name: str) -> str:
+        """What the class without a head calls a published tensor."""
+        return self.canonical_name(name)
+
     def class_for(self, tensors: Collection[str]) -> str:
         """The class of Transformers that loads all of these published tensors."""
         return self.published_class
@@ -163,22 +179,22 @@ class Architecture(ABC):
         """What one sequence costs a GPU, with any slow operation counted as the FLOPs it delays."""
         return self.executed_flops(rows, targets)
 
+    @property
+    def bytes_a_row(self) -> int:
+        """What one layer keeps for the backward pass."""
+        return 28 * self.shape.hidden_size + 4 * self.shape.feed_forward_size
+
     def activation_bytes(self, rows: float, targets: float, checkpointed: bool) -> float:
         """The memory that one sequence takes on a GPU."""
         shape = self.shape
         layer_rows = (
             shape.layers * rows + 1.5 * shape.decoder_layers * targets
         )  # these attend twice
-        a_row = 28 * shape.hidden_size + 4 * shape.feed_forward_size
-        hidden = a_row * layer_rows
+        hidden = self.bytes_a_row * layer_rows
         if checkpointed:
-            hidden = 4 * shape.hidden_size * layer_rows + a_row * rows
+            hidden = 4 * shape.hidden_size * layer_rows + self.bytes_a_row * rows
         return hidden + 10 * targets * shape.vocab_size
 
 
-def _unsupported(key: str, value: object) -> InputError:
-    return InputError(
-        f"Danlu cannot continue a model whose config has {key} = {value}",
-        "pretrain.init_from",
-        "choose a standard BERT, DistilBERT, RoBERTa, XLM-RoBERTa, MPNet or BART",
-    )
+class UnlikeError(Exception):
+    """A config asks for what our layers do not compute. Its argument is the key."""

@@ -1,6 +1,8 @@
 """The dimensions of a model, as its manifest records them."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+from pydantic import Field
 
 from danlu.storage.records import Record
 
@@ -9,6 +11,7 @@ class Size(NamedTuple):
     layers: int  # of the encoder and any decoder together
     hidden_size: int
     heads: int
+    expansion: float = 4  # the feed-forward layer's width over the hidden one
 
 
 SIZES = {
@@ -19,8 +22,17 @@ SIZES = {
 }
 
 
+class Rotary(Record):
+    """Rotary positions, in layers that attend to the whole sequence or only nearby."""
+
+    global_every: int = 3  # layers, from the first
+    reach: int = 64  # of a local layer, in tokens on each side
+    global_base: float = 160_000
+    local_base: float = 10_000
+
+
 class Shape(Record):
-    """The defaults are RoBERTa's. Every field is in a model's fingerprint."""
+    """The defaults are RoBERTa's. Every field that has a value is in a model's fingerprint."""
 
     model_type: str = "roberta"  # as in config.json: it names the architecture
     layers: int  # of the encoder
@@ -35,10 +47,14 @@ class Shape(Record):
     scale_embedding: bool = False  # by the square root of the width
     norm_epsilon: float = 1e-5
     activation: Literal["gelu", "gelu_new", "relu"] = "gelu"
+    rotary: Rotary | None = Field(None, exclude_if=lambda value: value is None)
+    # The config.json of a model that is trained through its own class in Transformers.
+    stock: dict[str, Any] | None = Field(None, exclude_if=lambda value: value is None)
 
     @property
     def size(self) -> Size:
-        return Size(self.layers + self.decoder_layers, self.hidden_size, self.heads)
+        layers, width = self.layers + self.decoder_layers, self.hidden_size
+        return Size(layers, width, self.heads, self.feed_forward_size / width)
 
     @property
     def head_size(self) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from safetensors.torch import load_file
 from torch import Tensor
@@ -10,6 +11,9 @@ from danlu.errors import InputError
 from ray_train.architectures import architecture_of
 from ray_train.architectures.base import WORDS
 from ray_train.architectures.layers.models import WEIGHT_SPREAD, Model
+
+if TYPE_CHECKING:
+    from ray_train.architectures.layers.stock import StockEncoder
 
 # By our own names: the tensors that grow with the vocabulary, and the last gain of each head
 # that scores it.
@@ -24,6 +28,18 @@ def published_views(model: Model) -> dict[str, Tensor]:
         if names := architecture.published_names(own_name):
             views.update(zip(names, tensor.chunk(len(names)), strict=True))
     return views
+
+
+def published(model: Model) -> tuple[str, dict[str, Tensor]]:
+    """The class of Transformers that the model is exported as, and that class's tensors."""
+    if model.shape.stock:
+        wrapper = cast("StockEncoder", model)
+        return type(wrapper.stock).__name__, wrapper.saved()
+    architecture, tensors = architecture_of(model.shape), published_views(model)
+    name = architecture.class_for(tensors)
+    if name.endswith("Model"):
+        tensors = {architecture.headless_name(key): each for key, each in tensors.items()}
+    return name, tensors
 
 
 def unpublished_views(model: Model) -> dict[str, Tensor]:
@@ -47,6 +63,8 @@ def load_weights(
 
     `added` has each token that the files lack, with the tokens that spelt it before.
     """
+    if model.shape.stock:
+        return _load_stock(cast("StockEncoder", model), files[0], added)
     architecture = architecture_of(model.shape)
     canonical = architecture.canonical_name
     stored = {canonical(name): each for file in files for name, each in load_file(file).items()}
@@ -72,6 +90,18 @@ def load_weights(
             rows.copy_(source)
             if grows:
                 _start_from_pieces(target, added)
+    return missing
+
+
+def _load_stock(
+    model: "StockEncoder", file: Path, added: Sequence[tuple[int, list[int]]]
+) -> list[str]:
+    try:
+        missing = model.load(file)
+    except ValueError as error:
+        raise _misfit(str(error)) from error
+    for table in model.tables():
+        _start_from_pieces(table, added)
     return missing
 
 

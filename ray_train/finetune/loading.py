@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 import transformers
-from torch import Tensor, nn
+from torch import nn
 from transformers import AutoModel, AutoTokenizer
 
 from danlu.errors import DanluError, DivergedError, InputError
-from ray_train.architectures.layers import operations
+from ray_train.architectures.layers.operations import speed_up
 from ray_train.finetune.job import Mode
 from ray_train.hardware import Hardware
 from ray_train.onnx_runtime import OnnxModel, is_onnx
@@ -68,7 +68,8 @@ class Loader:
                 if isinstance(layer, nn.Linear):
                     # BERT's 0.02 at its width. A narrow head that starts as small barely learns.
                     nn.init.normal_(layer.weight, std=0.02 * (768 / layer.in_features) ** 0.5)
-                    nn.init.zeros_(layer.bias)
+                    if layer.bias is not None:
+                        nn.init.zeros_(layer.bias)
         return model
 
     def encoder(self) -> Any:
@@ -110,26 +111,6 @@ class Loader:
 def name_labels(model: Any, labels: list[str]) -> None:
     model.config.id2label = dict(enumerate(labels))
     model.config.label2id = {label: number for number, label in enumerate(labels)}
-
-
-def speed_up(model: nn.Module) -> None:
-    """Gives a stock model the trainer's CPU kernels: the same weights and mathematics, sooner."""
-    for layer in model.modules():
-        if type(layer) is nn.Linear and layer.bias is not None:
-            layer.__class__ = _Linear
-        elif type(layer) is nn.Dropout:
-            layer.__class__ = _Dropout
-
-
-class _Linear(operations.Linear):
-    def forward(self, input: Tensor) -> Tensor:
-        rows = input.reshape(-1, self.in_features).contiguous()
-        return super().forward(rows).view(*input.shape[:-1], self.out_features)
-
-
-class _Dropout(nn.Dropout):
-    def forward(self, input: Tensor) -> Tensor:
-        return operations.dropout(input, self.p if self.training else 0)
 
 
 def _has_finite_extremes(values: torch.Tensor) -> bool:

@@ -7,6 +7,7 @@ from ray_train.methods.base import Method
 from ray_train.methods.contrastive import Contrastive
 from ray_train.methods.masked_lm import Bert, Roberta, SpanBert
 from ray_train.methods.mass import Mass
+from ray_train.methods.modernbert import ModernBert
 from ray_train.methods.mpnet import MPNet
 
 AnyMethod = Method[Any, Any]
@@ -18,6 +19,7 @@ METHODS: dict[str, type[AnyMethod]] = {
     "mpnet": MPNet,
     "mass": Mass,
     "bart": Bart,
+    "modernbert": ModernBert,
     "contrastive": Contrastive,
 }
 LANGUAGE_MODELS = [name for name, method in METHODS.items() if not method.makes_embedder]

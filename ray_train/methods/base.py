@@ -35,6 +35,7 @@ class Paper:
     warmup_steps: int = 10_000
     adamw: AdamW = field(default_factory=AdamW)
     share_without_dropout: float = 0  # of the steps, at the end
+    decay_share: float = 1  # of the steps, at the end, in which the rate falls
 
 
 class Workload(NamedTuple):
@@ -65,6 +66,7 @@ class Method(ABC, Generic[S, M]):
     architecture: ClassVar[type[Architecture]]  # of a new model: a continued one keeps its own
     card_note: ClassVar[str] = ""  # what the model card says of the export
     makes_embedder: ClassVar[bool] = False  # it predicts no tokens, and compares examples instead
+    passes_without_dropout: ClassVar[float] = 0  # over the text: a longer run has dropout
     target_offset: ClassVar[int] = 0  # from a predicting row's position to that of its target
 
     def __init__(self, packer: Packer, switches: S) -> None:
@@ -80,7 +82,13 @@ class Method(ABC, Generic[S, M]):
     @classmethod
     def new_shape(cls, switches: S, size: str, vocab_size: int, max_length: int) -> Shape:
         shape = cls.architecture.new_shape(size, vocab_size, max_length)
-        return shape.model_copy(update={"token_types": 2}) if switches.packing in PAIRS else shape
+        has_segments = switches.packing in PAIRS and not shape.rotary
+        return shape.model_copy(update={"token_types": 2}) if has_segments else shape
+
+    @classmethod
+    def needs(cls, switches: S) -> list[str]:
+        """What an architecture must offer, beyond its own head."""
+        return []
 
     @classmethod
     @abstractmethod
@@ -91,6 +99,9 @@ class Method(ABC, Generic[S, M]):
     @abstractmethod
     def example(self, passage: Passage, random: np.random.Generator) -> Example:
         """Adds the noise to one sequence, drawing on `random` alone. See `Passage.example`."""
+
+    def validation_example(self, passage: Passage, random: np.random.Generator) -> Example:
+        return self.example(passage, random)
 
     def describe_targets(self, example: Example) -> list[Target]:
         batch = Batch.of([example.decoder or example])

@@ -18,13 +18,13 @@ from ray_train.data.packing import document_around
 from ray_train.methods.base import Method, Paper, Workload
 
 if TYPE_CHECKING:
-    from ray_train.architectures.layers.models import EncoderModel
+    from ray_train.architectures.layers.models import Encoding
 
 _SHORTEST, _LONGEST = 8, 64  # tokens: a shorter sentence joins the next, and a longer one is cut
 _ENDS = 32  # tokens at each end of a document, by which it is known
 
 
-class Contrastive(Method[ContrastiveSwitches, "EncoderModel"]):
+class Contrastive(Method[ContrastiveSwitches, "Encoding"]):
     paper = Paper("the inverse cloze task", 1e-4, 256, adamw=AdamW(weight_decay=0))
     architecture = bert.Roberta
     makes_embedder = True
@@ -46,10 +46,8 @@ class Contrastive(Method[ContrastiveSwitches, "EncoderModel"]):
             ids, no_labels(len(ids)), passage.tokens, sentences=lengths, document=document
         )
 
-    def model(self, shape: Shape, dropout_rate: float) -> "EncoderModel":
-        architecture = architecture_of(shape)
-        assert isinstance(architecture, bert.Encoder)
-        model = architecture.build_headless(dropout_rate)
+    def model(self, shape: Shape, dropout_rate: float) -> "Encoding":
+        model = architecture_of(shape).build_headless(dropout_rate)
         model.requires_grad_(self.switches.trainable == "all").words.requires_grad_()
         return model
 

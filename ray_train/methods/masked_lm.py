@@ -20,11 +20,11 @@ from ray_train.methods.base import Method, Paper, Target, Workload
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from ray_train.architectures.layers.models import MaskedLanguageModel
+    from ray_train.architectures.layers.models import MaskedTokens
     from ray_train.methods.heads import NextSentence, SpanBoundary
 
 
-class MaskedLM(Method[MaskedLMSwitches, "MaskedLanguageModel"]):
+class MaskedLM(Method[MaskedLMSwitches, "MaskedTokens"]):
     rounding: "staticmethod[[float, np.random.Generator], int]"
 
     def __init__(self, packer: Packer, switches: MaskedLMSwitches) -> None:
@@ -39,6 +39,10 @@ class MaskedLM(Method[MaskedLMSwitches, "MaskedLanguageModel"]):
     @classmethod
     def workload(cls, switches: MaskedLMSwitches) -> Workload:
         return Workload(1, switches.mask_share * (2 if switches.span_boundary else 1))
+
+    @classmethod
+    def needs(cls, switches: MaskedLMSwitches) -> list[str]:
+        return ["further heads"] * (switches.next_sentence or switches.span_boundary)
 
     def example(self, passage: Passage, random: np.random.Generator) -> Example:
         return self._masker(passage, random)
@@ -59,16 +63,19 @@ class MaskedLM(Method[MaskedLMSwitches, "MaskedLanguageModel"]):
 
         return {term: HEADS[term] for term in self.terms[1:]}
 
-    def model(self, shape: Shape, dropout_rate: float) -> "MaskedLanguageModel":
+    def model(self, shape: Shape, dropout_rate: float) -> "MaskedTokens":
         model = super().model(shape, dropout_rate)
-        model.other_heads.update({term: head(shape) for term, head in self._heads.items()})
+        for term, head in self._heads.items():
+            model.other_heads[term] = head(shape)
         return model
 
     def targets(self, batch: Batch) -> list[int]:
         further = (head.targets(batch, self.vocabulary) for head in self._heads.values())
         return [batch.targets, *(len(each.labels) for each in further)]
 
-    def losses(self, model: "MaskedLanguageModel", batch: Batch) -> list["Tensor"]:
+    def losses(self, model: "MaskedTokens", batch: Batch) -> list["Tensor"]:
+        if not self._heads:
+            return [model.loss(batch)]
         rows = model.rows(batch)
         further = [head.targets(batch, self.vocabulary) for head in self._heads.values()]
         at_targets, *for_heads = model.encode_with(rows, [each.rows for each in further])

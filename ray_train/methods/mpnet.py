@@ -24,10 +24,10 @@ from ray_train.methods.base import Method, Paper, Workload
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from ray_train.architectures.layers.models import MaskedLanguageModel
+    from ray_train.architectures.layers.models import MaskedTokens
 
 
-class MPNet(Method[MPNetSwitches, "MaskedLanguageModel"]):
+class MPNet(Method[MPNetSwitches, "MaskedTokens"]):
     paper = Paper("MPNet", 5e-4, 2048)  # it gives its batch for one GPU, and is taken at eight
     architecture = bert.MPNet
     card_note = "Transformers runs it as a plain encoder, without the two streams of pretraining."
@@ -43,6 +43,10 @@ class MPNet(Method[MPNetSwitches, "MaskedLanguageModel"]):
         share = switches.mask_share
         return Workload(1 + 2 * share if switches.output_dependency else 1, share)
 
+    @classmethod
+    def needs(cls, switches: MPNetSwitches) -> list[str]:
+        return ["its own attention masks"]
+
     def example(self, passage: Passage, random: np.random.Generator) -> Example:
         targets = self._masker.choose(passage, random)
         seen = self._masker.hide_tokens(passage.ids, targets, random)
@@ -54,16 +58,16 @@ class MPNet(Method[MPNetSwitches, "MaskedLanguageModel"]):
         order = random.permutation(targets) if self.switches.permutation else np.sort(targets)
         return example._replace(order=order)
 
-    def losses(self, model: "MaskedLanguageModel", batch: Batch) -> list["Tensor"]:
+    def losses(self, model: "MaskedTokens", batch: Batch) -> list["Tensor"]:
         return [model.token_loss(*self.predict(model, batch))]
 
-    def predict(self, model: "MaskedLanguageModel", batch: Batch) -> tuple["Tensor", "Tensor"]:
+    def predict(self, model: "MaskedTokens", batch: Batch) -> tuple["Tensor", "Tensor"]:
         if not self.switches.output_dependency:
             return model.predict(batch)
         slots = Batch.of([_two_streams(example) for example in batch.examples])
         return model.predict(slots, self.visibility(batch, model))
 
-    def visibility(self, batch: Batch, model: "MaskedLanguageModel") -> "Tensor":
+    def visibility(self, batch: Batch, model: "MaskedTokens") -> "Tensor":
         """[B, 1, slots, slots]: a slot sees a key if `first` ≤ the targets it knows < `last`."""
         from ray_train.architectures.layers.attention import as_tensor, grid_length
 

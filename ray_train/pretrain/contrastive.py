@@ -21,7 +21,7 @@ from danlu.io.store import Store
 from danlu.storage.node_cache import local_folder
 from ray_train.architectures import architecture_of
 from ray_train.architectures.layers.attention import as_tensor
-from ray_train.architectures.layers.models import EncoderModel
+from ray_train.architectures.layers.models import Encoding
 from ray_train.architectures.layers.operations import compiling
 from ray_train.data.batch import Batch, Example, no_labels
 from ray_train.embeddings.encoder import Modules
@@ -36,9 +36,9 @@ _NO_PASSAGE = -1
 
 
 class ContrastiveLearner(Learner):
-    model: EncoderModel
+    model: Encoding
 
-    def __init__(self, model: EncoderModel, job: TrainingJob, hardware: Hardware) -> None:
+    def __init__(self, model: Encoding, job: TrainingJob, hardware: Hardware) -> None:
         super().__init__(model, job.make_method(), job.optimisation, hardware, job.text.seed)
         self._pipeline, start = job.pipeline(), job.pretrained
         if start and any(each.has_weights for each in self._pipeline.modules.values()):

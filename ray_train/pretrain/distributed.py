@@ -52,6 +52,13 @@ class ProcessGroup:
         dist.all_reduce(least := torch.tensor(value, device=self.device), dist.ReduceOp.MIN)
         return int(least)
 
+    def all_gather(self, own: Tensor) -> list[Tensor]:
+        """Every worker's, by rank."""
+        if self.size == 1:
+            return [own]
+        dist.all_gather(found := [torch.empty_like(own) for _ in range(self.size)], own)
+        return found
+
     def broadcast(self, text: str) -> str:
         """The text that the main worker gave."""
         box = [text]

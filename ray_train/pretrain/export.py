@@ -20,27 +20,27 @@ from danlu.storage.node_cache import local_file
 from ray_train.architectures import architecture_of
 from ray_train.architectures.base import Architecture
 from ray_train.architectures.layers.models import Model
-from ray_train.architectures.weights import published_views, unpublished_views
+from ray_train.architectures.weights import published, unpublished_views
 from ray_train.data.batch import IGNORED, Batch, Example, Ids
 from ray_train.methods import AnyMethod
 from ray_train.pretrain.job import ExportReport, Folder, TrainingJob
 
 _REFERENCE = "reference.safetensors"
-_USUAL_DROPOUT = 0.1  # for whoever fine-tunes an embedder, which is trained with none
 
 
 def export_model(model: Model, method: AnyMethod, job: TrainingJob, folder: Store) -> None:
     _write_tokenizer(job, folder)
-    architecture, weights = architecture_of(job.shape), published_views(model)
-    dropout = job.dropout or _USUAL_DROPOUT * method.makes_embedder
+    architecture, (class_name, weights) = architecture_of(job.shape), published(model)
+    # An embedder is trained with none, but whoever fine-tunes it wants some.
+    dropout = job.dropout or architecture.usual_dropout * method.makes_embedder
     config = architecture.config(job.text.vocabulary, dropout) | method.export_config()
-    config["architectures"] = [architecture.class_for(weights)]
+    config["architectures"] = [class_name]
     if job.pretrained:
         config |= _inherit_pipeline(Store(job.pretrained.url) / model_format.FOLDER, folder)
     if method.makes_embedder:
         job.pipeline().write(folder)
-        weights = {architecture.canonical_name(name): each for name, each in weights.items()}
-        weights |= _pooler_of(job.pretrained, architecture) if job.pretrained else {}
+        if job.pretrained and not job.shape.stock:
+            weights |= _pooler_of(job.pretrained, architecture)
     weights |= {name: torch.zeros(size) for name, size in architecture.zero_tensors.items()}
     folder.write_json("config.json", config)
     folder.write("model.safetensors", _encode(weights))
@@ -122,7 +122,8 @@ def _with_spread_targets(ids: Ids, model: Model) -> Example:
     labels = np.where(places % max(1, len(ids) // 16) == 0, ids, IGNORED)
     if model.shape.decoder_layers:
         return Example.for_decoder(ids, Example(np.roll(ids, 1), labels))
-    segments = 2 * places // len(ids) if model.shape.token_types > 1 else None
+    has_segments = model.shape.token_types > 1 and not model.shape.stock
+    segments = 2 * places // len(ids) if has_segments else None
     return Example(ids, labels, segments=segments)
 
 

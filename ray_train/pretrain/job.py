@@ -9,7 +9,7 @@ from danlu.formats import model as model_format
 from danlu.formats.pipeline import Normalize, Pipeline, Pooling, numbered, read_pipeline
 from danlu.io.store import Checksum, Store
 from danlu.recipe.methods import METHOD_SWITCHES, AdamW, Switches
-from danlu.recipe.pretrain import Execution
+from danlu.recipe.pretrain import Execution, Optimizer
 from danlu.storage.records import Record
 from ray_train.architectures.shape import Shape
 from ray_train.data.shards import Sample, TrainingText
@@ -39,6 +39,8 @@ class Optimisation(Record):
     learning_rate: float
     adamw: AdamW
     steps_without_dropout: int = 0  # at the end
+    decay_share: float = 1  # of the steps, at the end, in which the rate falls
+    optimizer: Optimizer = "adamw"
 
 
 class TrainingJob(Record):

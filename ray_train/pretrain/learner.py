@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from timeit import repeat
 
 import numpy as np
 import torch
@@ -16,14 +18,17 @@ from ray_train.architectures.layers.operations import compiling
 from ray_train.data.batch import Batch, Passage
 from ray_train.data.shards import Text
 from ray_train.data.stream import Purpose, generator
-from ray_train.hardware import Hardware
+from ray_train.hardware import DTYPES, Hardware, cpu_has_bf16
 from ray_train.methods import AnyMethod
 from ray_train.pretrain.distributed import GradientReducer, ProcessGroup
 from ray_train.pretrain.job import MICRO_BATCH_TOKENS, Optimisation
+from ray_train.pretrain.muon import Muon
 from ray_train.pretrain.optimizer import FlatAdamW, learning_rate
 
 _RUNS_OUT = {"cuda"}  # with an error that can be caught, where a CPU's process would be killed
 _HEADROOM = 0.85  # for fragmentation, and for NCCL's buffers
+_BF16_WIDTH = 512  # a narrower model spends too little of its time on products
+_BF16_GAIN, _TRIAL_TOKENS = 1.25, 1024
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,11 @@ class Learner:
         self.model, self.method = model.to(hardware.device), method
         self.settings, self.hardware, self.seed = settings, hardware, seed
         self.group = ProcessGroup.current(hardware.device)
-        self.optimizer = FlatAdamW(model, settings.adamw)
+        self.optimizer = (
+            Muon(model, settings.adamw, self.group, DTYPES[hardware.precision])
+            if settings.optimizer == "muon"
+            else FlatAdamW(model, settings.adamw)
+        )
         self.compiles = False
         self.reducer = GradientReducer(model, self.optimizer, self.group, hardware.precision)
         self._counts: dict[int, list[float]] = {}  # of all workers, by step
@@ -151,6 +160,22 @@ def find_micro_batch_size(learner: Learner, text: Text) -> int:
             largest_fitting(lambda size: fits(learner, text, size), most)
         )
     return even_split(own, most)
+
+
+def use_bf16_if_faster(learner: Learner, text: Text, earlier_layout: str) -> None:
+    """On CPUs, for all workers or none. A resumed run keeps its choice, and so its results."""
+    is_wide = learner.model.shape.hidden_size >= _BF16_WIDTH
+    if not learner.group.all_reduce_min(int(is_wide and cpu_has_bf16())):
+        return
+    plain, reduced = learner.hardware, replace(learner.hardware, precision="bf16")
+    is_faster = "bf16" in earlier_layout
+    if not earlier_layout:
+        seconds = []
+        for learner.hardware in (plain, reduced):
+            size = max(1, _TRIAL_TOKENS // text.sequence_length)
+            seconds.append(min(repeat(partial(dry_run, learner, text, size), repeat=2, number=1)))
+        is_faster = bool(learner.group.all_reduce_min(int(seconds[0] > _BF16_GAIN * seconds[1])))
+    learner.hardware = reduced if is_faster else plain
 
 
 def even_split(total: int, most: int) -> int:

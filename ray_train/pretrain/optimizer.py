@@ -12,9 +12,10 @@ _ALIGNMENT = 256  # elements: every tensor starts where vector units and tensor 
 
 
 def learning_rate(settings: Optimisation, step: int) -> float:
-    """The rate of the update after `step` others: a linear rise, then a fall towards zero."""
+    """The rate of the update after `step` others: it rises, may stay level, and falls to zero."""
     rising = (step + 1) / max(1, settings.warmup_steps)
-    falling = (settings.steps - step) / max(1, settings.steps - settings.warmup_steps)
+    decay_steps = min(settings.steps - settings.warmup_steps, settings.decay_share * settings.steps)
+    falling = (settings.steps - step) / max(1, decay_steps)
     return settings.learning_rate * min(rising, falling, 1)
 
 
@@ -35,6 +36,7 @@ class FlatAdamW:
             "updates": self.weights.new_zeros(2),
         }
         self.places: dict[Tensor, slice] = {}
+        self._own = [slice(0, self._decayed)]  # the matrices that AdamW updates
         start = 0
         for parameter in matrices + vectors:
             place = self.places[parameter] = slice(start, start + parameter.numel())
@@ -49,17 +51,19 @@ class FlatAdamW:
 
     def step(self, rate: float, gradient_divisor: float) -> None:
         settings, state = self._settings, self.state
-        parts = [(slice(self._decayed), settings.weight_decay), (slice(self._decayed, None), 0.0)]
-        for (part, decay), updates in zip(parts, state["updates"], strict=True):
-            if not len(self.weights[part]):
+        groups = [(self._own, settings.weight_decay), ([slice(self._decayed, None)], 0.0)]
+        for (parts, decay), updates in zip(groups, state["updates"], strict=True):
+            if not (parts := [part for part in parts if len(self.weights[part])]):
                 continue
+            buffers = (self.weights, self.gradients, state["mean"], state["variance"])
+            weights, gradients, means, variances = ([b[part] for part in parts] for b in buffers)
             adamw(
-                [self.weights[part]],
-                [self.gradients[part]],
-                [state["mean"][part]],
-                [state["variance"][part]],
+                weights,
+                gradients,
+                means,
+                variances,
                 [],
-                [updates],
+                [updates, *(updates.clone() for _ in parts[1:])],
                 fused=True,
                 grad_scale=self.weights.new_full((), gradient_divisor),
                 amsgrad=False,

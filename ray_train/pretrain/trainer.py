@@ -26,7 +26,7 @@ from ray_train.pretrain.checkpoints import Checkpoints, State
 from ray_train.pretrain.distributed import ProcessGroup
 from ray_train.pretrain.export import export_model, write_reference
 from ray_train.pretrain.job import Folder, Notice, TrainingEvent, TrainingJob, TrainingResult
-from ray_train.pretrain.learner import Learner, dry_run, find_micro_batch_size
+from ray_train.pretrain.learner import Learner, dry_run, find_micro_batch_size, use_bf16_if_faster
 from ray_train.pretrain.monitor import LiveTensorBoard, Monitor, write_history
 from ray_train.pretrain.optimizer import LossScale
 
@@ -95,7 +95,7 @@ class Trainer:
         self.checkpoints = Checkpoints(
             Store(job.work_url) / "checkpoints", job.execution.keep_checkpoints
         )
-        noise = self.learner.method.example
+        noise = self.learner.method.validation_example
         self.samples = {"validation": validation_examples(job.validation, noise)}
         if job.training_sample:
             self.samples["training"] = validation_examples(job.training_sample, noise)
@@ -138,7 +138,13 @@ class Trainer:
     @property
     def _tensors(self) -> dict[str, Tensor]:
         adam = {f"adam.{name}": each for name, each in self.learner.optimizer.state.items()}
-        return self.learner.model.state_dict() | adam
+        return self._weights | adam
+
+    @property
+    def _weights(self) -> dict[str, Tensor]:
+        """Each once, though it be tied to another."""
+        named = self.learner.model.state_dict(keep_vars=True)
+        return {name: each.data for each, name in {v: k for k, v in named.items()}.items()}
 
     def _first_state(self) -> State:
         if state := self.checkpoints.restore_latest(self._tensors, self.monitor.say):
@@ -155,13 +161,17 @@ class Trainer:
 
     def _broadcast(self, state: State) -> State:
         optimizer = self.learner.optimizer
-        frozen = (each for each in self.learner.model.parameters() if not each.requires_grad)
+        named = self.learner.model.state_dict(keep_vars=True)
+        frozen = (each for each in named.values() if not each.requires_grad)
         for buffer in [optimizer.weights, *optimizer.state.values(), *frozen]:
             self.group.broadcast_tensor(buffer)
         return State.model_validate_json(self.group.broadcast(state.model_dump_json()))
 
     def _suit_the_hardware(self) -> None:
-        state, hardware, execution = self.state, self.learner.hardware, self.job.execution
+        state, execution = self.state, self.job.execution
+        if execution.precision == "auto" and not self.job.gpu:
+            use_bf16_if_faster(self.learner, self.job.text, state.layout)
+        hardware = self.learner.hardware
         if hardware.precision != "fp16":
             state.loss_scale = None
         elif state.loss_scale is None:
@@ -275,8 +285,8 @@ class BatchLoader:
 def _make_learner(job: TrainingJob) -> Learner:
     hardware, method = select_hardware(job.gpu, job.execution.precision), job.make_method()
     model = method.model(job.shape, job.dropout)
-    for stack in model.stacks:
-        stack.recompute = job.execution.activation_checkpointing
+    if job.execution.activation_checkpointing:
+        model.recompute()
     if method.makes_embedder:
         from ray_train.pretrain.contrastive import ContrastiveLearner  # which loads Transformers
 

@@ -37,8 +37,21 @@ def is_ref(model: str) -> bool:
     return model.partition("/")[0] in KINDS
 
 
+def hub_parts(model: str) -> tuple[str, str | None]:
+    """The name and the revision of `NAME@REVISION`, which is a commit, a tag or a branch."""
+    name, _, revision = model.partition("@")
+    return name, revision or None
+
+
+def hub_model(imported: Artifact) -> str:
+    """As the user named it, if it came from the hub."""
+    settings = imported.manifest.settings
+    return "@".join(settings[key] for key in ("hub", "revision") if key in settings)
+
+
 def name_of(model: str) -> str:
     """The name of the artifacts that are made from a model."""
+    model = model if is_folder(model) or is_ref(model) else hub_parts(model)[0]
     return re.sub(r"[^\w.-]+", "-", PurePosixPath(model).name).strip(".-")[:70] or "model"
 
 

@@ -17,6 +17,7 @@ from danlu.io.locations import is_url
 from danlu.recipe import Recipe, parse_recipe
 from danlu.recipe.documents import parse_yaml
 from danlu.recipe.evaluate import TASKS
+from danlu.recipe.pretrain import Pretrain
 from danlu.storage.sources import ChecksumMemo, find_files
 from danlu.workspace import Workspace
 from ray_train.cards import Cards, local_cards
@@ -27,7 +28,7 @@ from tasks.corpus.sampling import Volume, first_documents
 from tasks.drafting.arguments import DraftTask, Overrides, absolute, draft_tasks, name_for
 from tasks.drafting.sources import DraftSource, Unread, draft_sources
 from tasks.evaluation.stage import EvaluationStage
-from tasks.model.settings import require_suitable
+from tasks.model.settings import suitable_shape
 from tasks.model.start import find_starting_config, starts_from_embedder
 from tasks.tokenizer.stage import default_vocab_size
 from tasks.workflows.forecast import estimate_line, forecast
@@ -61,20 +62,13 @@ class Draft:
     tasks: list[DraftTask]
     cards: Cards | None
     start: str | None = None  # the model to adapt
-    starts_from_embedder: bool = False
-    has_decoder: bool = False  # whether that model has
+    start_method: str = ""  # the one that follows from that model
     text: Volume = field(default_factory=Volume)
     language: str = ""  # of nearly all the text, if there is one
 
     @property
     def method(self) -> str:
-        return (
-            "bart"
-            if self.summarises or self.has_decoder
-            else "contrastive"
-            if self.starts_from_embedder
-            else "roberta"
-        )
+        return "bart" if self.summarises else self.start_method or "roberta"
 
     @property
     def suggested_start(self) -> str:
@@ -177,7 +171,7 @@ def _pretrain(draft: Draft) -> Iterator[str]:
         near = draft.near(start) if start.startswith("/") else start
         yield _key("init_from", near if near == start or near.startswith("../") else f"./{near}")
     yield _key("method", draft.method, why_method(draft))
-    if draft.text.is_chinese and draft.method == "roberta":
+    if draft.text.is_chinese and draft.method in ("roberta", "modernbert"):
         yield "masking: whole-word  # one character of a word is too easily guessed"
     if not start:
         yield "# size: small  # tiny, small, base or large"
@@ -292,13 +286,12 @@ def _starting_from(model: str, draft: Draft) -> Draft:
     if not (config := find_starting_config(recipe, workspace)):
         fix = "give a hub name that can be reached (HF_ENDPOINT names a mirror), a folder or a ref"
         raise InputError(f"cannot read the config.json of `{model}`", "--from", fix)
+    is_embedder = starts_from_embedder(recipe, workspace)
     draft = replace(
-        draft,
-        starts_from_embedder=starts_from_embedder(recipe, workspace),
-        has_decoder=bool(config.get("is_encoder_decoder")),
+        draft, start_method=Pretrain().continuing(config["model_type"], is_embedder).method
     )
     try:
-        require_suitable(_parsed(draft).pretrain, config)
+        suitable_shape(_parsed(draft).pretrain, config)
     except InputError as error:
         raise InputError(error.cause, "--from", error.fix) from None
     return draft

@@ -69,7 +69,8 @@ _FACTS = {
     "vocab_size": "a vocabulary of {:,}",
     "revision": "revision {}",
 }
-_SETTINGS = "method seed weights packing sequence_length batch_size learning_rate dropout"
+_SETTINGS = ["method", "seed", "weights", "packing", "sequence_length", "batch_size"]
+_SETTINGS += ["optimizer", "learning_rate", "decay_share", "dropout"]
 
 
 def write_card(name: str, workspace: Workspace, job: Job, metrics: Mapping[str, Any]) -> None:
@@ -94,7 +95,7 @@ def _card(
     pipeline: Pipeline,
 ) -> bytes:
     shape, architecture, stored = settings.shape, settings.architecture, settings.as_json()
-    given = {key: stored[key] for key in [*_SETTINGS.split(), *AdamW.model_fields]}
+    given = {key: stored.get(key) for key in [*_SETTINGS, *AdamW.model_fields]}
     starts = [each.manifest for each in lineage.values() if each.ref.kind == "pretrained"]
     usage = _AS_EMBEDDER if pipeline else _AS_LANGUAGE_MODEL
     task = None if architecture.has_decoder else "fill-mask"

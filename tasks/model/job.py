@@ -56,7 +56,7 @@ def describe_training(recipe: Recipe, job: Job) -> TrainingJob:
         switches=settings.switches,
         shape=settings.shape,
         dropout=settings.dropout,
-        optimisation=_optimisation(settings, text, full),
+        optimisation=optimisation_of(settings, text, full),
         execution=recipe.pretrain.execution,
         gpu=job.engines.compute.accelerator is not None,
         text=text,
@@ -70,7 +70,9 @@ def describe_training(recipe: Recipe, job: Job) -> TrainingJob:
     )
 
 
-def _optimisation(settings: ModelSettings, text: TrainingText, full: TrainingText) -> Optimisation:
+def optimisation_of(
+    settings: ModelSettings, text: TrainingText, full: TrainingText
+) -> Optimisation:
     """Shorter sequences come in larger batches, to give an update as many tokens as `full`'s."""
     length, paper = Stream(text).mean_length, settings.paper
     batch_size = round(settings.batch_size * max(1, Stream(full).mean_length / length))
@@ -85,6 +87,8 @@ def _optimisation(settings: ModelSettings, text: TrainingText, full: TrainingTex
         learning_rate=settings.learning_rate,
         adamw=settings.adamw,
         steps_without_dropout=int(paper.share_without_dropout * steps),
+        decay_share=settings.decay_share,
+        optimizer=settings.optimizer,
     )
 
 

@@ -8,6 +8,8 @@ import math
 from collections.abc import Mapping
 from typing import Any, Self
 
+from pydantic import Field
+
 from danlu.errors import InputError, RetryableError
 from danlu.formats.model import CONFIG, FOLDER
 from danlu.formats.pipeline import Pipeline, WeightedLayerPooling, read_pipeline
@@ -15,10 +17,10 @@ from danlu.formats.tokenizer import Vocabulary, read_vocabulary
 from danlu.formats.tokens import token_shards
 from danlu.recipe import Recipe
 from danlu.recipe.methods import METHOD_SWITCHES, AdamW, Switches
-from danlu.recipe.pretrain import Precision, Pretrain
+from danlu.recipe.pretrain import Optimizer, Precision, Pretrain
 from danlu.storage import Artifact
 from danlu.storage.records import Record
-from ray_train.architectures import architecture_of, architecture_to_continue, word_spread
+from ray_train.architectures import architecture_of, shape_to_continue, word_spread
 from ray_train.architectures.base import Architecture
 from ray_train.architectures.shape import Shape
 from ray_train.methods import METHODS
@@ -59,6 +61,9 @@ class ModelSettings(Record):
     adamw: AdamW
     precision: Precision
     validation_tokens: int
+    # Stored only where they are not these, which is how the papers of 2019 train.
+    decay_share: float = Field(1, exclude_if=lambda share: share == 1)
+    optimizer: Optimizer = Field("adamw", exclude_if=lambda name: name == "adamw")
 
     def as_json(self) -> Settings:
         """The settings of the manifest, where the packing and AdamW's keys stand at the top."""
@@ -116,7 +121,7 @@ def resolve_settings(recipe: Recipe, inputs: Inputs) -> ModelSettings:
     config = None
     if start := inputs.get("pretrained"):
         config = start.store.read_json(CONFIG)
-        _require_suited(recipe.pretrain, read_pipeline(start.store / FOLDER))
+        _require_suited(recipe.pretrain, config["model_type"], read_pipeline(start.store / FOLDER))
     vocabulary = read_vocabulary(inputs["tokenizer"].store)
     return settings_for(recipe, counts["train_tokens"], vocabulary, config, start)
 
@@ -131,11 +136,11 @@ def _require_documents(tokens: Artifact) -> None:
         raise InputError(cause, "corpus.sources", fix)
 
 
-def _require_suited(given: Pretrain, start: Pipeline) -> None:
-    if start and given.continuing_an_embedder() != given:  # the hub could not be asked beforehand
-        raise RetryableError(
-            f"{given.init_from} has proved to be an embedder", fix="run this again"
-        )
+def _require_suited(given: Pretrain, model_type: str, start: Pipeline) -> None:
+    suited = given.continuing(model_type, bool(start))
+    if suited != given:  # the hub could not be asked beforehand
+        cause = f"{given.init_from} has proved to be a start for {suited.method}"
+        raise RetryableError(cause, fix="run this again")
     mixes = any(isinstance(each, WeightedLayerPooling) for each in start.modules.values())
     if mixes and METHODS[given.method].makes_embedder:
         cause = "contrastive cannot train an embedder that pools several layers"
@@ -156,7 +161,7 @@ def settings_for(
         suited = ("base" if train_tokens >= _BASE_TOKENS else "small") if gpu else "tiny"
         shape = method.new_shape(switches, given.size or suited, vocabulary.size, length)
     else:
-        shape = require_suitable(given, starting_config).read_shape(starting_config, vocabulary)
+        shape = suitable_shape(given, starting_config, vocabulary.size)
     length, paper = min(length, shape.max_length), method.paper_for(shape)
 
     cost = _flops_per_token(shape, length, method.workload(switches))
@@ -182,7 +187,9 @@ def settings_for(
         budget=budget,
         learning_rate=given.learning_rate or _rate(shape, paper, batch_size, bool(given.init_from)),
         warmup_steps=given.warmup_steps,
-        dropout=given.dropout,
+        dropout=_dropout(given, shape, tokens / train_tokens),
+        decay_share=given.decay_share or paper.decay_share,
+        optimizer=given.optimizer or "adamw",
         adamw=given.adamw(paper.adamw),
         precision=given.precision,
         validation_tokens=given.validation_tokens or min(max(tokens // 100, 4096), 1_000_000),
@@ -224,6 +231,13 @@ def _flops_per_token(shape: Shape, length: int, workload: Workload) -> float:
     return rows * architecture_of(shape).flops_per_token(round(rows * length), targets / rows)
 
 
+def _dropout(given: Pretrain, shape: Shape, passes: float) -> float:
+    if "dropout" in given.model_fields_set:
+        return given.dropout
+    is_needed = passes > METHODS[given.method].passes_without_dropout
+    return architecture_of(shape).usual_dropout if is_needed else 0
+
+
 def _batch_size(tokens: float, length: int, gpu: bool, paper: Paper) -> int:
     """The largest power of two that still leaves the run enough steps to learn in."""
     steps, smallest, largest = (20_000, 32, paper.batch_size) if gpu else (500, 8, 32)
@@ -237,11 +251,11 @@ def _rate(shape: Shape, paper: Paper, batch_size: int, continued: bool) -> float
     return float(f"{rate / 4 if continued else rate:.2g}")
 
 
-def require_suitable(given: Pretrain, config: Mapping[str, Any]) -> type[Architecture]:
-    """Returns the architecture of the model of `init_from`, if the method can continue it."""
-    place = "pretrain.init_from"
-    architecture = architecture_to_continue(config["model_type"], place)
-    trains_decoder = METHODS[given.method].architecture.has_decoder
+def suitable_shape(given: Pretrain, config: Mapping[str, Any], tokens: int = 0) -> Shape:
+    """That of the model of `init_from`, if the method can continue it."""
+    place, method = "pretrain.init_from", METHODS[given.method]
+    shape = shape_to_continue(config, place, tokens)
+    architecture, trains_decoder = architecture_of(shape), method.architecture.has_decoder
     if trains_decoder and not architecture.has_decoder:
         raise InputError(
             f"{given.method} trains a decoder, and {given.init_from} has none",
@@ -255,10 +269,18 @@ def require_suitable(given: Pretrain, config: Mapping[str, Any]) -> type[Archite
             place,
             f"set pretrain.method to {' or '.join(suited)}, or start from an encoder",
         )
-    if (length := given.sequence_length or 0) > (most := architecture.usable_positions(config)):
+    for need in sorted({*method.needs(given.switches)} - {*architecture.offers}):
+        cause = f"{given.method} needs {need} here, which {given.init_from} has no place for"
+        raise InputError(cause, "pretrain.method", "leave the method and its switches out")
+    if shape.stock and given.optimizer == "muon":
+        cause = f"muon is for Danlu's own layers, and {given.init_from} has its stock class"
+        raise InputError(cause, "pretrain.optimizer", "leave it out")
+    if (length := given.sequence_length or 0) > shape.max_length:
+        if architecture.can_lengthen:
+            return shape.model_copy(update={"max_length": length})
         raise InputError(
-            f"the model of `init_from` has positions for {most} tokens, not {length}",
+            f"the model of `init_from` has positions for {shape.max_length} tokens, not {length}",
             "pretrain.sequence_length",
-            f"lower it to {most}",
+            f"lower it to {shape.max_length}",
         )
-    return architecture
+    return shape

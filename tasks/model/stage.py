@@ -27,8 +27,8 @@ from tasks.model.settings import (
     ModelSettings,
     count_steps,
     for_embedder,
-    require_suitable,
     resolve_settings,
+    suitable_shape,
 )
 from tasks.model.start import find_starting_config
 
@@ -62,7 +62,7 @@ class ModelStage(Stage):
             cause = f"{given.method} has a decoder, which sentence-transformers would run as well"
             raise InputError(cause, "embeddings", "remove it, or choose a method with no decoder")
         if config := find_starting_config(self.recipe, self.workspace):
-            require_suitable(given, config)
+            suitable_shape(given, config)
         return {}
 
     def settings(self, inputs: Inputs) -> Settings:

@@ -16,16 +16,17 @@ from danlu.io.store import Store
 from danlu.recipe import Recipe
 from danlu.workspace import Workspace
 from ray_train.architectures import usable_positions
-from tasks.core.models import is_folder, is_ref, name_of
+from tasks.core.models import hub_model, hub_parts, is_folder, is_ref, name_of
 
 _HUB_SECONDS = 5
 
 
 def suited_to_its_start(recipe: Recipe, workspace: Workspace) -> Recipe:
-    """With the defaults that follow `init_from`. An embedder is continued by `contrastive`."""
-    suited = recipe.pretrain.continuing_an_embedder()
-    if suited == recipe.pretrain or not starts_from_embedder(recipe, workspace):
+    """With the method that follows `init_from`."""
+    if not recipe.pretrain.follows_its_start:
         return recipe
+    model_type = (find_starting_config(recipe, workspace) or {}).get("model_type", "")
+    suited = recipe.pretrain.continuing(model_type, starts_from_embedder(recipe, workspace))
     return recipe.model_copy(update={"pretrain": suited})
 
 
@@ -56,7 +57,7 @@ def _read(file: str, recipe: Recipe, workspace: Workspace) -> bytes:
     with suppress(DanluError):
         imported = workspace.get(f"pretrained/{name_of(model)}@latest")
         is_whole = not imported.altered and (file != INDEX or "modules" in imported.metrics)
-        if imported.manifest.settings.get("hub") == model and is_whole:
+        if hub_model(imported) == model and is_whole:
             return imported.store.read(f"{FOLDER}/{file}")
     return _from_hub(model, file)
 
@@ -66,10 +67,12 @@ def _from_hub(model: str, file: str) -> bytes:
     from huggingface_hub import get_session, hf_hub_url, try_to_load_from_cache
     from huggingface_hub.utils import build_hf_headers
 
+    name, revision = hub_parts(model)
     with suppress(Exception):  # the HTTP client's errors share no base with OSError
-        if cached := try_to_load_from_cache(model, file):  # or it knows that there is none
+        cached = try_to_load_from_cache(name, file, revision=revision)
+        if cached:  # or it knows that there is none
             return Path(cached).read_bytes() if isinstance(cached, str) else b""
-        url, headers = hf_hub_url(model, file), build_hf_headers()
+        url, headers = hf_hub_url(name, file, revision=revision), build_hf_headers()
         response = get_session().get(url, headers=headers, timeout=_HUB_SECONDS)
         return bytes(response.raise_for_status().content)
     return b""

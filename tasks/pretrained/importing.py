@@ -32,7 +32,7 @@ from danlu.io.store import Store
 from danlu.kinds import pretrained as casing
 from danlu.storage.node_cache import local_file
 from data_quality.measurements import Row
-from ray_train.architectures import architecture_to_continue
+from ray_train.architectures import shape_to_continue, usable_positions
 from ray_train.embeddings.encoder import Modules
 from tasks.core.stage import Built, Job
 from tasks.pretrained.origins import SENTENCEPIECE, Origin, matching, weights_among
@@ -41,10 +41,7 @@ _ENCODERS = {
     *modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES,
     *modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES,
 }
-# These number their positions from one past the padding id.
-_OFFSET_TYPES = ("roberta", "roberta-xl", "camembert", "mpnet", "longformer", "data2vec-text")
 _MISLABELLED_TYPES = ("bert", "roberta", "xlm-roberta", "albert", "bart", "t5", "mt5")
-_RELATIVE_LENGTH = 512  # for a model with relative positions, such as T5
 _GENERATION = "generation_config.json"
 _EMBEDDINGS = ("word_embeddings", "tok_embeddings", "embed_tokens", "shared")
 
@@ -57,7 +54,9 @@ def import_model(job: Job, origin: Origin, is_continued: bool) -> Built:
         source = root / module_folders(Store(str(root)))[0]
         names = origin.model_files([path.name for path in source.glob("*")])
         given = _read_json(source / "config.json", origin)
-        config = _configuration(given, origin, is_continued)
+        config = _configuration(given, origin)
+        if is_continued:
+            shape_to_continue(given | {"model_type": config.model_type}, origin.place)
         config.save_pretrained(target)
         if config.is_encoder_decoder:
             _keep_generation_settings(source, given, target, origin)
@@ -101,10 +100,8 @@ def _read_json(file: Path, origin: Origin) -> dict[str, Any]:
         raise InputError(f"the model's {file.name} is not valid: {error}", origin.place) from error
 
 
-def _configuration(given: dict[str, Any], origin: Origin, is_continued: bool) -> Any:
+def _configuration(given: dict[str, Any], origin: Origin) -> Any:
     model_type = str(given.get("model_type", "bert"))  # the first BERTs predate the key
-    if is_continued:
-        architecture_to_continue(model_type, origin.place)
     if model_type not in _ENCODERS:
         cause = f"`{model_type}` is no text encoder or encoder-decoder that Transformers knows"
         raise InputError(cause, origin.place, "choose a model such as BERT, RoBERTa, BART or T5")
@@ -116,13 +113,12 @@ def _configuration(given: dict[str, Any], origin: Origin, is_continued: bool) ->
 
 
 def _shape(config: Any) -> dict[str, Any]:
-    unusable = config.pad_token_id + 1 if config.model_type.endswith(_OFFSET_TYPES) else 0
     return {
         "model_type": config.model_type,
         "layers": config.num_hidden_layers,
         "hidden_size": config.hidden_size,
-        "heads": config.num_attention_heads,
-        "max_length": getattr(config, "max_position_embeddings", _RELATIVE_LENGTH) - unusable,
+        "heads": getattr(config, "num_attention_heads", None),
+        "max_length": usable_positions(config.to_dict()),
         "vocab_size": config.vocab_size,
     }
 

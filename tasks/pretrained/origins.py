@@ -11,6 +11,7 @@ from danlu.errors import InputError, RetryableError
 from danlu.formats.model import FOLDER
 from danlu.formats.pipeline import INDEX, MODULE_CONFIG, SETTINGS, module_folders, read_pipeline
 from danlu.io.store import Store, open_location
+from tasks.core.models import hub_parts
 from tasks.core.stage import Job
 
 SENTENCEPIECE = ("sentencepiece*.model", "spiece.model", "spm.model")
@@ -40,14 +41,15 @@ class Origin:
     model: str
     place: str  # where the user named it
 
-    def hub_name(self) -> str:
+    def hub_settings(self) -> dict[str, str]:
         if self.model == "champion":
             fix = "write model/NAME@champion"
             raise InputError("outside a recipe, `champion` needs a name", self.place, fix)
-        if not re.fullmatch(r"[\w.-]+(/[\w.-]+)?", self.model, re.ASCII):
+        if not re.fullmatch(r"[\w.-]+(/[\w.-]+)?(@\w[\w.-]*(/\w[\w.-]*)*)?", self.model, re.ASCII):
             fix = "give a hub name such as FacebookAI/roberta-base, a model's folder, or a ref"
             raise InputError(f"`{self.model}` is neither a folder nor a hub name", self.place, fix)
-        return self.model
+        name, revision = hub_parts(self.model)
+        return {"hub": name} | ({"revision": revision} if revision else {})
 
     def needed_files(self, model: Store, names: Collection[str]) -> list[str]:
         """Of all the files in a model's folder, its own and those of its pipeline. Never code."""
@@ -107,8 +109,17 @@ class Origin:
         from huggingface_hub.utils import disable_progress_bars
 
         disable_progress_bars()
+        name, revision = hub_parts(self.model)
         try:
-            return Path(snapshot_download(self.model, allow_patterns=[*patterns]))
+            return Path(snapshot_download(name, revision=revision, allow_patterns=[*patterns]))
+        except errors.GatedRepoError as error:
+            fix = (
+                "accept its terms on its page of the hub, and set HF_TOKEN to that account's token"
+            )
+            raise InputError(f"`{name}` is a gated model", self.place, fix) from error
+        except errors.RevisionNotFoundError as error:
+            fix = "give a commit, a tag or a branch of that model"
+            raise InputError(f"`{name}` has no revision `{revision}`", self.place, fix) from error
         except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
             fix = "check the name; a private model needs HF_TOKEN, and a folder must exist"
             raise InputError(f"the hub has no model `{self.model}`", self.place, fix) from error

@@ -51,7 +51,7 @@ class ImportStage(Stage):
         settings |= {"own_casing": True} if self._needs_own_casing else {}
         if is_folder(self.model):
             return settings
-        settings |= {"hub": self.origin.hub_name()}
+        settings |= self.origin.hub_settings()
         return settings | ({"modules": True} if self._was_imported_bare else {})
 
     @cached_property

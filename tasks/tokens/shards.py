@@ -40,6 +40,7 @@ _BATCH_LENGTH = 2_000_000
 _SPACED = (CharClass.ASCII_LETTER, CharClass.WORD)
 _WITHIN_A_WORD = pair_table((_SPACED, _SPACED), ((CharClass.HAN,), (CharClass.HAN,)))
 
+_NEAR_ENOUGH = 0.8  # to a share of the text, for its documents to stay whole
 _SAMPLED_DOCUMENTS = 16
 _SAMPLED_LENGTH = 2000
 # Cutting a text short can change the tokens of its last word.
@@ -50,10 +51,18 @@ def _shard_path(shard: CorpusShard) -> str:
     return str("shards" / PurePosixPath(shard.path.partition("/")[2]).with_suffix(".safetensors"))
 
 
-def _used_rows(shard: CorpusShard, share: float) -> list[int]:
-    """Picks the documents that get tokens: all held out, and an even spread of the others."""
-    count = math.ceil(share * shard.documents) if shard.split == "train" else shard.documents
-    return [place * shard.documents // count for place in range(count)]
+def used_texts(shard: CorpusShard, texts: list[str], share: float) -> list[str]:
+    """What gets tokens: all held out, and an even spread of the other documents.
+
+    Where those are still too much, as a few books are, each is cut short.
+    """
+    if share == 1 or shard.split != "train":
+        return texts
+    count = math.ceil(share * len(texts))
+    used = {place * len(texts) // count for place in range(count)}
+    kept = share * sum(map(len, texts)) / max(1, sum(len(texts[row]) for row in used))
+    kept = 1 if kept > _NEAR_ENOUGH else kept
+    return [text[: math.ceil(kept * len(text)) * (row in used)] for row, text in enumerate(texts)]
 
 
 def tokenize_shard(
@@ -68,8 +77,7 @@ def tokenize_shard(
     table = read_table(
         corpus, shard.path, ["text", "details"] if annotator == SUPPLIED else ["text"]
     )
-    used = set(_used_rows(shard, share))
-    texts = [text if row in used else "" for row, text in enumerate(table["text"].to_pylist())]
+    texts = used_texts(shard, table["text"].to_pylist(), share)
     spans: Iterable[Span] = ()
     if annotator == SUPPLIED:
         spans = supplied_spans(texts, table["details"].to_pylist())
@@ -191,7 +199,7 @@ def inspect_shard(
     arrays = TokenArrays.decode(output.read(_shard_path(shard)))
     vocabulary = read_vocabulary(tokenizer)
     counts = np.bincount(arrays.ids, minlength=vocabulary.size)
-    changed = _changed_documents(corpus, tokenizer, shard, _used_rows(shard, share), arrays)
+    changed = _changed_documents(corpus, tokenizer, shard, share, arrays)
     row = {
         "shard": _shard_path(shard),
         "source": shard.source,
@@ -222,14 +230,15 @@ def _starts_agree(arrays: TokenArrays) -> bool:
 
 
 def _changed_documents(
-    corpus: Store, tokenizer: Store, shard: CorpusShard, used: list[int], arrays: TokenArrays
+    corpus: Store, tokenizer: Store, shard: CorpusShard, share: float, arrays: TokenArrays
 ) -> list[Example]:
     """Finds, in a sample, the documents whose stored ids are not the plain library's."""
     table, plain = read_table(corpus, shard.path, ["id", "text"]), _encoder_for(tokenizer).tokenizer
-    rows = [row for row in used if row < min(len(table), len(arrays.document_starts) - 1)]
+    texts = used_texts(shard, table["text"].to_pylist(), share)
+    rows = [row for row, text in enumerate(texts[: len(arrays.document_starts) - 1]) if text]
     changed = []
     for row in random.Random(shard.path).sample(rows, min(len(rows), _SAMPLED_DOCUMENTS)):
-        text = table["text"][row].as_py()
+        text = texts[row]
         expected = plain.encode(text[:_SAMPLED_LENGTH], add_special_tokens=False).ids
         stored = arrays.ids[arrays.document_starts[row] : arrays.document_starts[row + 1]]
         if len(text) > _SAMPLED_LENGTH:

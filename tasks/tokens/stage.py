@@ -22,7 +22,7 @@ class TokensStage(Stage):
     payload = ("shards", tokenizer_format.SUMMARY)
 
     def __init__(self, recipe: Recipe, workspace: Workspace, share: float = 1) -> None:
-        """With a `share` below 1, the rest of the training documents are left without tokens."""
+        """With a `share` below 1, the rest of the training text is left without tokens."""
         super().__init__(recipe, workspace)
         self.share = share
 
@@ -46,7 +46,7 @@ class TokensStage(Stage):
 
     def settings(self, inputs: Inputs) -> Settings:
         spans = {"spans": self._annotator} if self._annotator else {}
-        return spans | ({"share": self.share} if self.share < 1 else {})
+        return spans | ({"share_of_text": self.share} if self.share < 1 else {})
 
     def build(self, job: Job) -> Built:
         from danlu.formats.corpus import corpus_shards

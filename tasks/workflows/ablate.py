@@ -256,7 +256,7 @@ def _side_by_side(runs: Sequence[_Run], lanes: int) -> list[Trial]:
 
 
 def _size_of(width: int, recipe: Recipe) -> str | None:
-    sizes = (name for name, (_, hidden, _) in SIZES.items() if hidden == width)
+    sizes = (name for name, size in SIZES.items() if size.hidden_size == width)
     return None if recipe.pretrain.init_from else next(sizes)
 
 

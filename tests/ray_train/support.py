@@ -15,6 +15,7 @@ from danlu.formats.tokens import TokenArrays, TokenShard
 from danlu.recipe.methods import AdamW
 from danlu.recipe.pretrain import Execution, Pretrain
 from danlu.storage import Registry
+from ray_train.architectures.shape import Rotary
 from ray_train.data.batch import Passage
 from ray_train.data.packing import Packer
 from ray_train.data.shards import Text, TrainingText, index_shard, list_shards
@@ -115,6 +116,8 @@ def small_shape(method="roberta", reads_pairs=False, **changes):
     switches = Pretrain(method=method, packing="segment-pair" if reads_pairs else None).switches
     shape = METHODS[method].new_shape(switches, "small", VOCABULARY.size, 32)
     sizes = {"layers": 2, "hidden_size": 32, "heads": 2, "feed_forward_size": 64}
+    if shape.rotary:  # so that a sequence of 32 takes several windows
+        sizes["rotary"] = Rotary(reach=4)
     return shape.model_copy(update=sizes | changes)
 
 
@@ -240,6 +243,8 @@ def random_checkpoint(folder, model_type, spread=0.2, **changes):
     if model_type == "bart":
         sizes |= {"encoder_ffn_dim": 48, "decoder_ffn_dim": 48, "decoder_attention_heads": 2}
         sizes |= {"decoder_layers": 3}
+    if model_type == "modernbert":
+        sizes |= {"num_hidden_layers": 4, "local_attention": 8, "pad_token_id": 1}
     config = transformers.AutoConfig.for_model(model_type, **sizes | changes)
     torch.manual_seed(0)
     model = transformers.AutoModelForMaskedLM.from_config(config)

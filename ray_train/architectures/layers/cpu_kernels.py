@@ -49,20 +49,23 @@ def _project(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     return F.linear(rows, weight, bias)
 
 
-def _project_backward(gradient: Tensor, rows: Tensor, weight: Tensor) -> tuple[Tensor, ...]:
+def _project_backward(
+    gradient: Tensor, rows: Tensor, weight: Tensor, has_bias: bool = True
+) -> tuple[Any, ...]:
     """The gradients of the rows, the weight and the bias."""
+    of_bias: Tensor | None
     if USE_ONEDNN and len(rows):
-        own = torch.mkldnn_linear_backward_weights(
+        of_weight, of_bias = torch.mkldnn_linear_backward_weights(
             gradient.to_mkldnn(), rows.to_mkldnn(), weight, True
         )
     else:
-        own = gradient.T @ rows, gradient.sum(0)
-    return _project(gradient, weight.T), *own
+        of_weight, of_bias = gradient.T @ rows, gradient.sum(0) if has_bias else None
+    return _project(gradient, weight.T), of_weight, of_bias if has_bias else None
 
 
 class _Linear(Function):
     @staticmethod
-    def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(rows, weight)
         return _project(rows, weight, bias)
 
@@ -71,10 +74,10 @@ class _Linear(Function):
         rows, weight = ctx.saved_tensors
         if not ctx.needs_input_grad[1]:  # a frozen layer
             return _project(gradient, weight.T), None, None
-        return _project_backward(gradient, rows, weight)
+        return _project_backward(gradient, rows, weight, ctx.needs_input_grad[2])
 
 
-def linear(rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+def linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return _Linear.apply(rows, weight, bias)
 
 

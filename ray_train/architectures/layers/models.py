@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ray_train.architectures.layers.attention import Grid, Rows, can_pack, for_targets
 from ray_train.architectures.layers.cpu_kernels import without_onednn
 from ray_train.architectures.layers.operations import Linear, in_working_precision, vocabulary_loss
-from ray_train.architectures.layers.transformer import ACTIVATIONS, Memory, Stack
+from ray_train.architectures.layers.transformer import ACTIVATIONS, Layers, Memory, Stack
 from ray_train.architectures.shape import Shape
 from ray_train.data.batch import Batch, Ids
 
@@ -33,8 +33,13 @@ class Model(nn.Module, ABC):
         return self.words.device
 
     @property
-    def stacks(self) -> list[Stack]:
-        return [child for child in self.children() if isinstance(child, Stack)]
+    def stacks(self) -> list[Layers]:
+        return [child for child in self.children() if isinstance(child, Layers)]
+
+    def recompute(self) -> None:
+        """Turns activation checkpointing on."""
+        for stack in self.stacks:
+            stack.recompute = True
 
     @property
     def vocabulary_bias(self) -> Tensor:
@@ -74,30 +79,18 @@ class Model(nn.Module, ABC):
             elif parameter.ndim == 1 or len(parameter) == 1:  # a bias, or RoBERTa's token type
                 parameter.zero_()
             else:
-                parameter.copy_(
-                    torch.randn(parameter.shape, generator=generator).mul_(WEIGHT_SPREAD)
-                )
+                self.draw(name, parameter, generator)
+
+    def draw(self, name: str, weight: Tensor, generator: torch.Generator) -> None:
+        weight.copy_(torch.randn(weight.shape, generator=generator).mul_(WEIGHT_SPREAD))
 
 
-class EncoderModel(Model):
-    """With no head, as a sentence embedder has it. Its outputs are its final states."""
+class Encoding(Model):
+    """An encoder with no head, as a sentence embedder has it. Its outputs are its final states."""
 
-    def __init__(self, shape: Shape, dropout_rate: float, relative_bias: bool) -> None:
-        super().__init__(shape)
-        self.encoder = Stack(shape, dropout_rate)
-        self.relative_bias = _RelativeBias(shape) if relative_bias else None
-        self.needs_mask = relative_bias
-
+    @abstractmethod
     def encode(self, rows: Rows, wanted: Tensor | None, visible: Tensor | None = None) -> Tensor:
         """`visible` is [B, 1, L, L], and without it each token sees its whole sequence."""
-        mask, grid = visible, rows.layout
-        if self.relative_bias is not None:
-            assert isinstance(grid, Grid)
-            mask = self.relative_bias(grid.spread(rows.positions[:, None])[..., 0])
-            if (seen := grid.visible if visible is None else visible) is not None:
-                mask = torch.where(seen, mask, -math.inf)
-            mask = in_working_precision(mask)  # once, or each layer would keep a copy
-        return self.encoder(self.words, rows, wanted, mask)
 
     def predict(self, batch: Batch) -> tuple[Tensor, Tensor]:
         rows = self.rows(batch)
@@ -107,13 +100,29 @@ class EncoderModel(Model):
         return states
 
 
-class MaskedLanguageModel(EncoderModel):
-    def __init__(
-        self, shape: Shape, dropout_rate: float, head_activation: str, relative_bias: bool
-    ) -> None:
-        super().__init__(shape, dropout_rate, relative_bias)
-        self.head = _TokenHead(shape, head_activation)
-        self.other_heads = nn.ModuleDict()  # a method adds its own
+class EncoderModel(Encoding):
+    def __init__(self, shape: Shape, dropout_rate: float, relative_bias: bool) -> None:
+        super().__init__(shape)
+        self.encoder = Stack(shape, dropout_rate)
+        self.relative_bias = _RelativeBias(shape) if relative_bias else None
+        self.needs_mask = relative_bias
+
+    def encode(self, rows: Rows, wanted: Tensor | None, visible: Tensor | None = None) -> Tensor:
+        mask, grid = visible, rows.layout
+        if self.relative_bias is not None:
+            assert isinstance(grid, Grid)
+            mask = self.relative_bias(grid.spread(rows.positions[:, None])[..., 0])
+            if (seen := grid.visible if visible is None else visible) is not None:
+                mask = torch.where(seen, mask, -math.inf)
+            mask = in_working_precision(mask)  # once, or each layer would keep a copy
+        return self.encoder(self.words, rows, wanted, mask)
+
+
+class MaskedTokens(Encoding):
+    """An encoder with the head that predicts masked tokens."""
+
+    head: "TokenHead"
+    other_heads: nn.ModuleDict  # a method adds its own
 
     @property
     def vocabulary_bias(self) -> Tensor:
@@ -133,6 +142,15 @@ class MaskedLanguageModel(EncoderModel):
         return self.head(self.encode(rows, rows.targets, visible)), rows.labels
 
 
+class MaskedLanguageModel(MaskedTokens, EncoderModel):
+    def __init__(
+        self, shape: Shape, dropout_rate: float, head_activation: str, relative_bias: bool
+    ) -> None:
+        super().__init__(shape, dropout_rate, relative_bias)
+        self.head = TokenHead(shape, head_activation)
+        self.other_heads = nn.ModuleDict()
+
+
 class EncoderDecoder(Model):
     """The decoder's states are scored as they are, with no head."""
 
@@ -145,7 +163,7 @@ class EncoderDecoder(Model):
     def init_weights(self, seed: int) -> None:
         super().init_weights(seed)
         if self.shape.scale_embedding:  # or the scaled words would drown the positions at first
-            for stack in self.stacks:
+            for stack in (self.encoder, self.decoder):
                 stack.positions.mul_(self.shape.hidden_size**0.5)
 
     def predict(self, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -155,13 +173,13 @@ class EncoderDecoder(Model):
         return self.decoder(self.words, rows, rows.targets, memory=memory), rows.labels
 
 
-class _TokenHead(nn.Module):
+class TokenHead(nn.Module):
     """Prepares states to be scored against the encoder's own word embeddings."""
 
-    def __init__(self, shape: Shape, activation: str) -> None:
+    def __init__(self, shape: Shape, activation: str, has_biases: bool = True) -> None:
         super().__init__()
-        self.dense = Linear(shape.hidden_size, shape.hidden_size)
-        self.norm = nn.LayerNorm(shape.hidden_size, shape.norm_epsilon)
+        self.dense = Linear(shape.hidden_size, shape.hidden_size, has_biases)
+        self.norm = nn.LayerNorm(shape.hidden_size, shape.norm_epsilon, bias=has_biases)
         self.bias = nn.Parameter(torch.empty(shape.vocab_size))
         self.activation = ACTIVATIONS[activation]
 

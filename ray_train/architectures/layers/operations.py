@@ -84,3 +84,23 @@ def vocabulary_loss(states: Tensor, weight: Tensor, bias: Tensor, labels: Tensor
     weight, bias = F.pad(weight, (0, 0, 0, added)), F.pad(bias, (0, added), value=-1e4)
     logits = F.linear(states, weight, bias)
     return F.cross_entropy(logits.float(), labels, ignore_index=IGNORED, reduction="sum")
+
+
+def speed_up(model: nn.Module) -> None:
+    """Gives a stock model the trainer's CPU kernels: the same weights and mathematics, sooner."""
+    for layer in model.modules():
+        if type(layer) is nn.Linear:
+            layer.__class__ = _StockLinear
+        elif type(layer) is nn.Dropout:
+            layer.__class__ = _StockDropout
+
+
+class _StockLinear(Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        rows = input.reshape(-1, self.in_features).contiguous()
+        return super().forward(rows).view(*input.shape[:-1], self.out_features)
+
+
+class _StockDropout(nn.Dropout):
+    def forward(self, input: Tensor) -> Tensor:
+        return dropout(input, self.p if self.training else 0)

@@ -1,4 +1,4 @@
-"""The post-norm Transformer that every method shares: a block, and a stack of them."""
+"""The post-norm Transformer of BERT's family and BART: a block, and a stack of them."""
 
 from collections.abc import Callable
 from functools import partial
@@ -87,14 +87,34 @@ def _add_and_norm(
     return in_working_precision(norm(states + dropout(output(result), rate)))
 
 
-class Stack(nn.Module):
+class Layers(nn.Module):
+    """Blocks of any kind, one after another."""
+
+    blocks: nn.ModuleList
+
+    def __init__(self, shape: Shape, dropout_rate: float) -> None:
+        super().__init__()
+        self.shape, self.dropout_rate = shape, dropout_rate
+        self.recompute = False  # activation checkpointing
+
+    @property
+    def rate(self) -> float:
+        return self.dropout_rate if self.training else 0.0
+
+    def through(self, block: nn.Module, *arguments: object, wanted: Tensor | None) -> Tensor:
+        """Past its attention, the last block has only the wanted rows."""
+        kept = wanted if block is self.blocks[-1] else None
+        if self.recompute and torch.is_grad_enabled():
+            return checkpoint(block, *arguments, kept, use_reentrant=False)
+        return block(*arguments, kept)
+
+
+class Stack(Layers):
     """An encoder or a decoder, but for the word embeddings, which the two would share."""
 
     def __init__(self, shape: Shape, dropout_rate: float, is_decoder: bool = False) -> None:
-        super().__init__()
+        super().__init__(shape, dropout_rate)
         width, layers = shape.hidden_size, shape.decoder_layers if is_decoder else shape.layers
-        self.shape, self.dropout_rate = shape, dropout_rate
-        self.recompute = False  # activation checkpointing
         self.positions = nn.Parameter(torch.empty(shape.first_position + shape.max_length, width))
         if shape.token_types:
             self.token_types = nn.Parameter(torch.empty(shape.token_types, width))
@@ -109,16 +129,12 @@ class Stack(nn.Module):
         mask: Tensor | None = None,
         memory: Memory | None = None,
     ) -> Tensor:
-        """The final states of the wanted rows; past its attention, the last block has no others."""
-        rate = self.dropout_rate if self.training else 0.0
-        states = in_working_precision(dropout(self.norm(self._embed(words, rows)), rate))
+        """The final states of the wanted rows."""
+        states = in_working_precision(dropout(self.norm(self._embed(words, rows)), self.rate))
         for block in self.blocks:
-            kept = wanted if block is self.blocks[-1] else None
-            arguments = (states, rows.layout, mask, memory, rate, kept)
-            if self.recompute and torch.is_grad_enabled():
-                states = checkpoint(block, *arguments, use_reentrant=False)
-            else:
-                states = block(*arguments)
+            states = self.through(
+                block, states, rows.layout, mask, memory, self.rate, wanted=wanted
+            )
         return states
 
     def _embed(self, words: Tensor, rows: Rows) -> Tensor:

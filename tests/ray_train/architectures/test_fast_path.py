@@ -24,6 +24,7 @@ STOCK = {
     "bert": ("BertForPreTraining", {}),
     "roberta": ("RobertaForMaskedLM", {}),
     "mpnet": ("MPNetForMaskedLM", {"output_dependency": False}),
+    "modernbert": ("ModernBertForMaskedLM", {}),
     "mass": ("BartForConditionalGeneration", {"feed": True}),
     "bart": ("BartForConditionalGeneration", {}),
 }

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from danlu.errors import InputError
 from danlu.formats.tokenizer import Vocabulary
 from danlu.io.store import Store
-from ray_train.architectures import ARCHITECTURES, architecture_of, word_spread
+from ray_train.architectures import architecture_of, shape_to_continue, word_spread
 from ray_train.architectures.weights import load_weights, published_views
 from ray_train.data.batch import Batch, Example
 from tests.published_models import MODELS
@@ -22,7 +22,7 @@ def load(folder, added=()):
     config = json.loads((folder / "config.json").read_text())
     size, pad = config["vocab_size"] + len(added), config["pad_token_id"]
     vocabulary = Vocabulary(size, 0, pad, 2, 3, 4, [])
-    shape = ARCHITECTURES[config["model_type"]].read_shape(config, vocabulary)
+    shape = shape_to_continue(config, "here", size)
     model = architecture_of(shape).build()
     model.init_weights(0)
     return model.eval(), vocabulary, load_weights(model, [folder / "model.safetensors"], added)
@@ -53,6 +53,7 @@ def largest_difference(model, vocabulary, theirs, sequences=None):
         ("mpnet", "gelu"),
         ("distilbert", "gelu"),
         ("bart", "gelu"),
+        ("modernbert", "gelu"),
     ],
 )
 def test_a_model_comes_in_and_goes_out_with_the_same_logits(tmp_path, model_type, activation):
@@ -83,7 +84,9 @@ def test_published_models_give_transformers_logits(name):
     encoded = tokenizer([text * 40, text * 3], truncation=True, max_length=512)["input_ids"]
     theirs = transformers.AutoModelForMaskedLM.from_pretrained(folder)
     assert (missing, len(encoded[0])) == ([], 512)
-    assert model.shape.max_length == (1024 if "bart" in name else 512)
+    assert model.shape.max_length == {"bart": 1024, "modernbert": 8192}.get(
+        model.shape.model_type, 512
+    )
     assert largest_difference(model, vocabulary, theirs, [np.array(ids) for ids in encoded]) < 1e-4
 
 
@@ -133,7 +136,7 @@ def test_an_added_token_starts_as_the_mean_of_its_pieces(tmp_path):
     ("change", "told"),
     [
         ({"position_embedding_type": "relative_key"}, "position_embedding_type = relative_key"),
-        ({"hidden_act": "silu"}, "hidden_act = silu"),
+        ({"is_decoder": True}, "is_decoder = True"),
         ({"intermediate_size": 8}, "do not fit its config"),
     ],
 )

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from danlu.datasets.examples import Example
+from ray_train.architectures.layers.operations import speed_up
 from ray_train.finetune.job import Schedule, Tuning
-from ray_train.finetune.loading import Loader, speed_up
+from ray_train.finetune.loading import Loader
 from ray_train.finetune.loop import Loop, TuningRun, passes, shuffled_batches
 from ray_train.finetune.squad import Window, best_span, windows_of
 from ray_train.hardware import select_hardware

@@ -4,8 +4,8 @@ import torch
 import transformers
 from torch.nn import functional as F
 
+from ray_train.architectures.layers.operations import speed_up
 from ray_train.embeddings import encoder as encoding
-from ray_train.finetune.loading import speed_up
 from ray_train.finetune.retrieve import contrastive_loss, hard_negatives
 from tests.small_encoders import save_encoder, sentences
 

@@ -13,7 +13,7 @@ from danlu.io.store import Store
 from danlu.recipe.methods import BartSwitches, MaskedLMSwitches, MassSwitches
 from ray_train.data.batch import IGNORED, Batch, Example
 from ray_train.data.masking import Masker
-from ray_train.finetune.masked_lm import logits_at_targets
+from ray_train.finetune.masked_lm import Targets
 from ray_train.pretrain.export import measure_export
 from ray_train.pretrain.job import Folder
 from ray_train.pretrain.trainer import Trainer, pretrain
@@ -24,6 +24,7 @@ CLASSES = {
     "roberta": "RobertaForMaskedLM",
     "spanbert": "BertForMaskedLM",
     "mpnet": "MPNetForMaskedLM",
+    "modernbert": "ModernBertForMaskedLM",
     "mass": "BartForConditionalGeneration",
     "bart": "BartForConditionalGeneration",
 }
@@ -77,10 +78,10 @@ def test_the_probe_shows_no_model_its_target(exported):
     ids = np.array([0, 10, 11, VOCABULARY.mask_id, 13, 2])
     asked = [Example(ids, np.where(ids == ids[3], label, IGNORED)) for label in (12, 20)]
     longer = Masker(VOCABULARY)(passage_of([*range(10, 30)]), np.random.default_rng(0))
-    one, other, *rest = logits_at_targets(model, [*asked, longer])
+    one, other, *rest = Targets(model).logits([*asked, longer])
     assert len(rest) == Batch.of([longer]).targets
     torch.testing.assert_close(one, other)
-    torch.testing.assert_close(one, logits_at_targets(model, asked[:1])[0])
+    torch.testing.assert_close(one, Targets(model).logits(asked[:1])[0])
 
 
 @pytest.mark.parametrize("exported", ["mass", "bart"], indirect=True)
@@ -94,7 +95,7 @@ def test_the_probe_feeds_a_decoder_as_its_pretraining_did(exported):
     own = learner.method.example(passage, np.random.default_rng(0))
     labels = np.append(IGNORED, own.decoder.labels[-11:])
     model = transformers.AutoModelForMaskedLM.from_pretrained(folder)
-    probed = logits_at_targets(model, [Example(own.ids, labels)])
+    probed = Targets(model).logits([Example(own.ids, labels)])
     torch.testing.assert_close(probed, learner.model.eval().logits(Batch.of([own]))[-len(probed) :])
 
 

@@ -107,3 +107,21 @@ def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(
     again = Trainer(job, lambda _: None)
     assert again.resumed_from_step == 10
     assert again.score("validation")["validation"] < again.state.initial_losses["validation"]
+
+
+@pytest.mark.parametrize(
+    ("has_bf16", "speed", "chosen"), [(True, 2, "bf16"), (True, 1.1, "fp32"), (False, 2, "fp32")]
+)
+def test_a_cpu_uses_bf16_only_if_it_is_faster_and_a_resumed_run_keeps_its_choice(
+    tmp_path, monkeypatch, has_bf16, speed, chosen
+):
+    times = iter([speed, 1])  # none are left for a second trial
+    monkeypatch.setattr(learner_module, "cpu_has_bf16", lambda: has_bf16)
+    monkeypatch.setattr(learner_module, "_BF16_WIDTH", 1)
+    monkeypatch.setattr(learner_module, "repeat", lambda run, **_: [run() or next(times)])
+    job = job_in(tmp_path / "auto", method="modernbert", checkpoint_every=3)
+    interrupt(job, after=4)
+    resumed, _ = train(job)
+    given, _ = train(job_in(tmp_path / "given", method="modernbert", precision=chosen))
+    assert resumed.state.layout == f"1 × CPU, {chosen}"
+    assert same_weights(resumed, given)

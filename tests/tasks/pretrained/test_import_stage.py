@@ -1,5 +1,7 @@
 import json
+import threading
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib.util import find_spec
 from string import ascii_letters
 
@@ -102,6 +104,39 @@ def test_a_hub_name_is_fetched_through_the_hubs_cache(model, tmp_path, monkeypat
         continued("someone/else", tmp_path)
 
 
+def test_a_pinned_revision_is_imported_though_the_hub_has_moved_on(model, tmp_path, monkeypatch):
+    name = on_the_hub(model, monkeypatch)
+    (tmp_path / "hub/models--someone--tiny/refs/main").write_text("b" * 40)
+    pinned = continued(f"{name}@{REVISION}", tmp_path).artifact
+    assert (pinned.ref.name, pinned.metrics["revision"]) == ("tiny", REVISION)
+    assert pinned.manifest.settings == {"hub": name, "revision": REVISION}
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "told"),
+    [
+        (403, "GatedRepo", "`someone/tiny` is a gated model"),
+        (404, "RevisionNotFound", "has no revision `v2`"),
+        (404, "RepoNotFound", "the hub has no model"),
+    ],
+)
+def test_the_hubs_refusals_are_told_apart(tmp_path, monkeypatch, status, code, told):
+    class Hub(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(status)
+            self.send_header("X-Error-Code", code)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        with pytest.raises(InputError, match=told):
+            continued("someone/tiny@v2", tmp_path)
+        server.shutdown()
+
+
 @pytest.mark.parametrize(
     ("model_type", "head", "facts"),
     [
@@ -110,16 +145,12 @@ def test_a_hub_name_is_fetched_through_the_hubs_cache(model, tmp_path, monkeypat
         ("bart", "ForSeq2SeqLM", {"head": "ForConditionalGeneration", "has_decoder": True}),
     ],
 )
-def test_any_type_can_be_scored_and_only_some_continued(tmp_path, model_type, head, facts):
+def test_any_type_can_be_scored_and_continued(tmp_path, model_type, head, facts):
     folder = save_model(tmp_path / "model", model_type, head)
     artifact = imported(folder, tmp_path)
     assert artifact.status == "accepted"
     assert vars(ModelFacts.of(artifact)).items() >= (facts | {"width": 32, "layers": 1}).items()
-    if model_type == "electra":
-        with pytest.raises(InputError, match="`electra` cannot be continued"):
-            continued(folder, tmp_path)
-    else:
-        assert continued(folder, tmp_path).artifact.status == "accepted"
+    assert continued(folder, tmp_path).artifact.status == "accepted"
 
 
 @pytest.mark.parametrize("model_type", ["bert", "roberta", "mpnet", "distilbert", "albert", "bart"])

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +13,7 @@ from tasks.tokenizer.stage import TokenizerStage
 from tasks.tokenizer.trained import train_bpe
 from tasks.tokens import shards
 from tasks.tokens.encoder import Encoder
+from tasks.tokens.shards import used_texts
 from tasks.tokens.spans import spacy_spans, supplied_spans
 from tasks.tokens.stage import TokensStage
 from tests.support import make_recipe, prose, run_stage, runner_for, wordpiece, write_jsonl
@@ -96,3 +98,11 @@ def test_spans_that_cannot_be_had_are_refused_before_any_work(tmp_path, spans):
     with pytest.raises(InputError) as refusal:
         runner_for(TokensStage, make_recipe(tmp_path, tokenizer={"spans": spans}))
     assert refusal.value.place == "tokenizer.spans"
+
+
+@pytest.mark.parametrize("lengths", [[50_000] * 3, [100] * 1000, [90_000, *[100] * 500]])
+def test_a_share_of_the_text_is_no_more_than_that_however_long_the_documents(lengths):
+    shard, texts = SimpleNamespace(split="train"), ["x" * length for length in lengths]
+    used = used_texts(shard, texts, 0.01)
+    assert len(used) == len(texts)
+    assert sum(map(len, used)) == pytest.approx(0.01 * sum(lengths), rel=0.01)
