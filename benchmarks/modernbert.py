@@ -40,7 +40,8 @@ from tasks.downstream.model import ModelFacts
 from tasks.model.job import optimisation_of
 from tasks.model.settings import settings_for
 
-_TOKENS, _LENGTH, _PROBE_TOKENS, _SEEDS = 3_000_000, 128, 50_000, (1, 2, 3)
+_TOKENS = {"english": 3_000_000, "chinese": 2_000_000}  # for RoBERTa
+_LENGTH, _PROBE_TOKENS, _SEEDS = 128, 50_000, (1, 2, 3)
 _SOURCES: dict[str, list[dict[str, str]]] = {
     "english": [{"path": "reuters-monthly/*.jsonl.gz"}, {"path": "gutenberg"}],
     "chinese": [
@@ -68,6 +69,10 @@ class Bench:
     data: Path
     folder: Path
     text: str
+
+    @property
+    def tokens(self) -> int:
+        return _TOKENS[self.text]
 
     def recipe(self, seed: int = 1, **pretrain: Any) -> Recipe:
         sources = [each | {"name": f"text{n}"} for n, each in enumerate(_SOURCES[self.text])]
@@ -143,12 +148,12 @@ class Bench:
         return float(note.read_text())
 
     def roberta(self, seed: int, **keys: Any) -> Run:
-        return self.train(seed, method="roberta", tokens=_TOKENS, **keys or self.tuned)
+        return self.train(seed, method="roberta", tokens=self.tokens, **keys or self.tuned)
 
     @cached_property
     def rates(self) -> dict[float, Run]:
         """RoBERTa's first seed, at doublings of its default rate, until the best has two worse."""
-        tried = {rate: self.roberta(1, learning_rate=rate) for rate in (2e-3, 4e-3)}
+        tried = {rate: self.roberta(1, learning_rate=rate) for rate in (2e-3, 1e-3)}
         while (best := min(tried, key=lambda rate: tried[rate].loss)) in (min(tried), max(tried)):
             rate = best / 2 if best == min(tried) else best * 2
             tried[rate] = self.roberta(1, learning_rate=rate)
@@ -160,7 +165,7 @@ class Bench:
 
     def seconds_to_reach(self, loss: float, seed: int, **keys: Any) -> float:
         """Between whole runs, each with its own decay, of the two budgets on either side."""
-        runs, tokens = [], _TOKENS // 4
+        runs, tokens = [], self.tokens // 6
         while len({run.loss <= loss for run in runs}) < 2:
             runs.append(self.train(seed, method="modernbert", tokens=tokens, **keys))
             tokens = tokens // 2 if runs[-1].loss <= loss else tokens * 2
@@ -171,7 +176,7 @@ class Bench:
     def trainer_seconds(self) -> float:
         """`Trainer` on RoBERTa's batches, which teach it the same. 40 of its steps are timed."""
         job = self.job(self.recipe(method="roberta", steps=45), "")
-        return _TOKENS / TimeTransformers(job=job, warm_up=5).run(print).tokens_per_second
+        return self.tokens / TimeTransformers(job=job, warm_up=5).run(print).tokens_per_second
 
 
 def _inputs(folder: Path, train: Any = (), asked: Any = ()) -> JobInputs:
@@ -186,10 +191,9 @@ def rate_rows(bench: Bench) -> Iterator[list[object]]:
 def reach_rows(bench: Bench) -> Iterator[list[object]]:
     theirs, trainer = [bench.roberta(seed) for seed in _SEEDS], bench.trainer_seconds()
     loss, seconds = mean(run.loss for run in theirs), mean(run.cpu_seconds for run in theirs)
-    for optimizer in ("adamw", "muon"):
-        each = [bench.seconds_to_reach(loss, seed, optimizer=optimizer) for seed in _SEEDS]
-        shares = [f"{mean(each) / whole:.3f} of {whole:.0f} s" for whole in (seconds, trainer)]
-        yield [bench.text, f"{loss:.3f}", optimizer, _spread(each), *shares]
+    each = [bench.seconds_to_reach(loss, seed, optimizer="muon") for seed in _SEEDS]
+    shares = [f"{mean(each) / whole:.3f} of {whole:.0f} s" for whole in (seconds, trainer)]
+    yield [bench.text, f"{loss:.3f}", _spread(each), *shares]
 
 
 def task_rows(bench: Bench) -> Iterator[list[object]]:
@@ -197,8 +201,8 @@ def task_rows(bench: Bench) -> Iterator[list[object]]:
     seconds = mean(run.cpu_seconds for run in runs["roberta"])
     for optimizer in ("adamw", "muon"):
         keys: dict[str, Any] = {"method": "modernbert", "optimizer": optimizer}
-        trial = bench.train(tokens=_TOKENS // 4, **keys)
-        tokens = int(_TOKENS // 4 * seconds / trial.cpu_seconds // 1e5 * 1e5)
+        trial = bench.train(tokens=bench.tokens // 6, **keys)
+        tokens = int(bench.tokens // 6 * seconds / trial.cpu_seconds // 1e5 * 1e5)
         runs[optimizer] = [bench.train(seed, tokens=tokens, **keys) for seed in _SEEDS]
     for name, own in runs.items():
         cost, loss = mean(run.cpu_seconds for run in own), mean(run.loss for run in own)
@@ -213,7 +217,7 @@ def _spread(values: list[float]) -> str:
 
 _TABLES = {
     "rates": (rate_rows, ["Text", "RoBERTa's rate", "Loss", "CPU seconds"]),
-    "reach": (reach_rows, ["Text", "Loss", "Optimizer", "Seconds", "Of roberta's", "Of Trainer's"]),
+    "reach": (reach_rows, ["Text", "Loss", "Seconds", "Of roberta's", "Of Trainer's"]),
     "tasks": (task_rows, ["Task", "Model", "CPU seconds", "Loss", "Score"]),
 }
 

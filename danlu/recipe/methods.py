@@ -25,7 +25,8 @@ class AdamW(Section):
     """The optimizer's settings, besides its rate. A method's paper may choose other defaults."""
 
     weight_decay: float = Field(0.01, ge=0)
-    """Decoupled, and not applied to biases or norms: 0.01, or 0.1 for spanbert and modernbert."""
+    """Decoupled, and not applied to biases or norms: 0.01, or 0.1 for spanbert. That of
+    modernbert follows its size."""
     adam_beta2: float = Field(0.98, gt=0, lt=1)
     """Adam's β2: 0.98, or 0.999 for bert and spanbert. Its β1 is 0.9."""
     adam_epsilon: float = Field(1e-6, gt=0)

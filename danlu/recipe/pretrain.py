@@ -67,7 +67,7 @@ class _Run(Section):
     more than in the method's paper."""
     decay_share: float | None = Field(None, gt=0, le=1)
     """The share of the updates, at the end, in which the rate falls. Until then it stays level: 1,
-    or 0.2 for modernbert."""
+    or 0.1 for modernbert."""
     optimizer: Optimizer | None = None
     """`muon` moves the blocks' matrices by their momentum made orthogonal, and the rest by AdamW.
     It is for training from scratch. By default `adamw`."""

@@ -135,5 +135,5 @@ modernbert:
     no-dropout: &no-dropout {<<: *architecture, pretrain.dropout: 0}
     more-masks: &more-masks {<<: *no-dropout, pretrain.mask_share: 0.3}
     document-edges: &document-edges {<<: *more-masks, pretrain.packing: doc-sentences}
-    level-rate: &level-rate {<<: *document-edges, pretrain.decay_share: 0.2}
+    level-rate: &level-rate {<<: *document-edges, pretrain.decay_share: 0.1}
     muon: {<<: *level-rate, pretrain.optimizer: muon}

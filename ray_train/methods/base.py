@@ -1,6 +1,7 @@
 """What a pretraining method declares: its paper, its architecture, its noise and its loss."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar, Generic, Literal, NamedTuple, TypedDict, TypeVar, cast
 
@@ -36,6 +37,11 @@ class Paper:
     adamw: AdamW = field(default_factory=AdamW)
     share_without_dropout: float = 0  # of the steps, at the end
     decay_share: float = 1  # of the steps, at the end, in which the rate falls
+    shortest_warmup: int = 0  # steps, if that is no more than a fifth of the run
+    # No paper has models this narrow. By the widest that it suits: the peak rate, and its batch.
+    small_rates: Mapping[int, tuple[float, int]] = field(
+        default_factory=lambda: {128: (2e-3, 32), 256: (1e-3, 128)}
+    )
 
 
 class Workload(NamedTuple):

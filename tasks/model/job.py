@@ -78,6 +78,7 @@ def optimisation_of(
     batch_size = round(settings.batch_size * max(1, Stream(full).mean_length / length))
     steps = count_steps(settings.budget, batch_size * length, count_tokens(text.shards))
     warmup = min(math.ceil(_WARMUP_SHARE * steps), paper.warmup_steps)
+    warmup = max(warmup, min(paper.shortest_warmup, steps // 5))
     if settings.warmup_steps is not None:
         warmup = min(settings.warmup_steps, steps)
     return Optimisation(

@@ -34,9 +34,6 @@ _EPOCHS, _CONTINUED_EPOCHS = 40, 3
 _MIN_STEPS = 20
 _BASE_TOKENS = 20_000_000  # a smaller corpus cannot feed a base model
 
-# No paper has models this narrow. By the widest that it suits: the peak rate, and its batch.
-_SMALL_RATES = {128: (2e-3, 32), 256: (1e-3, 128)}
-
 # For `contrastive`. docs/reproductions.md has the trials that they come from.
 _PASSAGE, _FEWEST_PASSAGES, _EMBEDDER_EPOCHS = 256, 32, 1
 _EMBEDDER_CPU_FLOPS, _EMBEDDER_VALIDATION = 2e14, (16_384, 200_000)
@@ -245,7 +242,7 @@ def _batch_size(tokens: float, length: int, gpu: bool, paper: Paper) -> int:
 
 
 def _rate(shape: Shape, paper: Paper, batch_size: int, continued: bool) -> float:
-    suited = (rate for width, rate in _SMALL_RATES.items() if shape.hidden_size <= width)
+    suited = (rate for width, rate in paper.small_rates.items() if shape.hidden_size <= width)
     peak, full_batch = next(suited, (paper.learning_rate, paper.batch_size))
     rate = peak * max(1 / 6, math.sqrt(min(1, batch_size / full_batch)))
     return float(f"{rate / 4 if continued else rate:.2g}")
