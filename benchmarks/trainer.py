@@ -46,6 +46,20 @@ def cpu_rows(folder: Path, scale: float) -> Iterator[list[object]]:
         yield from _rows(f"{job.shape.outline}, {batch} × {length} tokens", job, results, peak)
 
 
+def modernbert_rows(folder: Path, scale: float) -> Iterator[list[object]]:
+    """Every sequence is full, and neither side has dropout, as the published model has none."""
+    peak = _fastest_product(select_hardware(gpu=False))
+    for length, batch in ((512, 4), (4096, 1)):
+        steps = 1 + max(1, round(2 * scale))
+        job = make_job(random_text(folder, length), "base", batch, steps, "modernbert")
+        job = job.model_copy(update={"dropout": 0})
+        results = {
+            "Transformers `Trainer`": alone(TimeTransformers(job=job, warm_up=1)),
+            "Danlu": alone(TimeOurs(job=job, warm_up=1)),
+        }
+        yield from _rows(f"{job.shape.outline}, {batch} × {length} tokens", job, results, peak)
+
+
 def gpu_rows(folder: Path, precision: Precision, scale: float) -> Iterator[list[object]]:
     """Danlu finds its own micro-batch. The `Trainer` is compiled at its fastest uncompiled one."""
     text, hardware = random_text(folder, 512), select_hardware(True, precision)
@@ -120,7 +134,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gpu", action="store_true")
     parser.add_argument("--precision", choices=["bf16", "fp16"], action="append")
-    parser.add_argument("--only", choices=["steps", "scaling"])
+    parser.add_argument("--only", choices=["steps", "modernbert", "scaling"])
     parser.add_argument("--scale", type=float, default=1, help="multiplies the timed steps")
     arguments = parser.parse_args()
     switch_off_telemetry()
@@ -136,10 +150,12 @@ def main() -> None:
                 (row for each in precisions for row in gpu_rows(folder, each, scale)),
             )
             return
-        if arguments.only != "scaling":
+        if arguments.only in (None, "steps"):
             title = f"Training on {torch.get_num_threads()} CPU threads: fp32, dropout 0.1"
             print_table(f"{title}, vocabulary 50,265", _HEADER, cpu_rows(folder, scale))
-        if arguments.only != "steps":
+        if arguments.only in (None, "modernbert"):
+            print_table("ModernBERT on the CPU, in fp32", _HEADER, modernbert_rows(folder, scale))
+        if arguments.only in (None, "scaling"):
             title = "Single-threaded Ray workers: 4 × 256, 64 × 128 tokens"
             print_table(title, ["Workers", "Tokens/s", "Ratio"], scaling_rows(folder, scale))
 

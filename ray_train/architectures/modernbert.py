@@ -7,7 +7,7 @@ from pydantic import JsonValue
 
 from danlu.formats.tokenizer import Vocabulary
 from ray_train.architectures.base import WORDS, Architecture, ConfigKey, UnlikeError
-from ray_train.architectures.shape import Rotary, Shape, Size
+from ray_train.architectures.shape import Rotary, Size, rotary_of
 
 if TYPE_CHECKING:
     from ray_train.architectures.layers.modernbert import ModernEncoder, ModernMaskedLM
@@ -167,8 +167,3 @@ class ModernBert(Architecture):
     @property
     def bytes_a_row(self) -> int:
         return 32 * self.shape.hidden_size + 8 * self.shape.feed_forward_size
-
-
-def rotary_of(shape: Shape) -> Rotary:
-    assert shape.rotary is not None
-    return shape.rotary

@@ -1,5 +1,6 @@
 """The dimensions of a model, as its manifest records them."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
@@ -64,3 +65,15 @@ class Shape(Record):
     def outline(self) -> str:
         decoder = f" + {self.decoder_layers}" if self.decoder_layers else ""
         return f"{self.layers}{decoder} layers × {self.hidden_size}"
+
+
+def rotary_of(shape: Shape) -> Rotary:
+    assert shape.rotary is not None
+    return shape.rotary
+
+
+def stock_config(config: Mapping[str, Any]) -> Any:
+    """As an object of Transformers, which knows what each type calls its dimensions."""
+    from transformers import CONFIG_MAPPING
+
+    return CONFIG_MAPPING[config["model_type"]].from_dict(dict(config))

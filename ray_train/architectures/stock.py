@@ -9,7 +9,7 @@ from pydantic import JsonValue
 from danlu.formats.tokenizer import Vocabulary
 from ray_train.architectures.base import Architecture
 from ray_train.architectures.bert import Roberta
-from ray_train.architectures.shape import Shape
+from ray_train.architectures.shape import Shape, stock_config
 
 if TYPE_CHECKING:
     from ray_train.architectures.layers.stock import StockEncoder, StockMaskedLM
@@ -42,9 +42,8 @@ class Stock(Architecture):
 
     @classmethod
     def read_shape(cls, config: Mapping[str, Any], tokens: int = 0) -> Shape:
-        """Transformers knows what each type calls its dimensions."""
         kept = {key: value for key, value in config.items() if key not in _OF_THE_FILE}
-        own = parsed(kept)
+        own = stock_config(kept)
         return Shape(
             model_type=own.model_type,
             layers=own.num_hidden_layers,
@@ -106,9 +105,3 @@ class Stock(Architecture):
 
     def executed_flops(self, rows: float, targets: float) -> float:
         return rows * self.flops_per_token(round(rows), targets / rows)
-
-
-def parsed(config: Mapping[str, Any]) -> Any:
-    from transformers import CONFIG_MAPPING
-
-    return CONFIG_MAPPING[config["model_type"]].from_dict(dict(config))

@@ -8,8 +8,7 @@ from ray_train.architectures.layers.models import WEIGHT_SPREAD, Encoding, Maske
 from ray_train.architectures.layers.operations import Linear, compilable, dropout, word_embedding
 from ray_train.architectures.layers.rotary import RotaryAttention
 from ray_train.architectures.layers.transformer import ACTIVATIONS, Layers
-from ray_train.architectures.modernbert import rotary_of
-from ray_train.architectures.shape import Shape
+from ray_train.architectures.shape import Shape, rotary_of
 from ray_train.data.batch import Batch
 
 _OUTPUTS = ("attention_output.weight", "contract.weight", "head.dense.weight")

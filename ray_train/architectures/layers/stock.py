@@ -16,8 +16,7 @@ from danlu.errors import InputError
 from ray_train.architectures.layers.attention import Grid, Rows
 from ray_train.architectures.layers.models import Encoding
 from ray_train.architectures.layers.operations import speed_up
-from ray_train.architectures.shape import Shape
-from ray_train.architectures.stock import parsed
+from ray_train.architectures.shape import Shape, stock_config
 from ray_train.data.batch import IGNORED, Batch
 
 Arguments = Mapping[str, Tensor]
@@ -31,7 +30,7 @@ class StockEncoder(Encoding):
         nn.Module.__init__(self)
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        self.shape, self.stock = shape, self.auto_class.from_config(parsed(config))
+        self.shape, self.stock = shape, self.auto_class.from_config(stock_config(config))
         speed_up(self.stock)
 
     @property
@@ -67,7 +66,7 @@ class StockEncoder(Encoding):
         """Returns the names of the tensors that the file lacks."""
         loaded, report = type(self.stock).from_pretrained(
             None,
-            config=parsed(self.shape.stock or {}),
+            config=stock_config(self.shape.stock or {}),
             state_dict=load_file(file),
             dtype=torch.float32,
             ignore_mismatched_sizes=True,
