@@ -36,7 +36,8 @@ class Vocabulary:
 
 def read_vocabulary(artifact: Store) -> Vocabulary:
     """Of a tokenizer, or of the tokens made with it."""
-    return Vocabulary(**artifact.read_json(SUMMARY))
+    stored = artifact.read_json(SUMMARY)
+    return Vocabulary(**stored | {"added": [*map(tuple, stored.get("added", []))]})
 
 
 def read_tokenizer(artifact: Store) -> "Tokenizer":

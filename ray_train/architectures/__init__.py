@@ -32,7 +32,7 @@ _MASK_HEADS = re.compile(
     r"(cls\.predictions\.transform|(lm_head|(generator_)?predictions)\.dense|vocab_transform)\."
     r"|decoder\.bias|(model\.)?decoder\.(layers|block)\."
 )
-_WORDS = re.compile(r"((word|tok)_embeddings|^embeddings)\.weight$")
+_WORDS = re.compile(r"((word|tok)_embeddings|embed_tokens|\bembeddings)\.weight$")
 _SAMPLES, _ROWS_A_SAMPLE = 16, 64
 
 

@@ -72,6 +72,7 @@ class Method(ABC, Generic[S, M]):
     architecture: ClassVar[type[Architecture]]  # of a new model: a continued one keeps its own
     card_note: ClassVar[str] = ""  # what the model card says of the export
     makes_embedder: ClassVar[bool] = False  # it predicts no tokens, and compares examples instead
+    batch_follows_budget: ClassVar[bool] = False  # the recipe's own, and not only the default one
     passes_without_dropout: ClassVar[float] = 0  # over the text: a longer run has dropout
     target_offset: ClassVar[int] = 0  # from a predicting row's position to that of its target
 

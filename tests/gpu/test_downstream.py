@@ -25,7 +25,7 @@ from tests.gpu.support import GPU, distance
 from tests.ray_train.support import job_in, random_checkpoint, tokenizer_of
 from tests.support import TOPICS
 
-ARCHITECTURES = ["roberta", "xlm-roberta", "bert", "mpnet", "bart"]
+ARCHITECTURES = ["roberta", "xlm-roberta", "bert", "mpnet", "bart", "modernbert"]
 NOUNS = [(topic, noun) for topic, nouns in TOPICS.items() for noun in nouns.split()[:4]]
 SCHEDULE = Schedule(5e-3, 8, epochs=40, max_length=24, weight_decay=0, warmup=0.1, clip_norm=1)
 LABELS = ("single-label", [*TOPICS])

@@ -35,7 +35,9 @@ def observe(job):
         return real(tensor, *arguments, **keywords)
 
     own, passes = batches(1), []  # a backward pass ends at the encoder's embeddings
-    learner.model.encoder.positions.register_post_accumulate_grad_hook(passes.append)
+    encoder = learner.model.encoder
+    first = getattr(encoder, "positions", encoder.norm.weight)
+    first.register_post_accumulate_grad_hook(passes.append)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(dist, "all_reduce", record)
         learner.update(1, own, training.state.scale, batches(2))

@@ -80,7 +80,7 @@ def test_an_embedder_keeps_its_modules_and_embeds_its_corpus(tmp_path):
     np.testing.assert_allclose(table["vector"].to_pylist(), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("model_type", ["distilbert", "roberta"])
+@pytest.mark.parametrize("model_type", ["distilbert", "roberta", "modernbert", "electra"])
 def test_a_masked_lm_becomes_an_embedder_and_held_out_pairs_promote_it(tmp_path, model_type):
     start = str(save_model(tmp_path / "start", model_type))
     keys = {"method": "contrastive", "steps": 40, "learning_rate": 3e-3, "batch_size": 16}

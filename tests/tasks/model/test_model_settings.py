@@ -5,9 +5,10 @@ import pytest
 
 from danlu.errors import InputError
 from danlu.recipe.methods import METHOD_SWITCHES
+from danlu.recipe.pretrain import Pretrain
 from danlu.workspace import Workspace
 from ray_train.methods import METHODS
-from tasks.model.settings import ModelSettings, resolve_settings
+from tasks.model.settings import ModelSettings, resolve_settings, suitable_shape
 from tasks.model.stage import ModelStage, _training_row
 from tests.ray_train.support import inputs_of, pretrained_of
 from tests.support import make_recipe
@@ -146,3 +147,41 @@ def test_the_gate_counts_the_span_boundary_loss_and_not_the_next_sentence_one():
     metrics |= {f"validation_{name}": each[1] for name, each in pairs.items()}
     assert _training_row(metrics)["loss_drop"] == 0.75
     assert _training_row(metrics | {"validation_span_boundary_loss": None})["loss_drop"] is None
+
+
+def test_the_papers_methods_store_no_key_that_release_0_1_lacked(settings):
+    stored = settings().as_json()
+    assert not {"optimizer", "decay_share", "rotary", "stock"} & {*stored, *stored["shape"]}
+    assert settings(optimizer="muon", decay_share=0.5).as_json() == stored | {
+        "optimizer": "muon",
+        "decay_share": 0.5,
+    }
+
+
+def test_modernbert_has_dropout_only_on_text_that_is_seen_often(settings):
+    rates = [settings(method="modernbert", epochs=epochs).dropout for epochs in (1, 8, 40)]
+    assert rates == [0, 0, 0.1]
+    assert settings(method="modernbert", epochs=1, dropout=0.1).dropout == 0.1
+
+
+def test_a_short_run_of_modernbert_takes_more_and_smaller_steps(settings):
+    assert [settings(method="modernbert", tokens=n).batch_size for n in ("400K", "4M")] == [8, 32]
+
+
+@pytest.mark.parametrize(
+    ("model_type", "keys", "told"),
+    [
+        ("modernbert", {"method": "mpnet"}, "mpnet needs its own attention masks"),
+        ("albert", {"method": "spanbert"}, "spanbert needs further heads"),
+        ("albert", {"optimizer": "muon"}, "muon is for Danlu's own layers"),
+    ],
+)
+def test_what_a_start_has_no_place_for_is_refused(model_type, keys, told):
+    with pytest.raises(InputError, match=told):
+        suitable_shape(Pretrain(init_from="some/model", **keys), {"model_type": model_type})
+
+
+def test_rotary_positions_can_be_taught_longer_sequences():
+    config = {"model_type": "modernbert", "max_position_embeddings": 128}
+    lengths = (suitable_shape(Pretrain(sequence_length=n), config).max_length for n in (64, 1024))
+    assert [*lengths] == [128, 1024]
