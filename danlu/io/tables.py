@@ -265,7 +265,7 @@ def _split_rows(
         if row.problem or any(cell.strip() for cell in row.cells):
             yield from [*empty, row]
             empty.clear()
-        elif keep_empty and (line or width == 1):
+        elif keep_empty and (delimiter in (line or "") or width == 1):
             empty.append(row)
 
 

@@ -74,6 +74,11 @@ def test_an_empty_text_keeps_its_row(model, tmp_path, name):
     assert labels([first, third]) == ["sea", "farm"] and first == fourth
 
 
+def test_a_line_of_spaces_is_no_row_of_a_table_but_a_line_of_commas_is(model, tmp_path):
+    (tmp_path / "x.csv").write_text(f"id,text\na,{TEXTS[0]}\nb,{TEXTS[2]}\n  \n,\nc,{TEXTS[0]}\n")
+    assert [each["id"] for each in predict(model, "x.csv", tmp_path)] == ["a", "b", "", "c"]
+
+
 def test_a_long_text_is_marked_and_told_of(model, tmp_path):
     said = []
     file = write_jsonl(tmp_path / "x.jsonl", [{"text": prose(1, "sea", 30)}, ROWS[0]])

@@ -4,6 +4,7 @@ import pytest
 import transformers
 
 from danlu.recipe.pretrain import Pretrain
+from danlu.storage.champions import promote
 from tests.tasks.downstream.support import save_model
 from tests.tasks.retrain.support import Project, made_by, stories
 
@@ -41,7 +42,7 @@ def test_a_published_model_learns_new_words_and_is_retrained(tmp_path, model_typ
     assert filler("The <mask> sounds.", targets=["foghorn"])[0]["token_str"] == "foghorn"
     assert all(each.reused for each in project.run().values())
 
-    project.workspace.promote(str(model.ref))
+    promote(project.workspace, "test", model)
     project.add("02", stories(100, 100))
     report = project.retrain()
     second = made_by(report)["model"]
