@@ -1,6 +1,6 @@
 """`danlu finetune` beside Transformers' `Trainer`, on the same examples and with the same settings.
 
-python -m benchmarks.finetuning DATA [chemprot wnut17 resume-ner tnews]
+python -m benchmarks.finetuning DATA [chemprot wnut17 resume-ner tnews] [--model M] [--seed N]
 
 Each time is of a whole process. Danlu's includes its engines, its gates and a second scoring.
 """
@@ -18,6 +18,7 @@ from typing import Any
 from benchmarks.timing import print_table
 from danlu.datasets.entities import entities_of, tags_of, words_of
 from danlu.recipe.evaluate import Evaluate
+from ray_train.architectures import usable_positions
 from tasks.downstream.kind import Setup
 from tasks.downstream.kinds import read_task
 from tasks.downstream.model import ModelFacts
@@ -32,20 +33,32 @@ _CASES: dict[str, tuple[str, str, dict[str, Any]]] = {
 }
 
 
+def _case(case: str, model: str | None) -> tuple[str, str, dict[str, Any]]:
+    """A model that is given has all the examples, for five epochs."""
+    name, kind, keys = _CASES[case]
+    return (model, kind, {"epochs": 5}) if model else (name, kind, keys)
+
+
 def timed(*words: object) -> tuple[Any, float]:
     started, command = time.perf_counter(), [sys.executable, "-m", *map(str, words)]
     printed = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
     return json.loads(printed[printed.rfind(b"\n{") + 1 :]), time.perf_counter() - started
 
 
-def by_trainer(case: str, path: Path) -> float:
+def by_trainer(case: str, path: Path, model: str | None, seed: int) -> float:
     """As Transformers' examples do it: batches padded as they come, and a word's first token."""
     import transformers
 
-    name, kind_name, keys = _CASES[case]
+    name, kind_name, keys = _case(case, model)
     [task] = Evaluate(tasks=[{"name": case, "kind": kind_name, "path": str(path), **keys}]).tasks
     kind, config = read_task(task), transformers.AutoConfig.from_pretrained(name)
-    plan = kind.plan(Setup(ModelFacts(width=config.hidden_size), seed=1, on_gpu=False))
+    plan = kind.plan(
+        Setup(
+            ModelFacts(width=config.hidden_size, max_length=usable_positions(config.to_dict())),
+            seed,
+            on_gpu=False,
+        )
+    )
     [job], tags = plan.jobs, kind_name == "tag"
     schedule, labels = job.tuning.schedule, job.tags if tags else job.labels
     tokenizer, cut = (
@@ -69,7 +82,7 @@ def by_trainer(case: str, path: Path) -> float:
         targets = [-100 if word is None else labels.index(own[word]) for word in firsts]
         return {**row, "labels": targets, "words": [word for word in firsts if word is not None]}
 
-    transformers.set_seed(1)
+    transformers.set_seed(seed)
     auto = (
         transformers.AutoModelForTokenClassification
         if tags
@@ -88,7 +101,7 @@ def by_trainer(case: str, path: Path) -> float:
             adam_epsilon=1e-6,
             save_strategy="no",
             disable_tqdm=True,
-            seed=1,
+            seed=seed,
         )
         trainer = transformers.Trainer(
             auto.from_pretrained(name, num_labels=len(labels)),
@@ -115,14 +128,15 @@ def by_trainer(case: str, path: Path) -> float:
     return kind.score(plan.scored, found)[kind.metrics[0]]
 
 
-def rows(data: Path, cases: list[str]) -> Iterator[list[object]]:
+def rows(data: Path, cases: list[str], given: str | None, seed: int) -> Iterator[list[object]]:
     for case in cases:
-        model, kind, keys = _CASES[case]
+        model, kind, keys = _case(case, given)
         with tempfile.TemporaryDirectory() as workspace:
             words = ["--task", f"{case}={kind}:{data}/labelled/{case}", "--workspace", workspace]
-            words += [f"--set={key}={value}" for key, value in keys.items()]
+            words += [f"--set={key}={value}" for key, value in (keys | {"seed": seed}).items()]
             ours, seconds = timed("danlu_cli", "finetune", model, *words, "--json")
-        theirs, their_seconds = timed("benchmarks.finetuning", data, case, "--trainer")
+        options = ["--trainer", f"--seed={seed}", *([f"--model={given}"] if given else [])]
+        theirs, their_seconds = timed("benchmarks.finetuning", data, case, *options)
         score = next(iter(ours["tasks"][case].values()))
         yield [case, score, theirs["score"], seconds, their_seconds, their_seconds / seconds]
 
@@ -131,14 +145,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("cases", nargs="*", default=[*_CASES])
+    parser.add_argument("--model", help="another start")
+    parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--trainer", action="store_true", help="run only the peer, on one case")
     arguments = parser.parse_args()
-    data, cases = arguments.data.absolute(), arguments.cases
+    data, cases, own = arguments.data.absolute(), arguments.cases, (arguments.model, arguments.seed)
     if arguments.trainer:
-        print(json.dumps({"score": by_trainer(cases[0], data / "labelled" / cases[0])}))
+        print(json.dumps({"score": by_trainer(cases[0], data / "labelled" / cases[0], *own)}))
         return
     header = ["Task", "Score", "Trainer's", "Seconds", "Trainer's", "Speed"]
-    print_table("Fine-tuning", header, rows(data, cases))
+    print_table("Fine-tuning", header, rows(data, cases, *own))
 
 
 if __name__ == "__main__":

@@ -164,11 +164,11 @@ class Bench:
     def tuned(self) -> dict[str, float]:
         return {"learning_rate": min(self.rates, key=lambda rate: self.rates[rate].loss)}
 
-    def seconds_to_reach(self, loss: float, seed: int, **keys: Any) -> float:
+    def seconds_to_reach(self, loss: float, seed: int) -> float:
         """Between whole runs, each with its own decay, of the two budgets on either side."""
         runs, tokens = [], self.tokens // 6
         while len({run.loss <= loss for run in runs}) < 2:
-            runs.append(self.train(seed, method="modernbert", tokens=tokens, **keys))
+            runs.append(self.train(seed, method="modernbert", tokens=tokens))
             tokens = tokens // 2 if runs[-1].loss <= loss else tokens * 2
         better, worse = sorted(runs[-2:], key=lambda run: run.loss)
         times = np.log([better.cpu_seconds, worse.cpu_seconds])
@@ -192,7 +192,7 @@ def rate_rows(bench: Bench) -> Iterator[list[object]]:
 def reach_rows(bench: Bench) -> Iterator[list[object]]:
     theirs, trainer = [bench.roberta(seed) for seed in _SEEDS], bench.trainer_seconds()
     loss, seconds = mean(run.loss for run in theirs), mean(run.cpu_seconds for run in theirs)
-    each = [bench.seconds_to_reach(loss, seed, optimizer="muon") for seed in _SEEDS]
+    each = [bench.seconds_to_reach(loss, seed) for seed in _SEEDS]
     shares = [f"{mean(each) / whole:.3f} of {whole:.0f} s" for whole in (seconds, trainer)]
     yield [bench.text, f"{loss:.3f}", _spread(each), *shares]
 

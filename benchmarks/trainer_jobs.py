@@ -65,7 +65,7 @@ def make_job(
     steps: int,
     method: str = "roberta",
     gpu: bool = False,
-    precision: Precision = "auto",
+    precision: Precision = "fp32",
 ) -> TrainingJob:
     switches = resolve_switches(method, {})
     return TrainingJob(

@@ -70,7 +70,7 @@ class _Run(Section):
     or 0.1 for modernbert."""
     optimizer: Optimizer | None = None
     """`muon` moves the blocks' matrices by their momentum made orthogonal, and the rest by AdamW.
-    It is for training from scratch. By default `adamw`."""
+    It is the default for a new modernbert, and `adamw` for all else."""
     dropout: float = Field(0.1, ge=0, le=0.9)
     """On hidden states and attention weights. Unless it is given, contrastive has none, a model of
     a stock class has its own, and modernbert has it only if the text is seen over 10 times."""

@@ -30,7 +30,7 @@ ARCHITECTURES: dict[str, type[Architecture]] = {
 # cannot tell: many an embedder calls itself a masked LM, and was saved without that head.
 _MASK_HEADS = re.compile(
     r"(cls\.predictions\.transform|(lm_head|(generator_)?predictions)\.dense|vocab_transform)\."
-    r"|decoder\.bias|(model\.)?decoder\.(layers|block)\."
+    r"|lm_predictions\.|decoder\.bias|(model\.)?decoder\.(layers|block)\."
 )
 _WORDS = re.compile(r"((word|tok)_embeddings|embed_tokens|\bembeddings)\.weight$")
 _SAMPLES, _ROWS_A_SAMPLE = 16, 64

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import JsonValue
 
 from danlu.recipe.methods import PAIRS, AdamW, Switches
+from danlu.recipe.pretrain import Optimizer
 from ray_train.architectures import architecture_of
 from ray_train.architectures.base import Architecture
 from ray_train.architectures.shape import Shape
@@ -72,6 +73,7 @@ class Method(ABC, Generic[S, M]):
     architecture: ClassVar[type[Architecture]]  # of a new model: a continued one keeps its own
     card_note: ClassVar[str] = ""  # what the model card says of the export
     makes_embedder: ClassVar[bool] = False  # it predicts no tokens, and compares examples instead
+    optimizer: ClassVar[Optimizer] = "adamw"  # of a new model
     batch_follows_budget: ClassVar[bool] = False  # the recipe's own, and not only the default one
     passes_without_dropout: ClassVar[float] = 0  # over the text: a longer run has dropout
     target_offset: ClassVar[int] = 0  # from a predicting row's position to that of its target

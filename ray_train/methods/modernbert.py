@@ -31,6 +31,7 @@ class ModernBert(MaskedLM):
         small_rates={128: (4e-3, 16), 256: (3e-3, 128), 512: (3e-3, 4608)},
     )
     architecture = modernbert.ModernBert
+    optimizer = "muon"
     batch_follows_budget = True
     passes_without_dropout = 10
     rounding = staticmethod(masking.round_randomly)

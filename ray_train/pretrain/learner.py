@@ -168,13 +168,16 @@ def use_bf16_if_faster(learner: Learner, text: Text, earlier_layout: str) -> Non
     if not learner.group.all_reduce_min(int(is_wide and cpu_has_bf16())):
         return
     plain, reduced = learner.hardware, replace(learner.hardware, precision="bf16")
-    is_faster = "bf16" in earlier_layout
-    if not earlier_layout:
-        seconds = []
-        for learner.hardware in (plain, reduced):
-            size = max(1, _TRIAL_TOKENS // text.sequence_length)
-            seconds.append(min(repeat(partial(dry_run, learner, text, size), repeat=2, number=1)))
-        is_faster = bool(learner.group.all_reduce_min(int(seconds[0] > _BF16_GAIN * seconds[1])))
+
+    def seconds_on(hardware: Hardware) -> float:
+        learner.hardware, size = hardware, max(1, _TRIAL_TOKENS // text.sequence_length)
+        return min(repeat(partial(dry_run, learner, text, size), repeat=2, number=1))
+
+    if earlier_layout:
+        is_faster = "bf16" in earlier_layout
+    else:
+        gain = seconds_on(plain) / seconds_on(reduced)
+        is_faster = bool(learner.group.all_reduce_min(int(gain > _BF16_GAIN)))
     learner.hardware = reduced if is_faster else plain
 
 

@@ -189,7 +189,7 @@ def settings_for(
         warmup_steps=given.warmup_steps,
         dropout=_dropout(given, shape, tokens / train_tokens),
         decay_share=given.decay_share or paper.decay_share,
-        optimizer=given.optimizer or "adamw",
+        optimizer=given.optimizer or ("adamw" if given.init_from else method.optimizer),
         adamw=given.adamw(paper.adamw),
         precision=given.precision,
         validation_tokens=given.validation_tokens or min(max(tokens // 100, 4096), 1_000_000),

@@ -185,3 +185,8 @@ def test_rotary_positions_can_be_taught_longer_sequences():
     config = {"model_type": "modernbert", "max_position_embeddings": 128}
     lengths = (suitable_shape(Pretrain(sequence_length=n), config).max_length for n in (64, 1024))
     assert [*lengths] == [128, 1024]
+
+
+def test_muon_is_the_default_only_for_a_new_modernbert(settings):
+    new, continued = settings(method="modernbert"), settings(method="modernbert", init_from="a/b")
+    assert [each.optimizer for each in (new, continued, settings())] == ["muon", "adamw", "adamw"]
