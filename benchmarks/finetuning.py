@@ -34,9 +34,9 @@ _CASES: dict[str, tuple[str, str, dict[str, Any]]] = {
 
 
 def _case(case: str, model: str | None) -> tuple[str, str, dict[str, Any]]:
-    """A model that is given has all the examples, for five epochs."""
+    """A model that is given has all the examples, for three epochs."""
     name, kind, keys = _CASES[case]
-    return (model, kind, {"epochs": 5}) if model else (name, kind, keys)
+    return (model, kind, {"epochs": 3}) if model else (name, kind, keys)
 
 
 def timed(*words: object) -> tuple[Any, float]:

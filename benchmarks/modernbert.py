@@ -42,7 +42,6 @@ from tasks.model.settings import settings_for
 
 _TOKENS = {"english": 3_000_000, "chinese": 2_000_000}  # for RoBERTa
 _LENGTH, _PROBE_TOKENS, _SEEDS = 128, 50_000, (1, 2, 3)
-_ROBERTA: dict[str, Any] = {"method": "roberta", "batch_size": 16}
 _SOURCES: dict[str, list[dict[str, str]]] = {
     "english": [{"path": "reuters-monthly/*.jsonl.gz"}, {"path": "gutenberg"}],
     "chinese": [
@@ -84,7 +83,7 @@ class Bench:
             "workspace": str(self.folder / "workspace"),
             "corpus": {"sources": sources},
             "tokenizer": {"vocab_size": 8192, **level},
-            "pretrain": {"size": "tiny", "sequence_length": _LENGTH, **pretrain},
+            "pretrain": {"size": "tiny", "sequence_length": _LENGTH, "batch_size": 16, **pretrain},
         }
         return parse_recipe(given, self.data)
 
@@ -149,11 +148,11 @@ class Bench:
         return float(note.read_text())
 
     def roberta(self, seed: int, **keys: Any) -> Run:
-        return self.train(seed, **_ROBERTA, tokens=self.tokens, **keys or self.tuned)
+        return self.train(seed, method="roberta", tokens=self.tokens, **keys or self.tuned)
 
     @cached_property
     def rates(self) -> dict[float, Run]:
-        """RoBERTa's first seed, at doublings of its default rate, until the best has two worse."""
+        """RoBERTa's first seed, at rates that double, until the best has a worse on each side."""
         tried = {rate: self.roberta(1, learning_rate=rate) for rate in (2e-3, 1e-3)}
         while (best := min(tried, key=lambda rate: tried[rate].loss)) in (min(tried), max(tried)):
             rate = best / 2 if best == min(tried) else best * 2
@@ -176,7 +175,7 @@ class Bench:
 
     def trainer_seconds(self) -> float:
         """`Trainer` on RoBERTa's batches, which teach it the same. 40 of its steps are timed."""
-        job = self.job(self.recipe(**_ROBERTA, steps=45), "")
+        job = self.job(self.recipe(method="roberta", steps=45), "")
         return self.tokens / TimeTransformers(job=job, warm_up=5).run(print).tokens_per_second
 
 
@@ -201,7 +200,7 @@ def task_rows(bench: Bench) -> Iterator[list[object]]:
     runs = {"roberta": [bench.roberta(seed) for seed in _SEEDS]}
     seconds = mean(run.cpu_seconds for run in runs["roberta"])
     for optimizer in ("adamw", "muon"):
-        keys: dict[str, Any] = {"method": "modernbert", "optimizer": optimizer, "batch_size": 16}
+        keys: dict[str, Any] = {"method": "modernbert", "optimizer": optimizer}
         trial = bench.train(tokens=bench.tokens // 6, **keys)
         tokens = int(bench.tokens // 6 * seconds / trial.cpu_seconds // 1e5 * 1e5)
         runs[optimizer] = [bench.train(seed, tokens=tokens, **keys) for seed in _SEEDS]

@@ -74,7 +74,6 @@ class Method(ABC, Generic[S, M]):
     card_note: ClassVar[str] = ""  # what the model card says of the export
     makes_embedder: ClassVar[bool] = False  # it predicts no tokens, and compares examples instead
     optimizer: ClassVar[Optimizer] = "adamw"  # of a new model
-    batch_follows_budget: ClassVar[bool] = False  # the recipe's own, and not only the default one
     passes_without_dropout: ClassVar[float] = 0  # over the text: a longer run has dropout
     target_offset: ClassVar[int] = 0  # from a predicting row's position to that of its target
 

@@ -32,7 +32,6 @@ class ModernBert(MaskedLM):
     )
     architecture = modernbert.ModernBert
     optimizer = "muon"
-    batch_follows_budget = True
     passes_without_dropout = 10
     rounding = staticmethod(masking.round_randomly)
 

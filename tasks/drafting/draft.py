@@ -174,6 +174,8 @@ def _pretrain(draft: Draft) -> Iterator[str]:
     if draft.text.is_chinese and draft.method in ("roberta", "modernbert"):
         yield "masking: whole-word  # one character of a word is too easily guessed"
     if not start:
+        if draft.method == "roberta":
+            yield "# Or `method: modernbert`, which learns much more in the same time"
         yield "# size: small  # tiny, small, base or large"
         also = ", without `level` and `vocab_size`" if draft.text.is_chinese else ""
         also += ", without `method`" * (draft.suggested_start in _STARTS["vectors"].values())

@@ -164,10 +164,7 @@ def settings_for(
     cost = _flops_per_token(shape, length, method.workload(switches))
     affordable = (_GPU_FLOPS if gpu else _CPU_FLOPS) / cost
     useful = train_tokens * (_CONTINUED_EPOCHS if given.init_from else _EPOCHS)
-    planned = min(affordable, useful)
-    if method.batch_follows_budget and (given.tokens or given.epochs):
-        planned = count_steps(given.budget, 1, train_tokens)
-    batch_size = given.batch_size or _batch_size(planned, length, gpu, paper)
+    batch_size = given.batch_size or _batch_size(min(affordable, useful), length, gpu, paper)
     if method.makes_embedder:
         affordable = (_GPU_FLOPS if gpu else _EMBEDDER_CPU_FLOPS) / cost
         useful = train_tokens * (_EMBEDDER_EPOCHS if given.init_from else _EPOCHS)

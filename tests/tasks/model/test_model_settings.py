@@ -164,10 +164,6 @@ def test_modernbert_has_dropout_only_on_text_that_is_seen_often(settings):
     assert settings(method="modernbert", epochs=1, dropout=0.1).dropout == 0.1
 
 
-def test_a_short_run_of_modernbert_takes_more_and_smaller_steps(settings):
-    assert [settings(method="modernbert", tokens=n).batch_size for n in ("400K", "4M")] == [8, 32]
-
-
 @pytest.mark.parametrize(
     ("model_type", "keys", "told"),
     [
