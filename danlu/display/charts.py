@@ -174,11 +174,11 @@ def _draw_node(axes: "Axes", node: b.Node, x: int, y: int) -> None:
     shape = "round,pad=0,rounding_size=5"
     box = FancyBboxPatch((x, y), _BOX_WIDTH, _BOX_HEIGHT, shape, fc=fill, ec=outline, url=link)
     axes.add_artist(box)
-    axes.text(x + 6, y + 13, _fitted(node.title), size=8, weight="bold", color=INK, url=link)
-    axes.text(x + 6, y + 25, _fitted(node.note, 4), size=7.5, color=QUIET, url=link)
+    axes.text(x + 6, y + 13, _fitted(node.title, -2), size=8, weight="bold", color=INK, url=link)
+    axes.text(x + 6, y + 25, _fitted(node.note, 3), size=7.5, color=QUIET, url=link)
 
 
-def _fitted(text: str, spare: int = 0) -> str:
+def _fitted(text: str, spare: int) -> str:
     """Cut at the start, since a version or a month stands at the end."""
     kept = text
     while text_width(kept) > _BOX_CHARACTERS + spare - (kept != text):

@@ -73,7 +73,7 @@ class _Run(Section):
     It is the default for a new modernbert, and `adamw` for all else."""
     dropout: float = Field(0.1, ge=0, le=0.9)
     """On hidden states and attention weights. Unless it is given, contrastive has none, a model of
-    a stock class has its own, and modernbert has it only if the text is seen over 10 times."""
+    a stock class has its own, and modernbert has it only if the text is seen over 40 times."""
     validation_tokens: Amount | None = None
     """Held-out tokens scored at each validation. The default grows with the run."""
 

@@ -186,7 +186,7 @@ class _Line:
             yield _tile("Champion", move.model, f"since {when(move.created)}{exposed}")
         for each in self._entries["finetuned"]:
             if each.ref in self._graph.champions:
-                yield _tile("Ships", each.ref, kind_of(each.kind).headline(each.metrics))
+                yield _tile("Ships", kind_of(each.kind).headline(each.metrics), f"of {each.ref}")
         if corpus:
             kept, length = (entries[corpus].metrics.get(key, 0) for key in ("kept", "bytes"))
             yield _tile("Training documents", number(kept), f"{size(length)} in {corpus}")

@@ -74,7 +74,7 @@ class Method(ABC, Generic[S, M]):
     card_note: ClassVar[str] = ""  # what the model card says of the export
     makes_embedder: ClassVar[bool] = False  # it predicts no tokens, and compares examples instead
     optimizer: ClassVar[Optimizer] = "adamw"  # of a new model
-    passes_without_dropout: ClassVar[float] = 0  # over the text: a longer run has dropout
+    passes_for_dropout: ClassVar[int] = 0  # over the text: a run with fewer has none
     target_offset: ClassVar[int] = 0  # from a predicting row's position to that of its target
 
     def __init__(self, packer: Packer, switches: S) -> None:

@@ -32,7 +32,7 @@ class ModernBert(MaskedLM):
     )
     architecture = modernbert.ModernBert
     optimizer = "muon"
-    passes_without_dropout = 10
+    passes_for_dropout = 41  # up to 40, it only did harm: see docs/reproductions.md
     rounding = staticmethod(masking.round_randomly)
 
     @classmethod

@@ -231,7 +231,7 @@ def _flops_per_token(shape: Shape, length: int, workload: Workload) -> float:
 def _dropout(given: Pretrain, shape: Shape, passes: float) -> float:
     if "dropout" in given.model_fields_set:
         return given.dropout
-    is_needed = passes > METHODS[given.method].passes_without_dropout
+    is_needed = round(passes) >= METHODS[given.method].passes_for_dropout
     return architecture_of(shape).usual_dropout if is_needed else 0
 
 

@@ -159,7 +159,7 @@ def test_the_papers_methods_store_no_key_that_release_0_1_lacked(settings):
 
 
 def test_modernbert_has_dropout_only_on_text_that_is_seen_often(settings):
-    rates = [settings(method="modernbert", epochs=epochs).dropout for epochs in (1, 8, 40)]
+    rates = [settings(method="modernbert", epochs=epochs).dropout for epochs in (1, 40, 50)]
     assert rates == [0, 0, 0.1]
     assert settings(method="modernbert", epochs=1, dropout=0.1).dropout == 0.1
 
