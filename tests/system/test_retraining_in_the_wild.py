@@ -59,7 +59,9 @@ def paragraphs(real_data):
     return [line for text in texts for line in text.splitlines() if 80 < len(line) < 300][:600]
 
 
-@pytest.mark.parametrize("method", ["bert", "roberta", "spanbert", "mpnet", "mass", "bart"])
+@pytest.mark.parametrize(
+    "method", ["bert", "roberta", "spanbert", "mpnet", "mass", "bart", "modernbert"]
+)
 def test_every_method_continues_on_chinese(tmp_path, paragraphs, method):
     project = Project(tmp_path, tokenizer={"vocab_size": 1000})
     keys = {
