@@ -52,7 +52,7 @@ class Stock(Architecture):
             feed_forward_size=getattr(own, "intermediate_size", 4 * own.hidden_size),
             vocab_size=max(own.vocab_size, tokens),
             max_length=cls.usable_positions(config),
-            token_types=getattr(own, "type_vocab_size", 0),
+            token_types=0,  # it is given none, since it takes no next-sentence head
             stock=kept,
         )
 

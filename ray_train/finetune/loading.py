@@ -11,6 +11,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from danlu.errors import DanluError, DivergedError, InputError
 from ray_train.architectures.layers.operations import speed_up
+from ray_train.architectures.layers.stock import in_the_encoder
 from ray_train.finetune.job import Mode
 from ray_train.hardware import Hardware
 from ray_train.onnx_runtime import OnnxModel, is_onnx
@@ -80,10 +81,8 @@ class Loader:
         return model.get_encoder()
 
     def _require_weights(self, model: Any, missing: list[str]) -> None:
-        if self.mode != "as-is":  # a new head is expected, and a new pooler
-            encoder = {id(weight) for weight in model.base_model.parameters()}
-            inside = {name for name, weight in model.named_parameters() if id(weight) in encoder}
-            missing = [name for name in missing if name in inside and "pooler" not in name]
+        if self.mode != "as-is":
+            missing = in_the_encoder(model, missing)
         if missing:
             cause = f"{len(missing)} of the model's weights are missing or misshapen"
             fix = "save the model again, with its head"

@@ -90,10 +90,7 @@ class GradientReducer:
         if group.size == 1:
             return
         ends = [0]
-        for stack in reversed(model.stacks):
-            matrices = [each for each in stack.blocks.parameters() if each.ndim > 1]
-            if not matrices[0].requires_grad:
-                continue
+        for matrices in reversed(model.block_matrices):
             self._watch(matrices, optimizer)
             ends += [optimizer.places[matrices[0]].start, optimizer.places[matrices[-1]].stop]
         # The embeddings, which lie before each stack's blocks, are the last to be ready.

@@ -122,8 +122,7 @@ def _with_spread_targets(ids: Ids, model: Model) -> Example:
     labels = np.where(places % max(1, len(ids) // 16) == 0, ids, IGNORED)
     if model.shape.decoder_layers:
         return Example.for_decoder(ids, Example(np.roll(ids, 1), labels))
-    has_segments = model.shape.token_types > 1 and not model.shape.stock
-    segments = 2 * places // len(ids) if has_segments else None
+    segments = 2 * places // len(ids) if model.shape.token_types > 1 else None
     return Example(ids, labels, segments=segments)
 
 

@@ -26,12 +26,10 @@ class Muon(FlatAdamW):
         self._group, self._dtype = group, dtype
         self._alike: dict[torch.Size, list[slice]] = defaultdict(list)
         ends = [0]
-        for stack in model.stacks:
-            matrices = [w for w in stack.blocks.parameters() if w.ndim > 1 and w.requires_grad]
+        for matrices in model.block_matrices:
             for matrix in matrices:
                 self._alike[matrix.shape].append(self.places[matrix])
-            if matrices:
-                ends += [self.places[matrices[0]].start, self.places[matrices[-1]].stop]
+            ends += [self.places[matrices[0]].start, self.places[matrices[-1]].stop]
         ends.append(self._decayed)
         self._own = [*map(slice, ends[::2], ends[1::2])]
 

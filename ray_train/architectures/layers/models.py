@@ -36,6 +36,15 @@ class Model(nn.Module, ABC):
     def stacks(self) -> list[Layers]:
         return [child for child in self.children() if isinstance(child, Layers)]
 
+    @property
+    def block_matrices(self) -> list[list[nn.Parameter]]:
+        """Those that are trained, for each stack that has any."""
+        found = (
+            [each for each in stack.blocks.parameters() if each.ndim > 1 and each.requires_grad]
+            for stack in self.stacks
+        )
+        return [*filter(None, found)]
+
     def recompute(self) -> None:
         """Turns activation checkpointing on."""
         for stack in self.stacks:

@@ -1,7 +1,7 @@
 """A class of Transformers behind the interface of our own models, so that one loop trains both."""
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -20,6 +20,13 @@ from ray_train.architectures.shape import Shape, stock_config
 from ray_train.data.batch import IGNORED, Batch
 
 Arguments = Mapping[str, Tensor]
+
+
+def in_the_encoder(model: Any, names: Iterable[str]) -> list[str]:
+    """Those of the tensors that may not start anew, as a head and a pooler may."""
+    encoder = {id(weight) for weight in model.base_model.parameters()}
+    inside = {name for name, weight in model.named_parameters() if id(weight) in encoder}
+    return [name for name in names if name in inside and "pooler" not in name]
 
 
 class StockEncoder(Encoding):
@@ -72,11 +79,9 @@ class StockEncoder(Encoding):
             ignore_mismatched_sizes=True,
             output_loading_info=True,
         )
-        body = {id(each) for each in loaded.base_model.parameters()}
-        inside = {name for name, each in loaded.named_parameters() if id(each) in body}
-        lacking = (name for name in report["missing_keys"] & inside if "pooler" not in name)
-        for name in sorted([*lacking, *(name for name, *_ in report["mismatched_keys"])]):
-            raise ValueError(f"{name} is missing or misshapen")
+        misshapen = (name for name, *_ in report["mismatched_keys"])
+        if unusable := [*in_the_encoder(loaded, report["missing_keys"]), *misshapen]:
+            raise ValueError(f"{min(unusable)} is missing or misshapen")
         own = self.stock.state_dict()
         for name, tensor in loaded.state_dict().items():
             own[name][tuple(map(slice, tensor.shape))] = tensor  # ours may have more tokens
