@@ -64,7 +64,7 @@ class _Run(Section):
     """The peak rate. The default follows the size and the batch, and is lower with `init_from`."""
     warmup_steps: Amount | Literal[0] | None = None
     """Updates over which the rate rises, before it falls to zero; by default 6% of them, and no
-    more than in the method's paper."""
+    more than in the method's paper. For modernbert, at least 40, or a fifth of a shorter run."""
     decay_share: float | None = Field(None, gt=0, le=1)
     """The share of the updates, at the end, in which the rate falls. Until then it stays level: 1,
     or 0.1 for modernbert."""
