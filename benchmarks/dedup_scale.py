@@ -57,6 +57,7 @@ class _Block:
                 "rank": ranks_of(Tier.NEW, self.number, rows),
                 "id": pa.array(rows + self.number * self.records).cast(pa.string()),
                 "digest": to_binary(self._hashes(rows, 2, unlike=2)),
+                "since": no.astype(int),
                 **dict.fromkeys(["held", "inherited", "exact_only"], no),
             }
         )

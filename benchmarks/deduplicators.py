@@ -50,6 +50,7 @@ class _Block:
             held=no,
             inherited=no,
             exact_only=no,
+            since=no.astype(int),
         )
 
     def signatures(self, rows: np.ndarray) -> np.ndarray:

@@ -10,6 +10,8 @@ import tarfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
 MB = 10**6
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[A-Z\"“])|(?<=[。！？])(?![”’])")
@@ -77,6 +79,16 @@ def recombined(
             recent.append(text)
         size += len(text.encode())
         yield text
+
+
+def spliced(documents: Iterable[str], seed: int = 1) -> Iterator[str]:
+    """Endless new documents, of six words at a time from these. Unlike sentences, few recur."""
+    words = " ".join(documents).split()
+    pieces = np.array([" ".join(words[at : at + 6]) for at in range(0, len(words), 6)], object)
+    dice = np.random.default_rng(seed)
+    while True:
+        paragraphs = pieces[dice.integers(len(pieces), size=(dice.integers(1, 11), 13))]
+        yield "\n\n".join(f"{' '.join(each)}." for each in paragraphs.tolist())
 
 
 def megabytes_of(documents: Sequence[str]) -> float:

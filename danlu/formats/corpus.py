@@ -5,13 +5,17 @@ docs/corpus.md describes the columns.
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from danlu.io.arrow import equals
 from danlu.io.store import Checksum, Store
 
 Split = Literal["train", "holdout"]
@@ -22,6 +26,7 @@ DOCUMENTS = "documents"
 LEDGER = "ledger"
 DEPARTED = "departed"
 BLOCKED = "blocked.parquet"
+CHUNKS = "chunks.json"
 PURGED = "purged"  # the reason of a record whose text was taken down
 
 # What the corpus stage keeps in the workspace's cache.
@@ -90,11 +95,23 @@ def read_columns(corpus: Store, path: str, columns: Sequence[str] | None = None)
         return pq.ParquetFile(stream, pre_buffer=False).read(columns=columns, use_threads=False)
 
 
+def read_rows(corpus: Store, path: str, columns: Sequence[str], rows: np.ndarray) -> pa.Table:
+    """Reads some rows, and of the others only those that share their row groups."""
+    with corpus.open_sparsely(path) as stream:
+        file = pq.ParquetFile(stream, pre_buffer=not corpus.is_local)
+        sizes = np.array([file.metadata.row_group(n).num_rows for n in range(file.num_row_groups)])
+        groups = np.searchsorted(sizes.cumsum(), rows, "right")
+        is_read = np.bincount(groups, minlength=len(sizes)) > 0
+        table = file.read_row_groups(np.flatnonzero(is_read).tolist(), columns, use_threads=False)
+    rows = rows - (sizes * ~is_read).cumsum()[groups]
+    return table if np.array_equal(rows, np.arange(len(table))) else table.take(rows)
+
+
 def write_table(corpus: Store, path: str, table: pa.Table) -> Checksum:
     return corpus.write(path, encode_table(table))
 
 
-def encode_table(table: pa.Table) -> bytes:
+def encode_table(table: pa.Table, group_rows: int | None = None) -> bytes:
     """Equal tables give equal bytes, however they were put together."""
     sink = pa.BufferOutputStream()
     repetitive = [name for name in table.column_names if name in _REPETITIVE]
@@ -106,6 +123,7 @@ def encode_table(table: pa.Table) -> bytes:
         compression=compression,
         use_dictionary=repetitive,
         write_statistics=False,
+        row_group_size=group_rows,
     )
     return bytes(sink.getvalue().to_pybytes())
 
@@ -124,8 +142,44 @@ def stored_permutations(workspace: Store) -> np.ndarray:
         return draw_permutations()
 
 
+def ledger_path(chunk: int) -> str:
+    return f"{LEDGER}/{chunk:06}.parquet"
+
+
+def shard_path(chunk: int, split: str) -> str:
+    return f"{DOCUMENTS}/{chunk:06}-{split}.parquet"
+
+
 def ledger_paths(corpus: Store) -> list[str]:
     return [f"{LEDGER}/{name}" for name in corpus.names(LEDGER)]
+
+
+def chunk_of_path(path: str) -> int:
+    """Returns the number in the path of a ledger's file, or of a shard that it describes."""
+    return int(PurePosixPath(path).stem.partition("-")[0])
+
+
+def read_ledger(corpus: Store, path: str, columns: Sequence[str]) -> pa.Table:
+    """Reads columns of a ledger, with those that format 1 lacks made up from its shards."""
+    ledger = read_columns(corpus, path, [*dict.fromkeys([*columns, "fate"])])
+    if missing := [name for name in columns if name not in ledger.column_names]:
+        sizes, languages = np.zeros(len(ledger), np.int64), np.full(len(ledger), None)
+        for fate, split in SPLITS.items() if missing != ["edit_of"] else ():
+            with suppress(FileNotFoundError):  # there was none, or `gc` has taken it
+                shard = read_table(
+                    corpus, shard_path(chunk_of_path(path), split), ["text", "language"]
+                )
+                rows = equals(ledger["fate"], fate)
+                sizes[rows] = pc.binary_length(shard["text"]).to_numpy()
+                languages[rows] = shard["language"].to_pylist()
+        made = {
+            "bytes": pa.array(sizes),
+            "language": pa.array(languages, pa.string()),
+            "edit_of": pa.nulls(len(ledger), pa.uint64()),
+        }
+        for name in missing:
+            ledger = ledger.append_column(name, made[name])
+    return ledger
 
 
 def documents(corpus: Store) -> Iterator[dict[str, Any]]:

@@ -34,6 +34,13 @@ def token_shards(tokens: Store) -> list[TokenShard]:
     return [TokenShard(**entry) for entry in tokens.read_json(INDEX)]
 
 
+def array_lengths(tokens: Store, path: str) -> dict[str, int]:
+    """Reads the length of each of a shard's arrays from its header alone."""
+    with tokens.open_sparsely(path) as stream:
+        header = json.loads(stream.read(int.from_bytes(stream.read(8), "little")))
+    return {name: entry["shape"][0] for name, entry in header.items()}
+
+
 @dataclass(frozen=True)
 class TokenArrays:
     """Ids with no special tokens between them: each objective adds its own.

@@ -5,6 +5,8 @@ from danlu.storage.refs import Ref
 NAMES, MANIFESTS, JUDGEMENTS, AMENDMENTS = "names", "manifests", "judgements", "amendments"
 CHAMPIONS, SHIPMENTS, PURGES = "champions", "shipments", "purges"
 MARKER = "danlu-workspace.json"
+DERIVED = "cache/derived"  # what has been worked out from artifacts' files, by their checksums
+RUN_INDEXES = "runs"  # within that, each named by the SHA-256 of its shard
 
 
 def manifest(kind: str, fingerprint: str) -> str:

@@ -51,15 +51,16 @@ def local_file(store: Store, path: str, checksum: Checksum) -> Path:
 @contextmanager
 def local_folder(store: Store, files: Mapping[str, Checksum], folder: str) -> Iterator[Path]:
     """Presents one folder of an artifact as a local one, for libraries that want a path."""
-    if store.is_local:
+    wanted = {path: file for path, file in files.items() if path.startswith(f"{folder}/")}
+    if store.is_local and all(store.locate(path) == f"{store.url}/{path}" for path in wanted):
         yield Path(store.locate(folder))
         return
     with tempfile.TemporaryDirectory(dir=_folder("")) as private:
-        for path, checksum in files.items():
-            if path.startswith(f"{folder}/"):
-                link = Path(private, path)
-                link.parent.mkdir(parents=True, exist_ok=True)
-                link.hardlink_to(local_file(store, path, checksum))
+        for path, checksum in wanted.items():
+            link, file = Path(private, path), local_file(store, path, checksum)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            # A copy must outlast its eviction. A local workspace may be on another disk.
+            link.symlink_to(file) if store.is_local else link.hardlink_to(file)
         yield Path(private, folder)
 
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
 from danlu.io.store import Checksum
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 is the same, except that no artifact shares a file
 
 
 def digest_of(*values: Any) -> str:

@@ -8,6 +8,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypedDict, TypeVar
 
@@ -15,7 +16,7 @@ from pydantic import ValidationError
 
 from danlu.errors import DanluError, InputError, suggest
 from danlu.io.locations import fail_fast, is_url
-from danlu.io.store import Store
+from danlu.io.store import Checksum, Store
 from danlu.storage import layout
 from danlu.storage.records import (
     FORMAT_VERSION,
@@ -27,12 +28,15 @@ from danlu.storage.records import (
     Record,
 )
 from danlu.storage.refs import KINDS, Ref
+from danlu.storage.sharing import SHARED, SharingStore, StoredFile, follow
 
 _R = TypeVar("_R", bound=Record)
 
 Status = Literal["accepted", "refused", "unjudged"]
 
 Altered = Literal["collected", "purged"]
+
+_MARKER = json.dumps({"format_version": FORMAT_VERSION}).encode()
 
 
 class Summary(TypedDict):
@@ -81,6 +85,21 @@ class Artifact:
         remaining = {path: file for path, file in files.items() if file}
         manifest = self.manifest.model_copy(update={"files": remaining})
         return replace(self, manifest=manifest, amendments=(*self.amendments, amendment))
+
+    def stored(self, path: str) -> StoredFile:
+        return StoredFile(self.store.locate(path), self.manifest.files[path])
+
+    @cached_property
+    def places(self) -> dict[str, str]:
+        """Where in the workspace each of its files lies. What deletes or erases goes by this."""
+        files, links = self.manifest.files, {}
+        if SHARED in files:
+            listing = self.store.read(SHARED) if self.store.exists(SHARED) else b""
+            if Checksum.of(listing) != files[SHARED]:
+                cause = f"the list of the files that {self.ref} shares is missing or damaged"
+                raise DanluError(cause, self.store.locate(SHARED), "put it back from a backup")
+            links = json.loads(listing)
+        return {path: follow(self.manifest.folder, links.get(path, path)) for path in files}
 
     def require_files(self) -> None:
         if self.altered == "collected":
@@ -141,12 +160,15 @@ class Registry:
         try:
             self.store.require_create_only()
             if not self.exists:
-                self.store.create(
-                    layout.MARKER, json.dumps({"format_version": FORMAT_VERSION}).encode()
-                )
+                self.store.create(layout.MARKER, _MARKER)
         except OSError as error:
             raise self._unusable("write to", error) from error
         self.exists = True
+
+    def allow_sharing(self) -> None:
+        """Makes format 1 into 2, in one write. Release 0.1's `gc` would delete shared files."""
+        if (self._format_version() or 0) < FORMAT_VERSION:
+            self.store.write(layout.MARKER, _MARKER)
 
     def _unusable(self, verb: str, error: Exception) -> InputError:
         fix = (
@@ -278,7 +300,9 @@ class Registry:
         if numbers := self.store.numbers(folder):
             latest = self.store.read(f"{folder}/{numbers[-1]}.json")
             judgement = Judgement.model_validate_json(latest)
-        artifact = Artifact(ref, manifest, self.store / manifest.folder, judgement)
+        open_folder = SharingStore if SHARED in manifest.files else Store
+        store = open_folder(self.store.locate(manifest.folder))
+        artifact = Artifact(ref, manifest, store, judgement)
         folder = layout.amendments(ref.kind, fingerprint)
         for number in self.store.numbers(folder):
             amendment = self.store.read(f"{folder}/{number}.json")

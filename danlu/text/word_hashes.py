@@ -68,6 +68,12 @@ class Hashes:
         return cls(joined.flatten().to_numpy().copy(), starts - starts[0])
 
 
+def distinct(numbers: np.ndarray) -> np.ndarray:
+    """Does what `np.unique` does, which hashes and is several times slower on large arrays."""
+    ordered = np.sort(numbers)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+
+
 def word_hashes(texts: Texts) -> Hashes:
     """Hashes each of `words(text)`, for every text."""
     array = _as_array(texts)

@@ -1,6 +1,6 @@
 """Freeing space. A collected artifact loses its bulk, and keeps its number, records and ledger."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -14,9 +14,10 @@ from danlu.formats.model import EVALUATION_CACHE, SPARE_WEIGHTS
 from danlu.kinds import kind_of
 from danlu.kinds.drift import drift_passed
 from danlu.lineage.graph import Graph, reach
-from danlu.storage import Artifact, Registry
+from danlu.storage import Artifact, Ref, Registry
 from danlu.storage.catalogue import Entry
 from danlu.storage.champions import every_move
+from danlu.storage.layout import DERIVED, RUN_INDEXES
 from danlu.storage.records import Amendment
 from danlu.storage.refs import KINDS
 from danlu.upkeep.activity import Activity, leftovers, manifest_of
@@ -47,7 +48,7 @@ class _Item:
     what: What
     name: str
     size: int
-    delete: Callable[[], None]
+    delete: Callable[[], object]
 
 
 def gc(registry: Registry, keep: int, idle_days: float, cache: bool, delete: bool) -> Collected:
@@ -58,15 +59,24 @@ def gc(registry: Registry, keep: int, idle_days: float, cache: bool, delete: boo
     running = (activity := Activity(registry)).running
     artifacts, graph = registry.artifacts(), Graph(registry)
     whole = _kept(graph, keep, {each for lease in running.values() for each in lease.inputs})
+    going = [
+        a for a in artifacts if a.manifest.fingerprint not in whole or a.altered == "collected"
+    ]
+    going = list({each.manifest.folder: each for each in reversed(going)}.values())[::-1]
     items = [
-        *_artifacts(registry, [a for a in artifacts if a.manifest.fingerprint not in whole], data),
+        *_artifacts(registry, going, unneeded_bulk(registry, data, artifacts, going)),
         *_unfinished(registry, artifacts, data, activity, idle_days),
         *(() if running else _cache(registry, cache)),
+        *(() if running or cache else _run_indexes(registry, artifacts, whole)),
     ]
     if cache and running:
         progress.say("The cache is left alone while a stage is running")
     if delete and items:
         activity.require_none_began()
+        for artifact in filter(_bulk_of, going):
+            files = dict.fromkeys(_bulk_of(artifact))
+            registry.amend(artifact, Amendment(how="collected", files=files))
+        activity.require_none_began()  # a build that begins later will not share their files
         with progress.track("Deleting", len(items)) as bar:
             for item in items:
                 item.delete()
@@ -79,24 +89,43 @@ def gc(registry: Registry, keep: int, idle_days: float, cache: bool, delete: boo
     }
 
 
-def _artifacts(
-    registry: Registry, artifacts: list[Artifact], data: dict[str, int]
-) -> Iterator[_Item]:
-    """Goes by the files that are there, not by the manifest, to finish an interrupted `gc`."""
-    sizes: Counter[str] = Counter()
-    for path, size in data.items():
-        sizes["/".join(["data", *path.split("/")[:4]])] += size
-    for artifact in artifacts:
-        bulk = kind_of(artifact.ref.kind).bulk
-        if bulk and (size := sizes.pop(f"{artifact.manifest.folder}/{bulk}", 0)):
-            collect = partial(_collect, registry, artifact, bulk)
-            yield _Item("artifact", str(artifact.ref), size, collect)
+def unneeded_bulk(
+    registry: Registry, data: dict[str, int], artifacts: list[Artifact], going: list[Artifact]
+) -> dict[str, int]:
+    """Sizes the bulk that no artifact would have, or share, once those `going` are collected.
+
+    It goes by the files that are there, not by manifests, to finish an interrupted `gc`.
+    """
+    folders = {each.manifest.folder for each in going}
+    # An attempt that was cut off just before it claimed a number may yet be taken up.
+    cut_off = (e.work for e in leftovers(registry, data, artifacts) if manifest_of(registry, e))
+    unnumbered = (registry.find(kind, "-", key) for kind, key in (w.split("/") for w in cut_off))
+    staying = [*(a for a in artifacts if a.manifest.folder not in folders), *unnumbered]
+    needed = {place for each in staying if each for place in each.places.values()}
+    bulks = {f"{each.manifest.folder}/{kind_of(each.ref.kind).bulk}" for each in going}
+    return {
+        place: size
+        for path, size in data.items()
+        if (place := f"data/{path}") not in needed and "/".join(place.split("/")[:5]) in bulks
+    }
 
 
-def _collect(registry: Registry, artifact: Artifact, bulk: str) -> None:
-    if paths := [path for path in artifact.manifest.files if path.startswith(f"{bulk}/")]:
-        registry.amend(artifact, Amendment(how="collected", files=dict.fromkeys(paths)))
-    artifact.store.remove(bulk)
+def _artifacts(registry: Registry, going: list[Artifact], freed: dict[str, int]) -> Iterator[_Item]:
+    """A shared file counts towards the last artifact to have it, and else towards its writer."""
+    writers = {each.manifest.folder: each.ref for each in going}
+    last = {place: each.ref for each in going for place in each.places.values()}
+    places: dict[Ref, list[str]] = defaultdict(list)
+    for place in freed:
+        places[last.get(place) or writers["/".join(place.split("/")[:4])]].append(place)
+    for artifact in going:
+        if (own := places[artifact.ref]) or _bulk_of(artifact):
+            remove = partial(registry.store.each, registry.store.remove, own)
+            yield _Item("artifact", str(artifact.ref), sum(freed[place] for place in own), remove)
+
+
+def _bulk_of(artifact: Artifact) -> list[str]:
+    bulk = kind_of(artifact.ref.kind).bulk
+    return [path for path in artifact.manifest.files if bulk and path.startswith(f"{bulk}/")]
 
 
 def _unfinished(
@@ -130,6 +159,16 @@ def _cache(registry: Registry, whole: bool) -> Iterator[_Item]:
 
     for folder, files in sorted(folders.items()):
         yield _Item("cache", folder, sum(files.values()), partial(remove, list(files)))
+
+
+def _run_indexes(registry: Registry, artifacts: list[Artifact], whole: set[str]) -> Iterator[_Item]:
+    """Those of shards that no whole corpus has."""
+    corpora = (a for a in artifacts if a.ref.kind == "corpus" and a.manifest.fingerprint in whole)
+    needed = {file.sha256 for each in corpora for file in each.manifest.files.values()}
+    folder = registry.store / DERIVED / RUN_INDEXES
+    if stale := {name: size for name, size in folder.sizes().items() if name not in needed}:
+        remove = partial(folder.each, folder.remove, list(stale))
+        yield _Item("cache", f"{DERIVED}/{RUN_INDEXES}", sum(stale.values()), remove)
 
 
 def _kept(graph: Graph, versions: int, in_use: Collection[str]) -> set[str]:

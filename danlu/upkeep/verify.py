@@ -13,6 +13,7 @@ from danlu.errors import DanluError
 from danlu.storage import Artifact, Judgement, Manifest, Ref, Registry, layout, purges
 from danlu.storage.champions import Move, champion_names, moves
 from danlu.storage.records import Amendment, Claim, Record
+from danlu.storage.sharing import StoredFile
 from danlu.storage.shipments import Shipment, every_shipment
 
 _RECORDS: dict[str, type[Record]] = {
@@ -53,12 +54,13 @@ def verify(registry: Registry, only: Artifact | None) -> Verified:
         problems += [each for each in found if not isinstance(each, Artifact)]
         problems += _links(registry, loaded, {each["ref"] for each in problems})
     distinct = list({each.manifest.folder: each for each in reversed(loaded)}.values())[::-1]
-    problems += _files(registry, distinct)
+    stored = {a.stored(path) for a in distinct for path in a.manifest.files}
+    problems += _files(registry, distinct, stored)
     return {
         "status": "damaged" if problems else "ok",
         "artifacts": len(loaded),
-        "files": sum(len(each.manifest.files) for each in distinct),
-        "size": sum(each.size for each in distinct),
+        "files": len(stored),
+        "size": sum(each.checksum.size for each in stored),
         "problems": problems,
     }
 
@@ -127,41 +129,41 @@ def _links(registry: Registry, loaded: list[Artifact], broken: set[str | None]) 
     return problems
 
 
-def _files(registry: Registry, artifacts: list[Artifact]) -> list[Problem]:
-    def check(file: tuple[Artifact, str]) -> Problem | None:
-        artifact, path = file
-        expected = artifact.manifest.files[path]
-        try:
-            found = artifact.store.checksum(path)
-        except (FileNotFoundError, IsADirectoryError):
-            told = "the file is missing"
-        except OSError as error:
-            told = f"the file cannot be read: {error}"
-        else:
-            sizes = f"the file has {found.size:,} bytes, not {expected.size:,}"
-            told = "the file does not match its checksum" if found.size == expected.size else sizes
-            told = "" if found == expected else told
-        return _at(artifact, path, told) if told else None
-
-    files = [(artifact, path) for artifact in artifacts for path in artifact.manifest.files]
-    problems = []
-    total = sum(each.size for each in artifacts)
+def _files(registry: Registry, artifacts: list[Artifact], stored: set[StoredFile]) -> list[Problem]:
+    """A shared file is read once, and its damage is told of every artifact that has it."""
+    files, faults = list(stored), {}
+    total = sum(each.checksum.size for each in files)
     with progress.track("Checking bytes", total) as bar, ThreadPoolExecutor(_READERS) as pool:
-        for (artifact, path), problem in zip(files, pool.map(check, files), strict=True):
-            problems += [problem] if problem else []
-            bar.advance(artifact.manifest.files[path].size)
+        for file, fault in zip(files, pool.map(_fault_of, files), strict=True):
+            faults[file] = fault
+            bar.advance(file.checksum.size)
+    problems = [
+        _problem(str(artifact.ref), file.location.removeprefix(f"{registry.store.url}/"), fault)
+        for artifact in artifacts
+        for file in map(artifact.stored, artifact.manifest.files)
+        if (fault := faults[file])
+    ]
     return problems + [each for own in registry.store.each(_strays, artifacts) for each in own]
+
+
+def _fault_of(file: StoredFile) -> str | None:
+    try:
+        found = file.store.checksum("")
+    except (FileNotFoundError, IsADirectoryError):
+        return "the file is missing"
+    except OSError as error:
+        return f"the file cannot be read: {error}"
+    if found.size != file.checksum.size:
+        return f"the file has {found.size:,} bytes, not {file.checksum.size:,}"
+    return None if found == file.checksum else "the file does not match its checksum"
 
 
 def _strays(artifact: Artifact) -> list[Problem]:
     """Finds unlisted files, which a reader of the folder would take for part of the artifact."""
     listed = {*artifact.manifest.files, *(p for each in artifact.amendments for p in each.files)}
     paths = (path for path in artifact.store.walk() if not f"/{path}".count("/."))
-    return [_at(artifact, p, "the manifest does not list it") for p in paths if p not in listed]
-
-
-def _at(artifact: Artifact, path: str, problem: str) -> Problem:
-    return _problem(str(artifact.ref), f"{artifact.manifest.folder}/{path}", problem)
+    strays = (f"{artifact.manifest.folder}/{path}" for path in paths if path not in listed)
+    return [_problem(str(artifact.ref), path, "the manifest does not list it") for path in strays]
 
 
 def _problem(ref: str | None, path: str, problem: str) -> Problem:

@@ -11,6 +11,7 @@ from danlu.io.store import Checksum, Store
 from danlu.storage import Artifact
 from danlu.storage.node_cache import local_file
 from danlu.storage.records import Record
+from danlu.storage.sharing import SharingStore
 from ray_train.data.batch import Ids
 from ray_train.data.packing import Packer
 
@@ -76,7 +77,7 @@ def count_tokens(shards: Iterable[Shard]) -> int:
 
 
 def open_shard(text: Text, shard: Shard) -> TokenArrays:
-    return TokenArrays.map(local_file(Store(text.url), shard.path, shard.checksum))
+    return TokenArrays.map(local_file(SharingStore(text.url), shard.path, shard.checksum))
 
 
 def open_index(store: Store, index: PackingIndex) -> Ids:

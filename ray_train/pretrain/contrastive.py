@@ -17,7 +17,6 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 from danlu.formats import model as model_format
-from danlu.io.store import Store
 from danlu.storage.node_cache import local_folder
 from ray_train.architectures import architecture_of
 from ray_train.architectures.layers.attention import as_tensor
@@ -42,7 +41,7 @@ class ContrastiveLearner(Learner):
         super().__init__(model, job.make_method(), job.optimisation, hardware, job.text.seed)
         self._pipeline, start = job.pipeline(), job.pretrained
         if start and any(each.has_weights for each in self._pipeline.modules.values()):
-            with local_folder(Store(start.url), start.files, model_format.FOLDER) as folder:
+            with local_folder(start.store, start.files, model_format.FOLDER) as folder:
                 self._pool = Modules(self._pipeline, folder, hardware.device)
         else:
             self._pool = Modules(self._pipeline, Path(), hardware.device)

@@ -36,7 +36,7 @@ def export_model(model: Model, method: AnyMethod, job: TrainingJob, folder: Stor
     config = architecture.config(job.text.vocabulary, dropout) | method.export_config()
     config["architectures"] = [class_name]
     if job.pretrained:
-        config |= _inherit_pipeline(Store(job.pretrained.url) / model_format.FOLDER, folder)
+        config |= _inherit_pipeline(job.pretrained.store / model_format.FOLDER, folder)
     if method.makes_embedder:
         job.pipeline().write(folder)
         if job.pretrained and not job.shape.stock:
@@ -63,7 +63,7 @@ def _inherit_pipeline(start: Store, folder: Store) -> dict[str, bool]:
 def _pooler_of(start: Folder, architecture: Architecture) -> dict[str, Tensor]:
     """No embedder uses it, but Transformers looks for it, and a classifier's head starts there."""
     path = model_format.WEIGHTS
-    with safe_open(local_file(Store(start.url), path, start.files[path]), "pt") as file:
+    with safe_open(local_file(start.store, path, start.files[path]), "pt") as file:
         names = {architecture.canonical_name(name): name for name in file.keys()}  # noqa: SIM118
         return {
             new: file.get_tensor(old).float()
@@ -77,7 +77,7 @@ def _encode(views: dict[str, Tensor]) -> bytes:
 
 
 def _write_tokenizer(job: TrainingJob, folder: Store) -> None:
-    tokenizer = Store(job.tokenizer.url)
+    tokenizer = job.tokenizer.store
     for path in job.tokenizer.files:
         home, _, name = path.partition("/")
         if home == tokenizer_format.FOLDER:

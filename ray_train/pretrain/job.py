@@ -11,6 +11,7 @@ from danlu.io.store import Checksum, Store
 from danlu.recipe.methods import METHOD_SWITCHES, AdamW, Switches
 from danlu.recipe.pretrain import Execution, Optimizer
 from danlu.storage.records import Record
+from danlu.storage.sharing import SharingStore
 from ray_train.architectures.shape import Shape
 from ray_train.data.shards import Sample, TrainingText
 from ray_train.methods import METHODS, AnyMethod
@@ -30,6 +31,10 @@ class Folder(Record):
 
     url: str
     files: dict[str, Checksum]
+
+    @property
+    def store(self) -> Store:
+        return SharingStore(self.url)
 
 
 class Optimisation(Record):
@@ -70,7 +75,7 @@ class TrainingJob(Record):
 
     def pipeline(self) -> Pipeline:
         """Of an embedder: the starting model's modules, which stay as they are, or mean pooling."""
-        start = self.pretrained and read_pipeline(Store(self.pretrained.url) / model_format.FOLDER)
+        start = self.pretrained and read_pipeline(self.pretrained.store / model_format.FOLDER)
         mean = Pooling(word_embedding_dimension=self.shape.hidden_size, pooling_mode=("mean",))
         return start or Pipeline(numbered([mean, Normalize()]), min(self.shape.max_length, 512))
 

@@ -296,4 +296,4 @@ def _make_learner(job: TrainingJob) -> Learner:
 
 def _local_weights(folder: Folder) -> list[Path]:
     paths = [path for path in (model_format.WEIGHTS, model_format.HEADS) if path in folder.files]
-    return [local_file(Store(folder.url), path, folder.files[path]) for path in paths]
+    return [local_file(folder.store, path, folder.files[path]) for path in paths]

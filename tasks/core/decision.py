@@ -92,6 +92,8 @@ def decide(stage: Stage, inputs: Inputs, sources: Sources, suite_key: str) -> De
         if not found.altered:
             return _for_existing(found, order, suite_key)
         altered, order = found, replace(order, replaces=found.manifest.fingerprint)
+    if same := stage.stand_in(inputs):
+        return Decision("reuse", f"it would be a copy of {same.ref}", order, same)
     if altered and altered.altered:
         return Decision("build", f"{_ALTERED[altered.altered]} {altered.ref}", order, parent=parent)
     previous = parent or next(workspace.history(stage.kind, stage.name), None)

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
 from itertools import chain
 from typing import Any, Self
@@ -15,7 +15,9 @@ from danlu.errors import DanluError
 from danlu.io.store import Checksum, Store
 from danlu.recipe.base import Gate
 from danlu.storage import Artifact, Manifest, digest_of
+from danlu.storage.layout import DERIVED
 from danlu.storage.leases import leased
+from danlu.storage.sharing import share
 from danlu.storage.sources import ChecksumMemo, require_unchanged
 from danlu.version import __version__
 from data_quality import measurements
@@ -23,6 +25,7 @@ from data_quality.checks import Suite
 from tasks.core.decision import Decision, decide
 from tasks.core.stage import Built, Inputs, Job, Stage
 from tasks.engines import Engines
+from tasks.engines.memo import Memo
 
 _LIBRARIES = ("dask", "datasketch", "great_expectations", "prefect", "ray", "tokenizers", "torch",
               "transformers")  # fmt: skip
@@ -131,7 +134,8 @@ class Runner:
         else:
             fingerprint = decision.artifact.manifest.fingerprint
             artifact, built = self.workspace.claim(stage.kind, stage.name, fingerprint), False
-        if artifact.judgement is None or artifact.judgement.key != self.suite.key:
+        is_judged = artifact.judgement and artifact.judgement.key == self.suite.key
+        if decision.action != "reuse" and not is_judged:
             artifact = self._judge(artifact)
         return Outcome(artifact, not built, decision.reason, time.monotonic() - started, stage.role)
 
@@ -140,7 +144,8 @@ class Runner:
     ) -> tuple[Artifact, bool]:
         stage, store, fingerprint = self.stage, self.workspace.store, decision.order.fingerprint
         key = f"{stage.kind}/{fingerprint}"
-        needed = [*inputs.values(), *filter(None, [decision.parent])]
+        donor = stage.donor(inputs)
+        needed = [*inputs.values(), *filter(None, [decision.parent, donor])]
         with leased(store / f"leases/{key}", [each.manifest.fingerprint for each in needed]):
             if self.workspace.find(stage.kind, stage.name, fingerprint):  # made while we waited
                 return self.workspace.claim(stage.kind, stage.name, fingerprint), False
@@ -155,6 +160,9 @@ class Runner:
                 work=store / f"work/{key}",
                 cache=store / f"cache/{stage.kind}",
                 engines=engines,
+                memo=Memo(store / DERIVED, stage.name),
+                donor=donor
+                and self.workspace.get(donor.ref),  # `gc` may have come before the lease
             )
             manifest = self._build(job, decision, folder, flow_run)
             artifact = self.workspace.commit(manifest, stage.name)
@@ -166,7 +174,9 @@ class Runner:
         stage, started = self.stage, time.monotonic()
         try:
             built = stage.build(job)
-            measured = stage.measure(job, built)
+            if built.shared:
+                self.workspace.allow_sharing()
+            measured = stage.measure(replace(job, output=share(job.output, built.shared)), built)
             job.output.write(measurements.PATH, measured.encode())
             files = _checksums(job.output, built)
             job.output.flush()
@@ -207,4 +217,5 @@ class Runner:
 
 
 def _checksums(output: Store, built: Built) -> dict[str, Checksum]:
-    return {path: built.checksums.get(path) or output.checksum(path) for path in output.walk()}
+    own = {path: built.checksums.get(path) or output.checksum(path) for path in output.walk()}
+    return dict(sorted((own | built.files).items()))

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from danlu.io.store import Checksum, Store
 from danlu.recipe import Recipe
 from danlu.storage import Artifact, SourceFile
+from danlu.storage.sharing import StoredFile
 from danlu.storage.sources import ChecksumMemo
 from danlu.workspace import Workspace
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
 from tasks.engines import Engine, Engines
+from tasks.engines.memo import Memo
 
 if TYPE_CHECKING:
     from tasks.engines.mapreduce import Executor
@@ -35,12 +37,15 @@ class Job:
     work: Store  # survives a crash for the next attempt at this fingerprint; removed on commit
     cache: Store  # shared by every artifact of this kind, for results keyed by content
     engines: Engines
+    donor: Artifact | None = None  # as the stage chose it
+    memo: Memo | None = None
 
     def executor(self) -> "Executor":
         """With a folder of its own, since what a crashed attempt exchanged may differ."""
         from tasks.engines.mapreduce import Executor
 
-        return Executor(self.engines.map, self.work / f"scratch-{uuid.uuid4().hex[:8]}")
+        scratch = self.work / f"scratch-{uuid.uuid4().hex[:8]}"
+        return Executor(self.engines.map, scratch, kept=self.memo)
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,12 @@ class Built:
     metrics: dict[str, Any]
     # Of files that workers wrote. The runner reads any others to checksum them.
     checksums: dict[str, Checksum] = field(default_factory=dict)
+    # Files that it did not write, since an input, its parent or its donor has them.
+    shared: dict[str, StoredFile] = field(default_factory=dict)
+
+    @property
+    def files(self) -> dict[str, Checksum]:
+        return self.checksums | {path: file.checksum for path, file in self.shared.items()}
 
 
 class Stage(ABC):
@@ -92,6 +103,14 @@ class Stage(ABC):
     @abstractmethod
     def settings(self, inputs: Inputs) -> Settings:
         """All that affects the result besides inputs and sources, with defaults resolved."""
+
+    def stand_in(self, inputs: Inputs) -> Artifact | None:
+        """An accepted artifact that serves in place of a build, which would only copy it."""
+        return None
+
+    def donor(self, inputs: Inputs) -> Artifact | None:
+        """An earlier artifact, other than its inputs and parent, whose files a build may share."""
+        return None
 
     @abstractmethod
     def build(self, job: Job) -> Built:

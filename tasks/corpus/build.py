@@ -5,6 +5,8 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from danlu import progress
 from danlu.formats.corpus import INDEX
 from danlu.recipe.corpus import Corpus
@@ -15,12 +17,22 @@ from danlu.text.minhash import Banding
 from danlu.upkeep.purge.traces import Traces
 from tasks.core.stage import Built, Job
 from tasks.corpus import caps, holdout
+from tasks.corpus.carrying import (
+    ChunkFiles,
+    ChunkNote,
+    bases_of,
+    find_carried,
+    predecessors,
+    read_notes,
+    write_notes,
+)
 from tasks.corpus.chunks import Chunk
 from tasks.corpus.dedup import find_duplicates
 from tasks.corpus.dedup.shuffles import Block
-from tasks.corpus.fates import ChunkState, Decisions
-from tasks.corpus.history import IdJoin, Parent, match_texts
+from tasks.corpus.fates import Carried, ChunkState, Decisions, Fresh, Judged
+from tasks.corpus.history import IdJoin, Parent, ledgers_of, match_texts
 from tasks.corpus.reading import permutations, read_sources
+from tasks.corpus.scope import REVISION, Old, Scope, narrow, revise
 from tasks.corpus.screening import (
     TOMBSTONE,
     Blocker,
@@ -30,8 +42,8 @@ from tasks.corpus.screening import (
     write_tombstones,
 )
 from tasks.corpus.sources import parts_of, read_as
-from tasks.corpus.writing import Funnel, Written, write_chunk
-from tasks.engines.mapreduce import Executor, Shuffle
+from tasks.corpus.writing import Funnel, Writer, Written
+from tasks.engines.mapreduce import Executor
 
 _DESCRIBED_FILES = 20
 
@@ -50,55 +62,105 @@ def build_corpus(
         splits = job.settings.get("evaluation_splits") or []
         evaluation_sets = EvaluationSets.index(corpus.decontaminate, splits, executor.scratch)
     parts = {source.name: parts_of(source, job) for source in corpus.sources}
-    reading = read_sources(corpus, parts, job.cache, executor, purges)
-    chunks = reading.chunks
+    notes, purged = read_notes(job.parent), Traces(purges).digests
+    reading = read_sources(corpus, parts, job.cache, executor, purges, [n.extent for n in notes])
+    chunks, banding = reading.chunks, Banding.for_threshold(corpus.dedup.threshold)
+    bases = bases_of(chunks, job, purged)
+    carried = find_carried(chunks, bases, notes, job.parent) if job.parent else {}
+    scope = _scope(chunks, carried, notes, job.parent, banding, executor)
 
-    by_id = IdJoin.create(executor, _parent(job), len(chunks), sum(each.records for each in chunks))
+    records = sum(each.records for each in scope.chunks)
+    by_id = IdJoin.create(executor, _parent(job, scope), len(scope.chunks), records)
     tombstones = executor.shuffle("tombstones", TOMBSTONE, 1)
     screened = executor.scratch / "screened"
-    purged = Traces(purges).digests
     screen = Screen(Blocker(corpus.block), purged, evaluation_sets, by_id, tombstones, screened)
-    passed = executor.map("Screening", screen.run, chunks)
+    counted = executor.map("Screening", screen.run, scope.chunks)
     by_id.resolve(executor)
-    matching, departed = match_texts(chunks, by_id.statuses, older, job, executor)
+    matching, departed = match_texts(scope.chunks, by_id, older, job, executor)
 
+    passed = [
+        counted[scope.fresh[n]] if n in scope.fresh else notes[carried[n]].passed
+        for n in range(len(chunks))
+    ]
     sizes = {source.name: _expected_bytes(source, chunks, passed) for source in corpus.sources}
     draws = holdout.plan_draws(corpus.holdout, seed, sizes)
     states = [
-        ChunkState(c, screened, by_id.statuses, matching, draws[c.source.name]) for c in chunks
+        ChunkState(each, screened, by_id.statuses, matching, draws[each.source.name])
+        for each in scope.chunks
     ]
     blocks = [*states, *_tombstones(screen, len(states), job, executor)]
     duplicates = find_duplicates(blocks, corpus.dedup.threshold, executor)
 
-    decisions = Decisions(duplicates, _cutoffs(corpus, seed, states, duplicates, executor))
-    decisions, leaked = holdout.settle_split(decisions, states, executor)
+    revisions = executor.shuffle("revisions", REVISION, len(chunks))
+    excerpts = [(states[number], file) for number, file in scope.excerpts.items()]
+    revised = set[int]().union(
+        *executor.map("Revising earlier fates", partial(revise, duplicates, revisions), excerpts)
+    )
+
+    def as_judged(chunk: Chunk) -> Judged:
+        if chunk.number in scope.fresh:
+            return Fresh(chunk, states[scope.fresh[chunk.number]], duplicates)
+        files = job.parent and ChunkFiles.of(job.parent, carried[chunk.number])
+        assert files
+        own = revisions if chunk.number in revised else None
+        return Carried(chunk, draws[chunk.source.name], files, own)
+
+    judged = list(map(as_judged, chunks))
+    decisions = Decisions(_cutoffs(corpus, seed, judged, executor))
+    decisions, leaked = holdout.settle_split(decisions, judged, executor)
     if leaked:
         progress.say(
             f"Not held out, since training has their text too: {leaked:,} of the documents"
         )
-    banding = Banding.for_threshold(corpus.dedup.threshold)
-    written = executor.map(
-        "Writing shards", partial(write_chunk, decisions, banding, job.output), states
-    )
+    writer = Writer(decisions, banding, job.output, executor.memo)
+    orders = list(zip(judged, bases, predecessors(chunks, notes, job.parent), strict=True))
+    written = executor.map_light("Writing shards", writer.write, orders)
     job.output.write_json(INDEX, [asdict(shard) for each in written for shard in each.shards])
+    write_notes(
+        job.output,
+        [
+            ChunkNote(extent=chunk.extent, basis=basis, passed=counts, unsettled=own.unsettled)
+            for chunk, basis, counts, own in zip(chunks, bases, passed, written, strict=True)
+        ],
+    )
 
     metrics = Funnel.joined(each.funnel for each in written).metrics() | {
         "sources": _source_metrics(corpus, chunks, written, job, executor),
         "files_read": reading.files_read,
         "files_reused": reading.files_reused,
+        "records_judged": records,
         "generation": by_id.generation,
         "departed": departed,
         "moved_to_training": leaked,
     }
-    return Built(metrics, {path: file for each in written for path, file in each.checksums.items()})
+    return Built(
+        metrics,
+        {path: file for each in written for path, file in each.checksums.items()},
+        {path: file for each in written for path, file in each.shared.items()},
+    )
 
 
-def _parent(job: Job) -> Parent | None:
+def _scope(
+    chunks: list[Chunk],
+    carried: dict[int, int],
+    notes: list[ChunkNote],
+    parent: Artifact | None,
+    banding: Banding,
+    executor: Executor,
+) -> Scope:
+    if parent is None:
+        return Scope.whole(chunks, [], 0)
+    whole = Scope.whole(chunks, ledgers_of(parent.store), parent.metrics["records"])
+    old = [Old(chunks[own], n, np.array(notes[n].unsettled, int)) for own, n in carried.items()]
+    return narrow(whole, old, parent.store, banding, executor)
+
+
+def _parent(job: Job, scope: Scope) -> Parent | None:
     if job.parent is None:
         return None
     splits_hold = job.parent.manifest.settings["holdout"] == job.settings["holdout"]
-    metrics = job.parent.metrics
-    return Parent(job.parent.store, metrics["generation"], metrics["records"], splits_hold)
+    generation = job.parent.metrics["generation"]
+    return Parent(scope.ledgers, scope.earlier_records, generation, splits_hold)
 
 
 def _expected_bytes(source: Source, chunks: list[Chunk], passed: list[tuple[int, int]]) -> float:
@@ -109,17 +171,16 @@ def _expected_bytes(source: Source, chunks: list[Chunk], passed: list[tuple[int,
 def _tombstones(screen: Screen, number: int, job: Job, executor: Executor) -> list[Block]:
     if not screen.blocker.names_documents:
         return []
-    parent = job.parent.store if job.parent else None
-    count = write_tombstones(screen.blocker, screen.tombstones, parent, job.output, executor)
+    count = write_tombstones(screen.blocker, screen.tombstones, job.parent, job.output, executor)
     return [Tombstones(number, count, job.output, permutations(job.cache))] if count else []
 
 
 def _cutoffs(
-    corpus: Corpus, seed: int, states: list[ChunkState], duplicates: Shuffle, executor: Executor
+    corpus: Corpus, seed: int, judged: list[Judged], executor: Executor
 ) -> dict[str, float]:
     cutoffs = {}
     for source in filter(caps.is_capped, corpus.sources):
-        fates = [partial(each.fates, duplicates) for each in states if each.chunk.source is source]
+        fates = [each.fates for each in judged if each.chunk.source is source]
         cutoffs[source.name] = caps.find_cutoff(source, fates, seed, executor)
     return cutoffs
 

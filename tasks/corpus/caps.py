@@ -13,7 +13,6 @@ import pyarrow as pa
 
 from danlu.recipe.sources import Source
 from tasks.corpus.columns import draws, values
-from tasks.corpus.ranks import Tier, tier_of
 from tasks.engines.mapreduce import Executor
 
 _BINS = 1024
@@ -33,20 +32,19 @@ def capped_bytes(source: Source, documents: int, size: int) -> float:
 
 def queue_places(fates: pa.Table, seed: int) -> np.ndarray:
     """Returns each record's place in the queue, in [0, 1)."""
-    newcomer = tier_of(values(fates["rank"].fill_null(0))) > Tier.SUCCESSOR
-    return np.asarray((newcomer + draws(fates["digest"], seed, "cap")) / 2)
+    return np.asarray((values(fates["newcomer"]) + draws(fates["digest"], seed, "cap")) / 2)
 
 
 def find_cutoff(source: Source, chunks: Sequence[Fates], seed: int, executor: Executor) -> float:
     """Returns the place in the queue from which documents are over the cap."""
     title = f"Capping {source.name}"
     limits = np.array([source.max_documents or math.inf, source.max_bytes or math.inf])
-    bins = sum(executor.map(title, partial(_histogram, seed), chunks), np.zeros((_BINS, 2)))
+    bins = sum(executor.map_light(title, partial(_histogram, seed), chunks), np.zeros((_BINS, 2)))
     over = (np.cumsum(bins, axis=0) > limits).any(axis=1)
     if not over.any():
         return math.inf
     crossing = int(over.argmax())
-    queue = np.concatenate(executor.map(title, partial(_within_bin, seed, crossing), chunks))
+    queue = np.concatenate(executor.map_light(title, partial(_within_bin, seed, crossing), chunks))
     queue = queue[np.argsort(queue[:, 0])]
     totals = bins[:crossing].sum(axis=0) + np.cumsum(queue[:, 1:], axis=0)
     return float(queue[(totals > limits).any(axis=1).argmax(), 0])

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from danlu.io.arrow import digest_keys
+from danlu.text.compiling import compiled
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 
@@ -46,8 +47,30 @@ def digests(texts: Column) -> pa.Array:
 
 
 def string_keys(strings: Column) -> np.ndarray:
-    encoded = strings.cast(pa.binary()).to_pylist()
-    return np.fromiter(map(xxh3_64_intdigest, encoded), np.uint64, len(encoded))
+    """Hashes short strings, such as ids, to 64 bits."""
+    array = strings.cast(pa.large_binary())
+    array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    _, offsets, data = array.buffers()
+    keys = np.empty(len(array), np.uint64)
+    if len(keys):
+        starts = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset).copy()
+        _hash_strings(np.frombuffer(data or b"", np.uint8).copy(), starts, keys)
+    return keys
+
+
+@compiled
+def _hash_strings(data: np.ndarray, starts: np.ndarray, keys: np.ndarray) -> None:
+    for row in range(len(keys)):
+        key = np.uint64(1)
+        for at in range(starts[row], starts[row + 1]):
+            key = (key + data[at]) * np.uint64(0x9E3779B97F4A7C15)
+            key ^= key >> np.uint64(29)
+        keys[row] = key
+
+
+def lone_clusters(digests: Column) -> np.ndarray:
+    """Returns the cluster of each text for as long as it is the oldest of those linked to it."""
+    return digest_keys(digests).view(np.int64)
 
 
 def draws(digests: Column, seed: int, purpose: str) -> np.ndarray:

@@ -1,29 +1,60 @@
 """The fate of each record, put together from what the steps so far have decided.
 
 No step rewrites the records. Each leaves a few columns in a shuffle or a file, and a worker that
-needs a chunk's fates reads those and joins them by row.
+needs a chunk's fates reads those and joins them by row. For a chunk that is carried over from the
+parent version, it reads the parent's ledger, and the few rows that were judged otherwise this time.
 """
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import lru_cache
+from typing import Protocol, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from danlu.formats.corpus import read_table
+from danlu.formats.corpus import read_columns, read_table
+from danlu.io.arrow import where
 from danlu.io.store import Store
+from danlu.storage.sharing import StoredFile
 from danlu.text import minhash
 from danlu.text.word_hashes import Hashes
 from tasks.corpus.caps import is_capped, queue_places
+from tasks.corpus.carrying import ChunkFiles
 from tasks.corpus.chunks import Chunk
-from tasks.corpus.columns import Column, draws, only, spread, to_matrix, values, with_columns
+from tasks.corpus.columns import (
+    DIGEST,
+    Column,
+    draws,
+    lone_clusters,
+    only,
+    spread,
+    to_matrix,
+    values,
+    with_columns,
+)
 from tasks.corpus.history import fallback_ids, inherit
-from tasks.corpus.ranks import Tier, row_of, tier_of, with_tier
+from tasks.corpus.ranks import Tier, is_new, row_of, tier_of, with_tier
 from tasks.corpus.records import Reason
 from tasks.engines.mapreduce import Shuffle
 from tasks.overlap.matching import Matching
+
+# The ledger's columns that judging decides, or that it goes by
+JUDGED = pa.schema(
+    dict.fromkeys(["id", "own_id", "reason", "note", "duplicate_of"], pa.string())
+    | {"similarity": pa.float64(), "cluster": pa.int64(), "component": pa.int64()}
+    | {"held": pa.bool_(), "since": pa.int64(), "edit_of": pa.uint64()}
+    | {"digest": DIGEST, "bytes": pa.int32()}
+)
+_FLAGS = (
+    "inherited",  # its side is that of an earlier version
+    "newcomer",  # under a cap, it queues behind the documents of the parent
+    "linked",
+    "is_new",  # all of its cluster is
+    "tangled",  # judged again in the next version's order, it might be given another winner or side
+)
+FATES = pa.schema([*JUDGED, *((name, pa.bool_()) for name in _FLAGS)])
 
 
 @dataclass(frozen=True)
@@ -67,7 +98,7 @@ class ChunkState:
         return minhash.shingles(self.chunk.read("text")["text"].take(rows))
 
     def fates(self, duplicates: Shuffle) -> pa.Table:
-        """Returns a row for each record. Those with no `reason` stay, unless a cap removes them."""
+        """Returns FATES for each record. Those with no `reason` stay, unless a cap removes them."""
         records = self.chunk.read("id", "bytes", "digest")
         screened = read_table(self.screened, str(self.number))
         status = self._by_row(self._statuses(records))
@@ -78,7 +109,9 @@ class ChunkState:
         )
         renamed = pc.and_(status["renamed"].fill_null(False), reason.is_null())
         blocked = pc.is_in(reason, pa.array([Reason.BLOCKED, Reason.BLOCKED_COPY]))
-        return with_columns(
+        ranks, linked = values(status["rank"].fill_null(0)), duplicate["cluster"].is_valid()
+        alone = only(pc.invert(status["superseded"]), pa.array(lone_clusters(records["digest"])))
+        fates = with_columns(
             records,
             id=pc.if_else(renamed, status["id"], records["id"]),
             own_id=only(renamed, records["id"]),
@@ -86,13 +119,18 @@ class ChunkState:
             note=screened["note"],
             duplicate_of=pc.if_else(superseded, records["id"], duplicate["duplicate_of"]),
             similarity=duplicate["similarity"],
-            cluster=duplicate["cluster"],
-            rank=status["rank"],
+            cluster=pc.coalesce(duplicate["cluster"], alone),
+            component=duplicate["component"],
             held=only(pc.invert(blocked), pc.coalesce(duplicate["held"], status["held"])),
-            inherited=status["inherited"],
             since=status["since"],
             edit_of=status["edit_of"],
+            inherited=status["inherited"].fill_null(False),
+            newcomer=tier_of(ranks) > Tier.SUCCESSOR,
+            linked=linked,
+            is_new=pc.coalesce(duplicate["is_new"], pa.array(is_new(ranks))),
+            tangled=pc.or_(duplicate["tangled"].fill_null(False), superseded),
         )
+        return fates.select(FATES.names).cast(FATES)
 
     def _statuses(self, records: pa.Table) -> pa.Table:
         """Returns the rank, id and side of each record that passed the screen or is blocked."""
@@ -119,28 +157,112 @@ class ChunkState:
         return spread(table, row_of(values(table["rank"])), self.records)
 
 
+class Judged(Protocol):
+    """A chunk of the new version, once dedup is done."""
+
+    @property
+    def chunk(self) -> Chunk: ...
+
+    @property
+    def draw(self) -> HoldoutDraw: ...
+
+    def fates(self) -> pa.Table: ...
+
+
+@dataclass(frozen=True)
+class Fresh:
+    """A chunk of which every record was judged."""
+
+    chunk: Chunk
+    state: ChunkState
+    duplicates: Shuffle
+
+    @property
+    def draw(self) -> HoldoutDraw:
+        return self.state.draw
+
+    def fates(self) -> pa.Table:
+        return self.state.fates(self.duplicates)
+
+
+@dataclass(frozen=True)
+class Carried:
+    """A chunk that the parent has too."""
+
+    chunk: Chunk
+    draw: HoldoutDraw
+    files: ChunkFiles  # the parent's
+    revisions: Shuffle | None  # by chunk: FATES and `row`, if any record was judged otherwise
+
+    def changes(self, fates: pa.Table) -> np.ndarray:
+        """Flags the rows of which the parent's ledger says otherwise."""
+        return differing(fates, _judged_in(self.files.ledger), JUDGED.names)
+
+    def unchanged_shard(self, fates: pa.Table, split: str) -> StoredFile | None:
+        """Returns the parent's shard of a split, if it has just the texts that these fates give."""
+        same = np.array_equal(rows_of(fates, split), rows_of(_judged_in(self.files.ledger), split))
+        shard = self.files.shards.get(split)
+        return shard if same and shard and shard.exists() else None
+
+    def fates(self) -> pa.Table:
+        fates = as_fates(_judged_in(self.files.ledger))
+        if not self.revisions:
+            return fates
+        revised, rows = self.revisions.receive(self.chunk.number), np.arange(len(fates))
+        rows[values(revised["row"])] = len(fates) + np.arange(len(revised))
+        return pa.concat_tables([fates, revised.select(FATES.names)]).take(rows)
+
+
+@lru_cache(maxsize=1)
+def _judged_in(ledger: StoredFile) -> pa.Table:
+    return read_columns(ledger.store, "", JUDGED.names)
+
+
+def rows_of(fates: pa.Table, split: str) -> np.ndarray:
+    """Returns the rows that are documents of a split."""
+    return where(pc.and_(fates["reason"].is_null(), pc.equal(fates["held"], split == "holdout")))
+
+
+def as_fates(ledger: pa.Table) -> pa.Table:
+    """Returns the fates that rows of the parent's ledger have, unless something disturbs them."""
+    reason, no = ledger["reason"], np.zeros(len(ledger), bool)
+    return with_columns(
+        ledger.select(JUDGED.names),
+        reason=only(pc.not_equal(reason, Reason.OVER_CAP), reason),
+        inherited=ledger["held"].is_valid(),
+        newcomer=reason.is_valid(),
+        linked=pc.not_equal(ledger["cluster"], lone_clusters(ledger["digest"])).fill_null(False),
+        is_new=no,
+        tangled=no,
+    )
+
+
+def differing(one: pa.Table, other: pa.Table, names: Iterable[str]) -> np.ndarray:
+    """Flags the rows in which any of these columns differ."""
+    flags = np.zeros(len(one), bool)
+    for ours, theirs in ((one[name], other[name]) for name in names):
+        if not ours.equals(theirs):
+            one_is_null = pc.xor(ours.is_null(), theirs.is_null())
+            flags |= values(pc.coalesce(pc.not_equal(ours, theirs), one_is_null))
+    return flags
+
+
 @dataclass(frozen=True)
 class Decisions:
-    """All that is decided across chunks: duplicates, caps, and clusters that change sides."""
+    """What is decided after dedup, across chunks: caps, and clusters that change sides."""
 
-    duplicates: Shuffle
     cutoffs: dict[str, float]  # by capped source
     moved: frozenset[int] = frozenset()  # the clusters that change sides
 
     def moving(self, clusters: Set[int]) -> Self:
         return replace(self, moved=self.moved.symmetric_difference(clusters))
 
-    def fates(self, state: ChunkState) -> pa.Table:
-        fates = state.fates(self.duplicates)
-        if (cutoff := self.cutoffs.get(state.chunk.source.name)) is not None:
-            over = only(queue_places(fates, state.draw.seed) >= cutoff, Reason.OVER_CAP)
+    def fates(self, judged: Judged) -> pa.Table:
+        fates = judged.fates()
+        if (cutoff := self.cutoffs.get(judged.chunk.source.name)) is not None:
+            over = only(queue_places(fates, judged.draw.seed) >= cutoff, Reason.OVER_CAP)
             fates = with_columns(fates, reason=pc.coalesce(fates["reason"], over))
         if self.moved:
-            moved = pc.is_in(clusters_of(fates), pa.array(self.moved, pa.int64()))
+            moved = pc.is_in(fates["cluster"], pa.array(self.moved, pa.int64()))
             fates = with_columns(fates, held=pc.xor(fates["held"], moved))
         return fates
-
-
-def clusters_of(fates: pa.Table) -> Column:
-    """Returns each record's cluster. One that is linked to no other is a cluster of its own."""
-    return pc.coalesce(fates["cluster"], fates["rank"])

@@ -58,11 +58,11 @@ _DEPARTURE = pa.schema(
 
 @dataclass(frozen=True)
 class Parent:
-    """What the join by id needs to know of the corpus's last accepted version."""
+    """What the joins need to know of the corpus's last accepted version."""
 
-    store: Store
+    ledgers: list[tuple[Store, str]]  # its rows, but for those that are carried over unjudged
+    records: int  # in those
     generation: int  # 1 for a corpus without a parent of its own
-    records: int
     splits_hold: bool  # false if `corpus.holdout` has changed
 
 
@@ -98,13 +98,13 @@ class IdJoin:
     def resolve(self, executor: Executor) -> None:
         """Gives every record that was added its status."""
         if self.parent:
-            paths = list(enumerate(ledger_paths(self.parent.store)))
+            paths = list(enumerate(self.parent.ledgers))
             executor.map("Reading the last version", partial(self._add_parent, self.parent), paths)
         executor.map("Comparing ids", self._join, self.current.numbers)
 
-    def _add_parent(self, parent: Parent, numbered_path: tuple[int, str]) -> None:
-        number, path = numbered_path
-        ledger = read_table(parent.store, path, [*_IDENTITY, "own_id", "fate", "since", "held"])
+    def _add_parent(self, parent: Parent, numbered: tuple[int, tuple[Store, str]]) -> None:
+        number, file = numbered
+        ledger = read_table(*file, [*_IDENTITY, "own_id", "fate", "since", "held"])
         ledger = ledger.filter(pc.is_valid(ledger["since"]))
         rows = with_columns(
             ledger,
@@ -243,7 +243,7 @@ def ledger_bands(signatures: Column, banding: Banding) -> Column:
 
 def match_texts(
     chunks: Sequence[Chunk],
-    statuses: Shuffle,
+    by_id: IdJoin,
     older: Sequence[Artifact],
     job: Job,
     executor: Executor,
@@ -252,10 +252,14 @@ def match_texts(
 
     `older` are versions before the parent, of whose texts it has kept no list.
     """
-    versions = [job.parent, *older] if job.parent else []
-    earlier, threshold = _earlier_parts(versions, job), job.settings["dedup"]["threshold"]
-    current = [_CurrentPart(chunk, statuses, Banding.for_threshold(threshold)) for chunk in chunks]
-    known = sum(each.metrics["records"] + each.metrics.get("departed", 0) for each in versions)
+    threshold, parent = job.settings["dedup"]["threshold"], by_id.parent
+    earlier, known = list[RecordPart](), sum(each.metrics["records"] for each in older)
+    if job.parent and parent:
+        versions = [job.parent, *older]
+        earlier = _earlier_parts(versions, parent, job)
+        known += parent.records + sum(each.metrics.get("departed", 0) for each in versions)
+    banding = Banding.for_threshold(threshold)
+    current = [_CurrentPart(chunk, by_id.statuses, banding) for chunk in chunks]
     records = known + sum(chunk.records for chunk in chunks)
     matching = Matching.run(current, earlier, records, threshold, executor)
     departures = executor.shuffle("departures", _DEPARTURE, executor.partitions_for(known))
@@ -289,14 +293,19 @@ def inherit(statuses: pa.Table, found: pa.Table, records: int) -> pa.Table:
     )
 
 
-def _earlier_parts(versions: Sequence[Artifact], job: Job) -> list[RecordPart]:
+def ledgers_of(corpus: Store) -> list[tuple[Store, str]]:
+    return [(corpus, path) for path in ledger_paths(corpus)]
+
+
+def _earlier_parts(versions: Sequence[Artifact], parent: Parent, job: Job) -> list[RecordPart]:
     parts: list[RecordPart] = []
     flags = _Was.SIDES | _Was.IN_PARENT | _Was.KEPT
     for version in versions:
         if version.manifest.settings["holdout"] != job.settings["holdout"]:
             flags &= ~_Was.SIDES  # they are drawn afresh
         store = version.store
-        parts += [_EarlierLedger(store, path, flags) for path in ledger_paths(store)]
+        ledgers = parent.ledgers if version is job.parent else ledgers_of(store)
+        parts += [_EarlierLedger(*file, flags) for file in ledgers]
         parts += [_Departed(store, f"{DEPARTED}/{name}", flags) for name in store.names(DEPARTED)]
         flags &= _Was.SIDES
     return parts

@@ -14,17 +14,15 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from danlu.io.store import Store
 from danlu.recipe.corpus import Holdout
-from danlu.text.overlap import word_runs
-from danlu.text.word_hashes import Texts
-from tasks.corpus.columns import draws, values, with_columns
-from tasks.corpus.fates import ChunkState, Decisions, HoldoutDraw, clusters_of
-from tasks.corpus.ranks import Tier, tier_of
+from danlu.storage.sharing import StoredFile
+from tasks.corpus.columns import draws, values
+from tasks.corpus.fates import Carried, Decisions, HoldoutDraw, Judged, rows_of
 from tasks.engines.mapreduce import Executor
-from tasks.overlap.leaks import LeakSearch, load_index, save_index
+from tasks.overlap.leaks import LeakSearch, TextPart, load_index, save_index
+from tasks.overlap.run_index import leak_runs
 
 _NEVER_TOO_LONG = 100_000  # bytes
 _TRIES = 3  # at finding a cluster to fill an empty holdout; each reads the corpus
@@ -42,22 +40,23 @@ def plan_draws(holdout: Holdout, seed: int, sizes: Mapping[str, float]) -> dict[
 
 
 def settle_split(
-    decisions: Decisions, states: Sequence[ChunkState], executor: Executor
+    decisions: Decisions, chunks: Sequence[Judged], executor: Executor
 ) -> tuple[Decisions, int]:
     """Moves clusters until neither side is empty and none leaks. Counts the leaked documents."""
     leaked, documents = frozenset[int](), 0
     for _ in range(_TRIES):
-        summaries = executor.map(
-            "Counting the holdout", partial(_summarise, decisions, leaked), states
-        )
-        if not any(summaries):
-            break
-        decisions = decisions.moving(_clusters_to_move(summaries))
-        held = _Holdout.check(decisions, states, executor)
-        if joining := held.joining(decisions, states, executor):
-            joined = _Holdout.check(decisions.moving(joining), states, executor)
-            if any(joined.search.documents):  # some must be left to train on
-                decisions, held = decisions.moving(joining), joined
+        listed = _list(decisions, chunks, executor)
+        if not any(each.training for each in listed) or not any(each.held for each in listed):
+            summarise = partial(_summarise, decisions, leaked)
+            if not any(summaries := executor.map_light("Filling a side", summarise, chunks)):
+                break
+            decisions = decisions.moving(_clusters_to_move(summaries))
+            listed = _list(decisions, chunks, executor)
+        held = _Holdout.check(listed, executor)
+        if joining := held.joining(decisions, chunks, executor):
+            moved = _list(decisions.moving(joining), chunks, executor)
+            if any(each.training for each in moved):  # some must be left to train on
+                decisions, held = decisions.moving(joining), _Holdout.check(moved, executor)
         clusters = frozenset(held.clusters[held.leaked].tolist())
         decisions, leaked = decisions.moving(clusters), leaked | clusters
         documents += int(held.leaked.sum())
@@ -78,17 +77,17 @@ class _Summary:
     best_to_move: tuple[float, ...]  # the cluster that is best moved, last; the lowest tuple wins
 
 
-def _summarise(decisions: Decisions, leaked: Set[int], state: ChunkState) -> _Summary | None:
+def _summarise(decisions: Decisions, leaked: Set[int], chunk: Judged) -> _Summary | None:
     """Returns None if the chunk keeps nothing. `leaked` are clusters that left the holdout."""
-    fates, draw = decisions.fates(state), state.draw
+    fates, draw = decisions.fates(chunk), chunk.draw
     kept = fates.filter(fates["reason"].is_null())
     if not len(kept):
         return None
-    clusters, sizes = values(clusters_of(kept)), values(kept["bytes"])
+    clusters, sizes = values(kept["cluster"]), values(kept["bytes"])
     objections = [
         np.isin(clusters, list(leaked)),
         values(kept["inherited"]),
-        values(kept["cluster"].is_valid()),
+        values(kept["linked"]),
         np.where(sizes > draw.longest, sizes, 0),
         draws(kept["digest"], draw.seed, "holdout"),
         clusters,
@@ -115,6 +114,44 @@ def _clusters_to_move(summaries: Sequence[_Summary | None]) -> set[int]:
 
 
 @dataclass(frozen=True)
+class _Listed:
+    """One chunk's texts on each side, and the cluster of each held-out one."""
+
+    held: TextPart | None
+    training: TextPart | None
+    clusters: np.ndarray
+    inherited: np.ndarray
+
+
+def _list(decisions: Decisions, chunks: Sequence[Judged], executor: Executor) -> list[_Listed]:
+    listed = executor.map_light("Listing the holdout", partial(_list_chunk, decisions), chunks)
+
+    def part(chunk: Judged, split: str, found: StoredFile | int) -> TextPart | None:
+        if isinstance(found, StoredFile):
+            return TextPart.of(found)
+        return TextPart(partial(_texts, decisions, chunk, split)) if found else None
+
+    return [
+        _Listed(part(chunk, "holdout", held), part(chunk, "train", training), clusters, inherited)
+        for chunk, (held, training, clusters, inherited) in zip(chunks, listed, strict=True)
+    ]
+
+
+def _list_chunk(
+    decisions: Decisions, chunk: Judged
+) -> tuple[StoredFile | int, StoredFile | int, np.ndarray, np.ndarray]:
+    """Gives each side as the parent's shard, if that has it, and otherwise as a count."""
+    fates = decisions.fates(chunk)
+
+    def side(split: str) -> StoredFile | int:
+        shard = chunk.unchanged_shard(fates, split) if isinstance(chunk, Carried) else None
+        return shard or len(rows_of(fates, split))
+
+    held = fates.select(["cluster", "inherited"]).take(rows_of(fates, "holdout"))
+    return side("holdout"), side("train"), values(held["cluster"]), values(held["inherited"])
+
+
+@dataclass(frozen=True)
 class _Holdout:
     """The held-out documents, with the cluster of each and whether it has leaked."""
 
@@ -124,25 +161,24 @@ class _Holdout:
     leaked: np.ndarray
 
     @classmethod
-    def check(cls, decisions: Decisions, states: Sequence[ChunkState], executor: Executor) -> Self:
-        listed = executor.map("Listing the holdout", partial(_held_out, decisions), states)
-        clusters, inherited = map(np.concatenate, zip(*listed, strict=True))
-        holding = [each for each, (own, _) in zip(states, listed, strict=True) if len(own)]
-        held = [partial(_texts, decisions, each, held=True) for each in holding]
-        training = [partial(_texts, decisions, each, held=False) for each in states]
-        search = LeakSearch.run(held, training, executor)
+    def check(cls, listed: Sequence[_Listed], executor: Executor) -> Self:
+        clusters = np.concatenate([each.clusters for each in listed])
+        inherited = np.concatenate([each.inherited for each in listed])
+        held = [each.held for each in listed if each.held]
+        search = LeakSearch.run(held, [each.training for each in listed if each.training], executor)
         return cls(
             search, clusters, inherited, search.analyse(partial(_leaked, clusters), executor)
         )
 
     def joining(
-        self, decisions: Decisions, states: Sequence[ChunkState], executor: Executor
+        self, decisions: Decisions, chunks: Sequence[Judged], executor: Executor
     ) -> set[int]:
         """Finds the clusters of newcomers that have made an earlier held-out document leak."""
         if not (threatened := self.leaked & self.inherited).any():
             return set()
         index = self.search.analyse(partial(_index_copied, threatened), executor)
-        found = executor.map("Finding repeats", partial(_repeating, decisions, index), states)
+        judged = [each for each in chunks if not isinstance(each, Carried) or each.revisions]
+        found = executor.map("Finding repeats", partial(_repeating, decisions, index), judged)
         return set().union(*found)
 
 
@@ -160,29 +196,16 @@ def _index_copied(documents: np.ndarray, search: LeakSearch) -> Store:
     return store
 
 
-def _repeating(decisions: Decisions, index: Store, state: ChunkState) -> set[int]:
-    documents = _documents(decisions, state, held=False)
-    # A cluster is named after its first member, so it is new only if they all are.
-    is_new = np.isin(tier_of(values(documents["cluster"])), [Tier.NEW, Tier.NEW_CAPPED])
-    newcomers = documents.filter(is_new & ~values(documents["inherited"]))
-    if not len(newcomers):
+def _repeating(decisions: Decisions, index: Store, chunk: Judged) -> set[int]:
+    fates = decisions.fates(chunk)
+    rows = rows_of(fates, "train")
+    rows = rows[(values(fates["is_new"]) & ~values(fates["inherited"]))[rows]]
+    if not len(rows):
         return set()
-    runs = word_runs(state.chunk.read("text")["text"].take(newcomers["row"]))
+    runs = leak_runs(chunk.chunk.only(rows).read("text")["text"])
     _, repeated = load_index(index).find(runs)
-    return set(newcomers["cluster"].filter(repeated > _LEAST_REPEATED * runs.counts).to_pylist())
+    return set(fates["cluster"].take(rows[repeated > _LEAST_REPEATED * runs.counts]).to_pylist())
 
 
-def _held_out(decisions: Decisions, state: ChunkState) -> tuple[np.ndarray, np.ndarray]:
-    documents = _documents(decisions, state, held=True)
-    return values(documents["cluster"]), values(documents["inherited"])
-
-
-def _texts(decisions: Decisions, state: ChunkState, held: bool) -> Texts:
-    return state.chunk.read("text")["text"].take(_documents(decisions, state, held)["row"])
-
-
-def _documents(decisions: Decisions, state: ChunkState, held: bool) -> pa.Table:
-    fates = decisions.fates(state)
-    chosen = pc.and_(fates["reason"].is_null(), pc.equal(fates["held"], held))
-    placed = with_columns(fates, row=np.arange(len(fates)), cluster=clusters_of(fates))
-    return placed.filter(chosen)
+def _texts(decisions: Decisions, chunk: Judged, split: str) -> pa.ChunkedArray:
+    return chunk.chunk.only(rows_of(decisions.fates(chunk), split)).read("text")["text"]

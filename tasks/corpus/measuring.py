@@ -1,54 +1,52 @@
-"""Reads back the shards and the ledger, and measures them for the gate."""
+"""Reads back the shards and the ledger, and measures them for the gate.
 
+A shard is read once. What was found is remembered by its checksum, for the versions that share it.
+"""
+
+import base64
 import math
 import random
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
-from danlu.formats.corpus import CorpusShard, corpus_shards, ledger_paths, read_table
-from danlu.io.arrow import digest_keys
-from danlu.io.store import Store
+from danlu.formats.corpus import (
+    CorpusShard,
+    corpus_shards,
+    encode_table,
+    ledger_paths,
+    read_columns,
+    read_table,
+)
+from danlu.io.store import Checksum, Store
 from danlu.kinds.corpus import unread_share
 from danlu.storage.records import Example
+from danlu.storage.sharing import StoredFile
 from danlu.wording import size
 from data_quality.measurements import MAX_EXAMPLES, Measurements, Row, example
 from data_quality.suites import corpus as suite
 from tasks.corpus.columns import (
-    DIGEST,
     Column,
     counts,
-    digests,
-    group_any,
-    groups,
-    string_keys,
     values,
-    with_columns,
 )
+from tasks.corpus.crosschecks import Crosscheck, cluster_keys, document_keys
 from tasks.corpus.records import DUPLICATES, FEWEST_FOR_A_RATE, Reason
-from tasks.engines.mapreduce import Executor, Shuffle
-from tasks.overlap.leaks import LeakSearch, shard_part
+from tasks.engines.mapreduce import Executor
+from tasks.engines.memo import Memo
+from tasks.overlap.leaks import LeakSearch, TextPart
 
 _SAMPLE = 200  # documents in the table that a user's suite sees
-_LEDGER_COLUMNS = ("id", "source", "fate", "reason", "filtered", "since", "cluster")
+_LEDGER_COLUMNS = ("source", "fate", "reason", "filtered", "since", "cluster")
 _SAMPLE_CHARACTERS = 300
-_MOST_COPIES_COUNTED = 100  # one boilerplate page must not fail a sound corpus
-
-_DOCUMENT = pa.schema({"id": pa.string(), "digest": DIGEST, "held": pa.bool_()})
-_MEMBER = pa.schema(
-    {"id": pa.string(), "cluster": pa.int64(), "fate": pa.string(), "reason": pa.string()}
-)
-_CHECKS = {
-    "repeated_ids": suite.UNIQUE_IDS,
-    "shared_texts": suite.NO_SHARED_TEXT,
-    "shared_clusters": suite.NO_SHARED_CLUSTER,
-}
+_VERSION = 1  # of what is remembered of a shard
 
 # A continuation byte of UTF-8, as Windows-1252 or Latin-1 shows it.
 _TAIL = "[\u0080-\u00bf€‚ƒ„…†‡ˆ‰Š‹ŒŽ‘’“”•–—˜™š›œžŸ]"
@@ -66,16 +64,17 @@ _BYTES_A_SIGN = 1000  # a stray one does not spoil a long document
 
 
 def measure_corpus(
-    corpus: Store, metrics: dict[str, Any], seed: int, executor: Executor
+    corpus: Store, files: Mapping[str, Checksum], metrics: Row, seed: int, executor: Executor
 ) -> Measurements:
-    listed, overlaps = corpus_shards(corpus), _Overlaps.create(executor, metrics["records"])
+    listed, paths = corpus_shards(corpus), ledger_paths(corpus)
+    stored = [(each, StoredFile(corpus.locate(each.path), files[each.path])) for each in listed]
+    crosscheck = Crosscheck.create(corpus, metrics["records"], executor)
     sampled_share = _SAMPLE / max(sum(shard.documents for shard in listed), 1)
-    measure = partial(_measure_shard, corpus, overlaps, seed, sampled_share)
-    shards = executor.map("Checking shards", measure, listed)
-    count_ledger = partial(_count_ledger, corpus, overlaps)
-    ledgers = executor.map("Checking the ledger", count_ledger, ledger_paths(corpus))
-    across = executor.map("Checking across shards", overlaps.measure, overlaps.ids.numbers)
-    leaked, leaks = _measure_leaks(corpus, executor)
+    measure = partial(_measure_shard, crosscheck, executor.memo, seed, sampled_share)
+    shards = executor.map_light("Checking shards", measure, stored)
+    ledgers = executor.map_light("Checking the ledger", partial(_count_ledger, crosscheck), paths)
+    across, offenders = crosscheck.measure([*(each.path for each in listed), *paths], executor)
+    leaked, leaks = _measure_leaks(stored, executor)
 
     shard_rows = [shard.row for shard in shards]
     sources = [
@@ -87,91 +86,35 @@ def measure_corpus(
         "documents": random.Random(seed).sample(sample, min(len(sample), _SAMPLE)),
         "shards": shard_rows,
         "sources": sources,
-        "corpus": [_corpus_row(shard_rows, [row for row, _ in across]) | {"leaked": leaked}],
+        "corpus": [_corpus_row(shard_rows, across) | {"leaked": leaked}],
     }
     examples = _drop_examples(metrics, sources, {f for each in ledgers for f in each.faults})
     examples[suite.LONG_ENOUGH] = [example(row["id"], row["text"]) for row in sample[:MAX_EXAMPLES]]
     examples[suite.NO_LEAK] = leaks
-    for found in [shard.examples for shard in shards] + [found for _, found in across]:
+    for found in [shard.examples for shard in shards] + [offenders]:
         for check, each in found.items():
             examples[check] = [*examples.get(check, []), *each][:MAX_EXAMPLES]
     return Measurements(tables=tables, examples={k: v for k, v in examples.items() if v})
 
 
-# Across shards
+# Leaks
+
+Shards = list[tuple[CorpusShard, StoredFile]]
 
 
-@dataclass(frozen=True)
-class _Overlaps:
-    """Finds repeated ids, and the texts and clusters that the two splits share."""
-
-    ids: Shuffle
-    texts: Shuffle
-    clusters: Shuffle
-
-    @classmethod
-    def create(cls, executor: Executor, records: int) -> Self:
-        partitions = executor.partitions_for(records)
-        return cls(
-            executor.shuffle("ids", _DOCUMENT, partitions),
-            executor.shuffle("texts", _DOCUMENT, partitions),
-            executor.shuffle("clusters", _MEMBER, partitions),
-        )
-
-    def add_documents(self, path: str, documents: pa.Table) -> None:
-        held = pc.equal(documents["split"], "holdout")
-        rows = with_columns(documents, digest=digests(documents["text"]), held=held)
-        self.ids.scatter(_sender(path), string_keys(rows["id"]), rows)
-        self.texts.scatter(_sender(path), digest_keys(rows["digest"]), rows)
-
-    def add_ledger(self, path: str, ledger: pa.Table) -> None:
-        linked = ledger.filter(ledger["cluster"].is_valid())
-        self.clusters.scatter(_sender(path), values(linked["cluster"]), linked)
-
-    def measure(self, partition: int) -> tuple[Row, dict[str, list[Example]]]:
-        """Returns one partition's counts, and examples for the checks on them."""
-        ids, texts = self.ids.receive(partition), self.texts.receive(partition)
-        same_id, held = groups(ids, "id"), values(texts["held"])
-        members = self.clusters.receive(partition)
-        cluster = groups(members, "cluster")
-        offenders = {
-            "repeated_ids": ids.filter(np.bincount(same_id)[same_id] > 1),
-            "shared_texts": texts.filter(held & group_any(groups(texts, "digest"), ~held)),
-            "shared_clusters": members.filter(_held_beside_training(members, cluster)),
-        }
-        copies = values(pc.is_in(members["reason"], pa.array(DUPLICATES)))
-        counted = np.minimum(np.bincount(cluster[copies]), _MOST_COPIES_COUNTED).sum()
-        row = {name: len(rows) for name, rows in offenders.items()} | {"duplicates": int(counted)}
-        return row, {_CHECKS[name]: _id_examples(rows) for name, rows in offenders.items()}
-
-
-def _held_beside_training(members: pa.Table, cluster: np.ndarray) -> np.ndarray:
-    held, training = (values(pc.equal(members["fate"], fate)) for fate in ("held_out", "kept"))
-    return np.asarray(held & group_any(cluster, training))
-
-
-def _id_examples(rows: pa.Table) -> list[Example]:
-    return [example(each) for each in rows["id"].unique().sort()[:MAX_EXAMPLES].to_pylist()]
-
-
-def _sender(path: str) -> str:
-    return path.rpartition("/")[2]
-
-
-def _measure_leaks(corpus: Store, executor: Executor) -> tuple[int, list[Example]]:
+def _measure_leaks(shards: Shards, executor: Executor) -> tuple[int, list[Example]]:
     """Counts the held-out documents that have leaked, from the shards alone, and quotes some."""
-    shards = corpus_shards(corpus)
-    held = [shard for shard in shards if shard.split == "holdout"]
-    training = [shard_part(corpus, shard) for shard in shards if shard.split == "train"]
-    search = LeakSearch.run([shard_part(corpus, shard) for shard in held], training, executor)
-    return search.analyse(partial(_leaks, corpus, held), executor)
+    held = [file for shard, file in shards if shard.split == "holdout"]
+    training = [TextPart.of(file) for shard, file in shards if shard.split == "train"]
+    search = LeakSearch.run(list(map(TextPart.of, held)), training, executor)
+    return search.analyse(partial(_leaks, held), executor)
 
 
-def _leaks(corpus: Store, held: list[CorpusShard], search: LeakSearch) -> tuple[int, list[Example]]:
+def _leaks(held: list[StoredFile], search: LeakSearch) -> tuple[int, list[Example]]:
     leaked = search.held_out().leaked(search.sharers())
     if not leaked.any():
         return 0, []
-    documents = pa.concat_tables(read_table(corpus, shard.path, ["id", "text"]) for shard in held)
+    documents = pa.concat_tables(read_table(each.store, "", ["id", "text"]) for each in held)
     shown = documents.filter(leaked)[:MAX_EXAMPLES].to_pylist()
     return int(leaked.sum()), [example(row["id"], row["text"]) for row in shown]
 
@@ -184,34 +127,47 @@ class _MeasuredShard:
     row: Row
     sample: list[Row]
     examples: dict[str, list[Example]]  # by check
+    keys: str = ""  # for the crosscheck: Parquet, in base 64
 
 
 def _measure_shard(
-    corpus: Store, overlaps: _Overlaps, seed: int, sampled_share: float, shard: CorpusShard
+    crosscheck: Crosscheck,
+    memo: Memo,
+    seed: int,
+    sampled_share: float,
+    stored: tuple[CorpusShard, StoredFile],
 ) -> _MeasuredShard:
-    documents = read_table(corpus, shard.path, ["id", "text", "source", "split", "language"])
-    overlaps.add_documents(shard.path, documents)
+    shard, file = stored
+    wanted = math.ceil(sampled_share * shard.documents)
+    key = ("shards", _VERSION, file.checksum.sha256, seed)
+    found = memo.recall(_MeasuredShard, key, partial(_read_shard, file, seed, 4 * wanted))
+    keys = pq.ParquetFile(pa.BufferReader(base64.b64decode(found.keys))).read(use_threads=False)
+    crosscheck.add(shard.path, keys)
+    named = {"shard": shard.path, "source": shard.source, "split": shard.split}
+    row = named | {"documents": 0, "listed_documents": shard.documents} | found.row
+    return _MeasuredShard(row, found.sample[:wanted], found.examples)
+
+
+def _read_shard(file: StoredFile, seed: int, sampled: int) -> _MeasuredShard:
+    documents = read_table(file.store, "", ["id", "text", "source", "split", "language"])
     texts = documents["text"].fill_null("")
     sizes, garbled = values(pc.binary_length(texts)), looks_garbled(texts)
     empty = (sizes == 0) | values(pc.utf8_is_space(texts))
     row = {
-        "shard": shard.path,
-        "source": shard.source,
-        "split": shard.split,
         "documents": len(documents),
-        "listed_documents": shard.documents,
         "bytes": int(sizes.sum()),
         "longest_bytes": int(sizes.max(initial=0)),
         "empty": int(empty.sum()),
         "mojibake": int(garbled.sum()),
     }
-    wanted = min(math.ceil(sampled_share * len(documents)), len(documents))
-    picks = random.Random(f"{seed} {shard.path}").sample(range(len(documents)), wanted)
+    dice = random.Random(f"{seed} {file.checksum.sha256}")
+    picks = dice.sample(range(len(documents)), min(_SAMPLE, len(documents)))[:sampled]
     examples = {
         suite.NOT_EMPTY: _document_examples(documents, np.flatnonzero(empty)),
         suite.NO_MOJIBAKE: _document_examples(documents, np.flatnonzero(garbled)),
     }
-    return _MeasuredShard(row, [_sample_row(_row(documents, pick)) for pick in picks], examples)
+    keys = base64.b64encode(encode_table(document_keys(documents))).decode()
+    return _MeasuredShard(row, [_sample_row(_row(documents, n)) for n in picks], examples, keys)
 
 
 def looks_garbled(texts: Column) -> np.ndarray:
@@ -249,9 +205,9 @@ class _CountedLedger:
     faults: set[str]  # the reasons that quality filters gave
 
 
-def _count_ledger(corpus: Store, overlaps: _Overlaps, path: str) -> _CountedLedger:
-    ledger = read_table(corpus, path, _LEDGER_COLUMNS)
-    overlaps.add_ledger(path, ledger)
+def _count_ledger(crosscheck: Crosscheck, path: str) -> _CountedLedger:
+    ledger = read_columns(crosscheck.corpus, path, _LEDGER_COLUMNS)
+    crosscheck.add(path, cluster_keys(ledger))
     found = counts(ledger["fate"])
     found["bad"] = counts(ledger["reason"])[Reason.BAD_RECORD]
     faults = counts(ledger["reason"].filter(ledger["filtered"]))
@@ -282,8 +238,7 @@ def _source_row(name: str, funnel: Row, shards: list[Row], ledgers: list[_Counte
     }
 
 
-def _corpus_row(shards: list[Row], partitions: list[Row]) -> Row:
-    totals = {name: sum(row[name] for row in partitions) for name in partitions[0]}
+def _corpus_row(shards: list[Row], totals: Row) -> Row:
     documents, duplicates = sum(row["documents"] for row in shards), totals.pop("duplicates")
     training = sum(row["documents"] for row in shards if row["split"] == "train")
     return totals | {

@@ -35,6 +35,10 @@ def tier_of(ranks: np.ndarray) -> np.ndarray:
     return ranks >> _TIER_SHIFT
 
 
+def is_new(ranks: np.ndarray) -> np.ndarray:
+    return np.isin(tier_of(ranks), [Tier.NEW, Tier.NEW_CAPPED])
+
+
 def chunk_of(ranks: np.ndarray) -> np.ndarray:
     return (ranks & _PLACE) >> _ROW_BITS
 

@@ -17,7 +17,15 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from danlu.formats.corpus import ACCOUNT, BATCHES, PERMUTATIONS, Account, read_table, write_table
+from danlu.formats.corpus import (
+    ACCOUNT,
+    BATCHES,
+    PERMUTATIONS,
+    Account,
+    encode_table,
+    read_table,
+    write_table,
+)
 from danlu.io.arrow import where
 from danlu.io.store import Store
 from danlu.lineage.ledgers import STORED_OF_LEFT_OUT
@@ -31,7 +39,7 @@ from danlu.text.urls import canonical_url
 from danlu.upkeep.purge.shards import BLANK_IN_CACHE, blanked
 from danlu.upkeep.purge.traces import Traces
 from tasks.corpus import chunks
-from tasks.corpus.chunks import Chunk, Segment
+from tasks.corpus.chunks import Chunk, Extent, Segment
 from tasks.corpus.columns import digests, to_binary, with_columns
 from tasks.corpus.filters import SELECTION_REASONS, Cleaner, filter_settings
 from tasks.corpus.records import Part, Reason, Record
@@ -42,6 +50,7 @@ _TASK_BYTES, _TASK_PARTS = 2 << 20, 500
 _LARGE_PART, _LARGE_SHARE = 32 << 20, 0.05  # a part past both would keep the other workers waiting
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _PLAIN_FIELDS = ("position", "text", "id", "url", "date", "reason", "note", "file")
+_GROUP_BYTES = 1 << 19  # of text, which is read with any one record that a newcomer resembles
 _HUGE_BYTES = 100_000  # of text, in a file that is one document
 
 _Index = dict[str, list[Segment]]  # by a part's key
@@ -69,6 +78,7 @@ def read_sources(
     cache: Store,
     executor: Executor,
     purges: Sequence[Purge],
+    earlier: Sequence[Extent],
 ) -> Reading:
     """Brings the cache up to date with the parts of each source, and divides it into chunks."""
     folders = {
@@ -94,8 +104,12 @@ def read_sources(
     all_chunks: list[Chunk] = []
     for source in corpus.sources:
         folder = folders[source.name]
-        segments = [(p.name, each) for p in parts[source.name] for each in indexes[folder][p.key]]
-        for packed in chunks.pack(segments):
+        segments = [
+            (part.name, each._replace(key=f"{part.key}/{number}"))
+            for part in parts[source.name]
+            for number, each in enumerate(indexes[folder][part.key])
+        ]
+        for packed in chunks.pack(segments, earlier):
             all_chunks.append(Chunk.of(len(all_chunks), source, folder, packed))
     return Reading(all_chunks, unread, total - unread)
 
@@ -131,7 +145,7 @@ def _read_index(folder: Store) -> _Index:
 def _commit(folder: Store, index: _Index) -> None:
     numbers: dict[str, int] = {}
     parts = {
-        key: [(numbers.setdefault(batch, len(numbers)), *rest) for batch, *rest in segments]
+        key: [(numbers.setdefault(batch, len(numbers)), *rest) for batch, *rest, _ in segments]
         for key, segments in index.items()
     }
     stored = orjson.dumps({"batches": list(numbers), "parts": parts})
@@ -205,13 +219,19 @@ def _store(task: _Task, batch: str, records: list[Record]) -> None:
     if task.staging:
         write_table(task.staging, batch, _to_table(records))
     else:
-        write_table(task.folder, batch, task.maker.batch_of(records))
+        _write_batch(task, batch, records)
 
 
 def _finish_staged(task: _Task, batch: str) -> None:
     assert task.staging
     records = _from_table(read_table(task.staging, batch))
-    write_table(task.folder, batch, task.maker.batch_of(records))
+    _write_batch(task, batch, records)
+
+
+def _write_batch(task: _Task, batch: str, records: list[Record]) -> None:
+    table = task.maker.batch_of(records)
+    group_rows = max(1, len(table) * _GROUP_BYTES // max(table["text"].nbytes, _GROUP_BYTES))
+    task.folder.write(batch, encode_table(table, group_rows))
 
 
 # Making a batch

@@ -22,6 +22,7 @@ from danlu.datasets.texts import evaluation_texts
 from danlu.formats.corpus import BLOCKED, DOCUMENTS, PURGED, read_table, write_table
 from danlu.io.store import Store
 from danlu.recipe.corpus import BlockList
+from danlu.storage import Artifact
 from danlu.text import minhash
 from danlu.text.overlap import OverlapIndex
 from danlu.text.urls import canonical_url, host_matches
@@ -170,7 +171,9 @@ class Tombstones:
         no = np.zeros(self.records, bool)
         ranks = ranks_of(Tier.BLOCKED, self.number, np.arange(self.records))
         stones = read_table(self.corpus, BLOCKED, ["id", "digest"])
-        return with_columns(stones, rank=ranks, held=no, inherited=no, exact_only=no)
+        return with_columns(
+            stones, rank=ranks, held=no, inherited=no, exact_only=no, since=0 * ranks
+        )
 
     def signatures(self, rows: np.ndarray) -> np.ndarray:
         return minhash.sign(self.shingles(rows), self.permutations)
@@ -180,17 +183,18 @@ class Tombstones:
 
 
 def write_tombstones(
-    blocker: Blocker, found: Shuffle, parent: Store | None, output: Store, executor: Executor
+    blocker: Blocker, found: Shuffle, parent: Artifact | None, output: Store, executor: Executor
 ) -> int:
     """Adds the parent's to those found in the sources, writes them all, and counts them."""
     if parent:
-        if parent.exists(BLOCKED):
-            earlier = read_table(parent, BLOCKED)
+        store, listed = parent.store, parent.manifest.settings["block"]
+        if store.exists(BLOCKED):
+            earlier = read_table(store, BLOCKED)
             found.put("earlier", 0, earlier.filter(blocker.by_name(earlier["id"], earlier["url"])))
-        paths = [f"{DOCUMENTS}/{name}" for name in parent.names(DOCUMENTS)]  # none, if collected
-        executor.map(
-            "Finding blocked documents", partial(_find_blocked, blocker, parent, found), paths
-        )
+        if {*blocker.listed.ids, *blocker.listed.urls} - {*listed["ids"], *listed["urls"]}:
+            paths = [path for path in parent.manifest.files if path.startswith(f"{DOCUMENTS}/")]
+            find = partial(_find_blocked, blocker, store, found)
+            executor.map("Finding blocked documents", find, paths)
     # As many as the recipe lists, so the driver can hold them.
     stones = found.receive(0).sort_by([("digest", "ascending"), ("id", "ascending")])
     keys = zip(stones["digest"].to_pylist(), stones["id"].to_pylist(), strict=True)

@@ -97,7 +97,9 @@ class CorpusStage(Stage):
     def measure(self, job: Job, built: Built) -> Measurements:
         from tasks.corpus.measuring import measure_corpus
 
-        return measure_corpus(job.output, built.metrics, self.recipe.seed, job.executor())
+        return measure_corpus(
+            job.output, built.files, built.metrics, self.recipe.seed, job.executor()
+        )
 
     def checks(self) -> list[Check]:
         return corpus_checks(self.recipe.gates.corpus)

@@ -1,33 +1,40 @@
 """Writes each chunk's documents and its part of the ledger, and counts them for the metrics."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from danlu.formats.corpus import (
     DOCUMENT_COLUMNS,
-    DOCUMENTS,
-    LEDGER,
     PURGED,
     SPLITS,
     CorpusShard,
-    write_table,
+    encode_table,
+    ledger_path,
+    shard_path,
 )
 from danlu.io.store import Checksum, Store
+from danlu.storage.sharing import StoredFile
 from danlu.text.minhash import Banding
 from data_quality.measurements import MAX_EXAMPLES, example
-from tasks.corpus.columns import counts, with_columns
-from tasks.corpus.fates import ChunkState, Decisions
+from tasks.corpus.carrying import ChunkFiles
+from tasks.corpus.chunks import Chunk
+from tasks.corpus.columns import counts, values, with_columns
+from tasks.corpus.fates import Carried, Decisions, Judged, rows_of
 from tasks.corpus.history import ledger_bands
 from tasks.corpus.records import Reason
+from tasks.engines.memo import Memo
 
 _LEDGER_COLUMNS = ("id", "own_id", "source", "file", "position", "url", "date", "details", "fate",
-                   "reason", "note", "filtered", "duplicate_of", "similarity", "cluster", "held",
-                   "since", "digest", "bands", "edit_of", "account")  # fmt: skip
+                   "reason", "note", "filtered", "duplicate_of", "similarity", "cluster",
+                   "component", "held", "since", "digest", "bands", "edit_of", "bytes", "language",
+                   "account")  # fmt: skip
 _NEVER_QUOTED = (Reason.BLOCKED, Reason.BLOCKED_COPY, PURGED)
 _NAMED_FILES = 10
 
@@ -36,35 +43,79 @@ _NAMED_FILES = 10
 class Written:
     shards: list[CorpusShard]
     checksums: dict[str, Checksum]
+    shared: dict[str, StoredFile]
     funnel: "Funnel"
+    unsettled: list[int]
 
 
-def write_chunk(
-    decisions: Decisions, banding: Banding, output: Store, state: ChunkState
-) -> Written:
-    chunk, fates = state.chunk, decisions.fates(state)
-    stored = chunk.read("text", "language", "file", "position", "url", "date", "details",
-                        "filtered", "signature", "account")  # fmt: skip
-    side = pc.if_else(fates["held"], "held_out", "kept")
-    records = with_columns(
-        stored,
-        **dict(zip(fates.column_names, fates.columns, strict=True)),
-        source=pa.repeat(chunk.source.name, len(fates)),
-        fate=pc.if_else(fates["reason"].is_null(), side, "dropped"),
-        bands=ledger_bands(stored["signature"], banding),
-    )
-    path = f"{LEDGER}/{chunk.number:06}.parquet"
-    shards, checksums = [], {path: write_table(output, path, records.select(_LEDGER_COLUMNS))}
+@dataclass(frozen=True)
+class Writer:
+    """Writes the files that the parent does not have already."""
+
+    decisions: Decisions
+    banding: Banding
+    output: Store
+    memo: Memo
+
+    def write(self, order: tuple[Judged, str, ChunkFiles | None]) -> Written:
+        """Takes a chunk, its basis, and its predecessor's files."""
+        judged, basis, earlier = order
+        chunk, fates = judged.chunk, self.decisions.fates(judged)
+        if isinstance(judged, Carried):
+            unsettled, earlier = judged.changes(fates), judged.files
+        else:
+            over_cap = pc.equal(fates["reason"], Reason.OVER_CAP).fill_null(False)
+            unsettled = values(pc.or_(fates["tangled"], pc.and_(over_cap, fates["linked"])))
+        at_hand = [earlier.ledger, *earlier.shards.values()] if earlier else []
+        known = {file.checksum: file for file in at_hand if file.exists()}
+        records = cache(partial(self._records, chunk, fates))
+
+        checksums, shared = dict[str, Checksum](), dict[str, StoredFile]()
+        if isinstance(judged, Carried) and not unsettled.any() and len(known) == len(at_hand):
+            shared = {shard_path(chunk.number, s): file for s, file in judged.files.shards.items()}
+            shared[ledger_path(chunk.number)] = judged.files.ledger
+        else:
+            for path, data in _encoded(chunk.number, records()):
+                if file := known.get(Checksum.of(data)):
+                    shared[path] = file
+                else:
+                    checksums[path] = self.output.write(path, data)
+        ledger = (checksums | {p: file.checksum for p, file in shared.items()})[
+            ledger_path(chunk.number)
+        ]
+        funnel = self.memo.recall(
+            Funnel, ("funnels", basis, ledger.sha256), lambda: Funnel.of(records(), chunk.records)
+        )
+        rows = np.flatnonzero(unsettled).tolist()
+        return Written(list(_shards(chunk, fates)), checksums, shared, funnel, rows)
+
+    def _records(self, chunk: Chunk, fates: pa.Table) -> pa.Table:
+        stored = chunk.read("text", "language", "file", "position", "url", "date", "details",
+                            "filtered", "signature", "account")  # fmt: skip
+        side = pc.if_else(fates["held"], "held_out", "kept")
+        return with_columns(
+            stored,
+            **dict(zip(fates.column_names, fates.columns, strict=True)),
+            source=pa.repeat(chunk.source.name, len(fates)),
+            fate=pc.if_else(fates["reason"].is_null(), side, "dropped"),
+            bands=ledger_bands(stored["signature"], self.banding),
+        )
+
+
+def _encoded(number: int, records: pa.Table) -> Iterator[tuple[str, bytes]]:
+    yield ledger_path(number), encode_table(records.select(_LEDGER_COLUMNS))
     for fate, split in SPLITS.items():
-        chosen = pc.equal(records["fate"], fate)
         documents = with_columns(records, split=pa.repeat(split, len(records)))
-        documents = documents.select(DOCUMENT_COLUMNS).filter(chosen)
+        documents = documents.select(DOCUMENT_COLUMNS).filter(pc.equal(records["fate"], fate))
         if len(documents):
-            path = f"{DOCUMENTS}/{chunk.number:06}-{split}.parquet"
-            checksums[path] = write_table(output, path, documents)
-            size = pc.sum(records["bytes"].filter(chosen)).as_py()
-            shards.append(CorpusShard(path, chunk.source.name, split, len(documents), size))
-    return Written(shards, checksums, Funnel.of(records, chunk.records))
+            yield shard_path(number, split), encode_table(documents)
+
+
+def _shards(chunk: Chunk, fates: pa.Table) -> Iterator[CorpusShard]:
+    for split in SPLITS.values():
+        if len(sizes := values(fates["bytes"])[rows_of(fates, split)]):
+            path = shard_path(chunk.number, split)
+            yield CorpusShard(path, chunk.source.name, split, len(sizes), int(sizes.sum()))
 
 
 @dataclass

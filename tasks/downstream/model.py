@@ -13,6 +13,7 @@ from danlu.io.store import Checksum, Store
 from danlu.storage import Artifact
 from danlu.storage.node_cache import local_folder
 from danlu.storage.records import Record
+from danlu.storage.sharing import SharingStore
 from ray_train.architectures import has_mask_head, usable_positions
 from tasks.core.stage import Inputs
 
@@ -84,7 +85,7 @@ class ModelFolder(Record):
 
     @property
     def store(self) -> Store:
-        return Store(self.url)
+        return SharingStore(self.url)
 
     def on_this_node(self) -> AbstractContextManager[Path]:
         return local_folder(self.store, self.files, self.folder)

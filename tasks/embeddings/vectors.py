@@ -21,6 +21,7 @@ from danlu.formats.corpus import corpus_shards, read_table
 from danlu.formats.model import Description
 from danlu.io.store import Store
 from danlu.storage import Artifact
+from danlu.storage.sharing import SharingStore
 from ray_train.launcher import Emit, Request
 from tasks.downstream.jobs import throttled
 from tasks.downstream.model import ModelFolder
@@ -64,7 +65,7 @@ class EmbedPart(Request[EmbeddedPart, float]):
     def texts(self, column: str = "text") -> list[str]:
         if self.shard is None:
             return list(Store(self.folder_url).read_json(_SENTENCES))
-        rows = read_table(Store(self.shard[0]), self.shard[1], ["id", "text"]).to_pylist()
+        rows = read_table(SharingStore(self.shard[0]), self.shard[1], ["id", "text"]).to_pylist()
         return [row[column] for row in rows if row["text"]]  # a purged document has none
 
     def run(self, emit: Emit[float]) -> EmbeddedPart:

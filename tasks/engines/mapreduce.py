@@ -11,6 +11,7 @@ which a partition reads its range of bytes.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -18,18 +19,16 @@ import pyarrow as pa
 
 from danlu.io.store import Store
 from danlu.storage import digest_of
+from tasks.engines.memo import Memo
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# A narrow shuffle writes a file for each sender and partition. For a wide one that would be many
-# millions, so each sender writes one file, and between steps these are merged into bundles, from
-# which a partition reads its range of bytes. A task that runs twice writes the same files again, so
-# a lost worker loses nothing.
 _LOOSE, _BUNDLES, _ADDRESS = "loose", "bundles", "_partition"
 _BUNDLE_BYTES = 128 << 20
 _FILE_COST = 1 << 17  # so that a bundle has at most a thousand small files
 _READS_AT_ONCE = 32
+_ITEMS_A_TASK, _FEWEST_TASKS = 16, 8
 
 
 class Mapper(Protocol):
@@ -140,6 +139,7 @@ class Executor:
     scratch: Store
     partition_rows: int = 250_000  # documents that one task compares at once
     narrow_partitions: int = 32  # a shuffle with more is wide
+    kept: Memo | None = None  # without it, nothing outlasts the scratch folder
     _wide: list[tuple[Shuffle, set[str]]] = field(default_factory=list)
 
     def map(
@@ -151,6 +151,18 @@ class Executor:
             self.mapper(f"{title}: bundling", _bundle, groups)
             self.mapper(f"{title}: tidying", _discard, groups)
         return results
+
+    def map_light(
+        self, title: str, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> list[Result]:
+        """Runs a step whose work on one item may cost less than a task does."""
+        size = min(_ITEMS_A_TASK, len(items) // _FEWEST_TASKS + 1)
+        groups = [items[start : start + size] for start in range(0, len(items), size)]
+        return [each for own in self.map(title, partial(_each, function), groups) for each in own]
+
+    @property
+    def memo(self) -> Memo:
+        return self.kept or Memo(self.scratch / "memo")
 
     def _loose_groups(self) -> list[tuple[Shuffle, list[str]]]:
         groups = []
@@ -171,6 +183,10 @@ class Executor:
 
     def partitions_for(self, rows: float) -> int:
         return max(1, int(-(-rows // self.partition_rows)))
+
+
+def _each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    return [function(item) for item in items]
 
 
 def _bundle(group: tuple[Shuffle, list[str]]) -> None:

@@ -1,71 +1,168 @@
 """Searches training text for the runs of words that held-out text has.
 
-Each task searches one part of the training text. Workers hold the hashes of the whole holdout,
-which `corpus.holdout.max_bytes` bounds.
+A shard is searched through its index of runs, which is made the first time. What a search found
+is kept for the next, which then asks the shards only about held-out documents that are new, and
+counts in full only the training text that has come or gone.
+
+Workers hold the hashes of the whole holdout, which `corpus.holdout.max_bytes` bounds.
 """
 
 import io
 import uuid
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from typing import Self, TypeVar
+from functools import cached_property, lru_cache, partial
+from typing import NamedTuple, Self, TypeVar
+from zipfile import BadZipFile
 
 import numpy as np
+import pyarrow as pa
+from xxhash import xxh3_64_intdigest
 
-from danlu.formats.corpus import CorpusShard, read_table
+from danlu.formats.corpus import read_table, write_table
 from danlu.io.store import Store
-from danlu.text.overlap import HeldOutText, RunIndex, Sharers, word_runs
-from danlu.text.word_hashes import Hashes, Texts
+from danlu.storage.layout import RUN_INDEXES
+from danlu.storage.sharing import StoredFile
+from danlu.text.overlap import HeldOutText, RunIndex, Sharers
+from danlu.text.word_hashes import distinct
 from tasks.engines.mapreduce import Executor
+from tasks.engines.memo import Memo
+from tasks.overlap.run_index import ShardRuns, leak_runs
 
-TextPart = Callable[[], Texts]  # reads as much text as one task can hold
 Result = TypeVar("Result")
+
+_MOST_CHANGED = 256  # parts, which one worker counts in turn
 
 
 @dataclass(frozen=True)
+class TextPart:
+    """As much text as one task can hold."""
+
+    read: Callable[[], pa.ChunkedArray]
+    shard: str | None = None  # the SHA-256 of the shard that it is, if it has been written
+
+    @classmethod
+    def of(cls, shard: StoredFile) -> Self:
+        return cls(partial(_texts_in, shard.store, ""), shard.checksum.sha256)
+
+
+class _Known(NamedTuple):
+    """What a search found: in how many documents of some shards each run of some texts is."""
+
+    shards: np.ndarray
+    texts: np.ndarray  # their hashes
+    runs: np.ndarray  # only those that were found
+    counts: np.ndarray
+
+    @classmethod
+    def nothing(cls) -> "_Known":
+        return cls(np.zeros(0, str), *(np.zeros(0, np.uint64),) * 2, np.zeros(0, np.int32))
+
+
+@dataclass(frozen=True, eq=False)
 class LeakSearch:
     """The outcome of a search. Its arrays stay in the store, and only workers read them."""
 
     store: Store
-    runs: int  # distinct ones, in the holdout
-    documents: list[int]  # of each part of the training text
+    memo: Memo
+    held: Sequence[TextPart]
+    training: Sequence[TextPart]
+    changed: Collection[int]  # the parts that are counted in full, when the search is analysed
+    leaving: Sequence[str]  # the shards whose counts are taken from what was known
+    remember: bool
 
     @classmethod
     def run(
-        cls, held_out: Sequence[TextPart], training: Sequence[TextPart], executor: Executor
+        cls,
+        held_out: Sequence[TextPart],
+        training: Sequence[TextPart],
+        executor: Executor,
+        apart: Collection[str] | None = None,
     ) -> Self:
-        store = executor.scratch / f"leaks/{uuid.uuid4().hex[:8]}"
-        executor.map("Reading the holdout", partial(_hash, store), list(enumerate(held_out)))
-        [runs] = executor.map("Indexing the holdout", partial(_index, store), [len(held_out)])
-        if not runs:
-            return cls(store, runs, [0] * len(training))
-        parts = list(enumerate(training))
-        return cls(
-            store, runs, executor.map("Searching for the holdout", partial(_count, store), parts)
-        )
+        """`apart` are the shards, if any, that `sharers` may be asked to leave out."""
+        store, memo = executor.scratch / f"leaks/{uuid.uuid4().hex[:8]}", executor.memo
+        known = _recall(memo)
+        shards = set(known.shards.tolist())
+        steady = shards.intersection(each.shard for each in training).difference(apart or ())
+        changed = {n for n, each in enumerate(training) if each.shard not in steady}
+        leaving, indexes = sorted(shards - steady), memo.store / RUN_INDEXES
+        is_near = steady and len(changed) + len(leaving) <= min(_MOST_CHANGED, 4 * len(steady))
+        if not is_near or not all(indexes.each(indexes.exists, leaving)):
+            known, changed, leaving = _Known.nothing(), set(), []
+        _save(store, "known", *known)
+
+        parts = list(enumerate(held_out))
+        held = executor.map_light("Reading the holdout", partial(_list_unknown, store), parts)
+        executor.map("Indexing the holdout", partial(_index_unknown, store), [0])
+        parts = [(n, each) for n, each in enumerate(training) if n not in changed]
+        executor.map_light("Searching for the holdout", partial(_search, store, memo), parts)
+        return cls(store, memo, held, training, changed, leaving, apart is None)
 
     def analyse(self, function: Callable[[Self], Result], executor: Executor) -> Result:
         """Calls the function on a worker, where it may use `held_out` and `sharers`."""
         return executor.map("Weighing what was found", function, [self])[0]
 
     def held_out(self) -> HeldOutText:
-        [runs] = _load(self.store, "index")
-        return HeldOutText(RunIndex(runs), *_load(self.store, "texts"))
+        return self._tally.text
 
     def sharers(self, parts: Iterable[int] | None = None) -> Sharers:
         """Counts the training documents that have each run, in these parts or else in all."""
-        counts, documents = np.zeros(self.runs, np.int64), 0
-        chosen = range(len(self.documents)) if parts is None else parts
-        for part in filter(self.documents.__getitem__, chosen):
-            places, found = _load(self.store, f"found/{part}")
-            counts[places] += found
-            documents += self.documents[part]
+        return self._tally.sum(range(len(self.training)) if parts is None else parts)
+
+    @cached_property
+    def _tally(self) -> "_Tally":
+        texts = [part.read() for part in self.held]
+        text, known = (
+            HeldOutText.of(list(map(leak_runs, texts))),
+            _Known(*_load(self.store, "known")),
+        )
+        runs, asked = text.index.runs, np.searchsorted(text.index.runs, _unknown(self.store))
+        steady = np.zeros(len(runs), np.int64)
+        places = np.searchsorted(runs, known.runs)
+        still_held = np.append(runs, np.uint64(1))[places] == known.runs
+        steady[places[still_held]] = known.counts[still_held]
+        for shard in self.leaving:
+            steady -= _stored_index(self.memo, shard).sharers(runs)
+        steady[asked] = 0
+
+        def found_in(number: int) -> _Found:
+            if number in self.changed:
+                return _find(_index_of(self.training[number], self.memo), runs)
+            places, counts, documents = _load(self.store, f"found/{number}")
+            return _Found(asked[places], counts, int(documents))
+
+        tally = _Tally(text, steady, found_in)
+        if self.remember and (
+            shards := {e.shard: n for n, e in enumerate(self.training) if e.shard}
+        ):
+            counts = tally.sum(shards.values()).counts.astype(np.int32)
+            hashes = np.concatenate([np.zeros(0, np.uint64), *map(_hashes, texts)])
+            known = _Known(np.array(list(shards)), hashes, runs[counts > 0], counts[counts > 0])
+            _save(self.memo.store, _known_path(self.memo), *known)
+        return tally
+
+
+class _Found(NamedTuple):
+    """The runs that one part has, by their places, and how many of its documents have each."""
+
+    places: np.ndarray
+    counts: np.ndarray
+    documents: int
+
+
+class _Tally:
+    def __init__(
+        self, text: HeldOutText, steady: np.ndarray, found: Callable[[int], _Found]
+    ) -> None:
+        self.text, self._steady, self._found = text, steady, lru_cache(_MOST_CHANGED)(found)
+
+    def sum(self, parts: Iterable[int]) -> Sharers:
+        counts, documents = self._steady.copy(), 0
+        for found in map(self._found, parts):
+            counts[found.places] += found.counts
+            documents += found.documents
         return Sharers(counts, documents)
-
-
-def shard_part(corpus: Store, shard: CorpusShard) -> TextPart:
-    return partial(_shard_texts, corpus, shard.path)
 
 
 def save_index(store: Store, index: RunIndex) -> None:
@@ -77,30 +174,81 @@ def load_index(store: Store) -> RunIndex:
     return RunIndex(*_load(store, "index"))
 
 
-def _shard_texts(corpus: Store, path: str) -> Texts:
-    return read_table(corpus, path, ["text"])["text"].fill_null("")
+def _known_path(memo: Memo) -> str:
+    return f"leaks/{memo.line}.npz"
 
 
-def _hash(store: Store, numbered_part: tuple[int, TextPart]) -> None:
+def _recall(memo: Memo) -> _Known:
+    with suppress(FileNotFoundError, BadZipFile, EOFError):
+        return _Known(*_load(memo.store, _known_path(memo)))
+    return _Known.nothing()
+
+
+def _list_unknown(store: Store, numbered_part: tuple[int, TextPart]) -> TextPart:
+    """Lists the runs of the texts that are new. Returns the part, made cheap to read again."""
     number, part = numbered_part
-    runs = word_runs(part())
-    _save(store, f"held-out/{number}", runs.values, runs.starts)
+    texts = part.read()
+    known = _known_texts(store)
+    if len(new := [n for n, key in enumerate(_hashes(texts).tolist()) if key not in known]):
+        store.write(f"unknown/{number}", leak_runs(texts.take(new)).values.tobytes())
+    if part.shard:
+        return part
+    write_table(store, path := f"held-out/{number}", pa.table({"text": texts}))
+    return TextPart(partial(_texts_in, store, path))
 
 
-def _index(store: Store, parts: int) -> int:
-    text = HeldOutText.of([Hashes(*_load(store, f"held-out/{n}")) for n in range(parts)])
-    save_index(store, text.index)
-    _save(store, "texts", text.places, text.lengths)
-    return len(text.index.runs)
+@lru_cache(maxsize=1)
+def _known_texts(store: Store) -> set[int]:
+    return set(_Known(*_load(store, "known")).texts.tolist())
 
 
-def _count(store: Store, numbered_part: tuple[int, TextPart]) -> int:
+def _index_unknown(store: Store, _: int) -> None:
+    folder = store / "unknown"
+    runs = np.frombuffer(b"".join(folder.each(folder.read, folder.names())), np.uint64)
+    _save(store, "asked", distinct(runs))
+
+
+@lru_cache(maxsize=1)
+def _unknown(store: Store) -> np.ndarray:
+    return _load(store, "asked")[0]
+
+
+def _search(store: Store, memo: Memo, numbered_part: tuple[int, TextPart]) -> None:
     number, part = numbered_part
-    runs = word_runs(part())
-    sharers, _ = load_index(store).find(runs)
-    places = np.flatnonzero(sharers).astype(np.int32)
-    _save(store, f"found/{number}", places, sharers[places])
-    return len(runs)
+    _save(store, f"found/{number}", *map(np.asarray, _find(_index_of(part, memo), _unknown(store))))
+
+
+def _find(index: ShardRuns, runs: np.ndarray) -> _Found:
+    counts = index.sharers(runs)
+    places = np.flatnonzero(counts).astype(np.int32)
+    return _Found(places, counts[places], index.documents)
+
+
+def _index_of(part: TextPart, memo: Memo) -> ShardRuns:
+    if part.shard:
+        with suppress(FileNotFoundError, ValueError):
+            return _stored_index(memo, part.shard)
+    index = ShardRuns.of(part.read())
+    if part.shard:
+        memo.store.write(f"{RUN_INDEXES}/{part.shard}", index.encode())
+    return index
+
+
+def _stored_index(memo: Memo, shard: str) -> ShardRuns:
+    try:
+        return ShardRuns.decode(memo.store.read(path := f"{RUN_INDEXES}/{shard}"))
+    except ValueError:
+        memo.store.remove(path)  # so that the next search does not count on it
+        raise
+
+
+def _texts_in(store: Store, path: str) -> pa.ChunkedArray:
+    return read_table(store, path, ["text"])["text"].fill_null("")
+
+
+def _hashes(texts: pa.ChunkedArray) -> np.ndarray:
+    encoded = texts.cast(pa.large_binary()).to_pylist()
+    return np.fromiter(map(xxh3_64_intdigest, encoded), np.uint64, len(encoded))
 
 
 def _save(store: Store, path: str, *arrays: np.ndarray) -> None:

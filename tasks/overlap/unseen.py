@@ -12,15 +12,15 @@ from operator import or_
 import numpy as np
 
 from danlu.formats import tokenizer as tokenizer_format
-from danlu.formats.corpus import CorpusShard, Split, corpus_shards
+from danlu.formats.corpus import CorpusShard, Split, chunk_of_path, corpus_shards
 from danlu.formats.tokens import INDEX, TokenArrays, token_shards
 from danlu.storage import Artifact, digest_of
 from danlu.upkeep.purge.shards import without_documents
 from danlu.workspace import Workspace
 from tasks.core.models import corpora_behind
 from tasks.core.stage import Job
-from tasks.overlap.exposure import Exposure, Past, ledger_number, rows_behind
-from tasks.overlap.leaks import LeakSearch, shard_part
+from tasks.overlap.exposure import Exposure, Past, rows_behind
+from tasks.overlap.leaks import LeakSearch, TextPart
 
 SeenRows = dict[str, list[int]]  # rows, by the path of their held-out shard
 
@@ -66,11 +66,16 @@ def unseen_holdout(
 
 
 def find_seen(
-    workspace: Workspace, corpus: Artifact, earlier: Iterable[Artifact], job: Job
+    workspace: Workspace,
+    corpus: Artifact,
+    earlier: Iterable[Artifact],
+    job: Job,
+    exposure: Exposure | None = None,
 ) -> SeenRows:
     """Finds the held-out documents seen by a model that trained on all these corpora.
 
-    Ledgers tell of whole documents, edited or not, even if `gc` has taken the text.
+    Ledgers tell of whole documents, edited or not, even if `gc` has taken the text. `exposure`
+    is to those corpora, if the caller has it.
     """
     others = {each.manifest.content: each for each in earlier}
     others.pop(corpus.manifest.content, None)
@@ -80,8 +85,10 @@ def find_seen(
     cache = workspace.store / "cache/spoilt"
     path = f"{digest_of(_VERSION, corpus.manifest.content, sorted(others))}.json"
     if not cache.exists(path):
-        exposure = Exposure.of(corpus, list(others.values()), job)
-        trained = job.engines.map("Finding what was trained on", partial(_trained, exposure), held)
+        exposure = exposure or Exposure.of(corpus, list(others.values()), job)
+        trained = job.executor().map_light(
+            "Finding what was trained on", partial(_trained, exposure), held
+        )
         flags = _with_leaks(np.concatenate(trained), held, [corpus, *others.values()], job)
         ends = np.cumsum([shard.documents for shard in held])
         rows = (np.flatnonzero(own).tolist() for own in np.split(flags, ends[:-1]))
@@ -90,7 +97,7 @@ def find_seen(
 
 
 def _trained(exposure: Exposure, shard: CorpusShard) -> np.ndarray:
-    pasts = rows_behind(exposure.ledger(ledger_number(shard.path)), shard)["past"]
+    pasts = rows_behind(exposure.ledger(chunk_of_path(shard.path)), shard)["past"]
     return np.asarray(pasts.to_numpy() == Past.TRAINED)
 
 
@@ -100,7 +107,7 @@ def _with_leaks(
     """Also flags the documents, held out by the first corpus, whose passages were trained on."""
     shards = [  # by checksum, so that one which several versions have is searched once
         {
-            each.manifest.files[shard.path].sha256: shard_part(each.store, shard)
+            each.manifest.files[shard.path].sha256: TextPart.of(each.stored(shard.path))
             for shard in corpus_shards(each.store)
             if shard.split == "train" and shard.path in each.manifest.files
         }
@@ -108,8 +115,10 @@ def _with_leaks(
     ]
     parts, executor = reduce(or_, shards), job.executor()
     numbers = {checksum: number for number, checksum in enumerate(parts)}
-    held_out = [shard_part(corpora[0].store, shard) for shard in held]
-    search = LeakSearch.run(held_out, list(parts.values()), executor)
+    held_out = [TextPart.of(corpora[0].stored(shard.path)) for shard in held]
+    shards = [own for own in shards if own]  # `gc` may have taken them
+    apart = {checksum for checksum in parts if any(checksum not in own for own in shards)}
+    search = LeakSearch.run(held_out, list(parts.values()), executor, apart)
     by_corpus = [[numbers[checksum] for checksum in own] for own in shards]
     return search.analyse(partial(_trained_or_leaked, trained, by_corpus), executor)
 

@@ -66,8 +66,12 @@ def import_model(job: Job, origin: Origin, is_continued: bool) -> Built:
                 raise InputError(f"the model's tokenizer has no {role} token", origin.place)
         tokenizer.save_pretrained(target)
         weights = [source / name for name in names if name != HEADS_FILE]
-        parameters = _convert_weights(weights, Path(scratch, WEIGHTS), origin)
-        if HEADS_FILE in names:
+        # One of our own models is in this form already.
+        own = job.inputs.get("model") or job.inputs.get("pretrained")
+        shared = {p: own.stored(p) for p in (WEIGHTS, HEADS) if own and p in own.manifest.files}
+        target_weights = None if WEIGHTS in shared else Path(scratch, WEIGHTS)
+        parameters = _convert_weights(weights, target_weights, origin)
+        if HEADS_FILE in names and HEADS not in shared:
             _convert_weights([source / HEADS_FILE], Path(scratch, HEADS), origin)
         if pipeline:
             length = _sentence_length(pipeline, tokenizer, config)
@@ -75,12 +79,14 @@ def import_model(job: Job, origin: Origin, is_continued: bool) -> Built:
         checksums = job.output.upload_folder(target, FOLDER)
     metrics = _shape(config) | {"parameters": parameters, "modules": str(pipeline) or "none"}
     metrics[casing.METRIC] = _lowers_case(tokenizer)
-    return Built(metrics | ({"revision": root.name} if "hub" in job.settings else {}), checksums)
+    return Built(
+        metrics | ({"revision": root.name} if "hub" in job.settings else {}), checksums, shared
+    )
 
 
 def inspect_model(output: Store, built: Built, needs_mask: bool) -> Row:
     non_finite = embeddings = 0
-    with safe_open(local_file(output, WEIGHTS, built.checksums[WEIGHTS]), "pt") as weights:
+    with safe_open(local_file(output, WEIGHTS, built.files[WEIGHTS]), "pt") as weights:
         for name in weights.keys():  # noqa: SIM118 (not a dict)
             tensor = weights.get_tensor(name)
             non_finite += int((~tensor.isfinite()).sum())
@@ -176,8 +182,8 @@ def _lowers_case(tokenizer: Any) -> bool:
     return normalizer is not None and "A" not in normalizer.normalize_str("A")
 
 
-def _convert_weights(files: list[Path], target: Path, origin: Origin) -> int:
-    """Returns the number of parameters, counting tied ones once."""
+def _convert_weights(files: list[Path], target: Path | None, origin: Origin) -> int:
+    """Writes them to any target, and returns the number of parameters, counting tied ones once."""
     tensors: dict[str, torch.Tensor] = {}
     for file in files:
         try:
@@ -190,8 +196,9 @@ def _convert_weights(files: list[Path], target: Path, origin: Origin) -> int:
             cause = f"{file.name} is damaged, or holds more than tensors ({type(error).__name__})"
             raise InputError(cause, origin.place, "download or save the model again") from error
     distinct = {t.data_ptr(): t.numel() for t in tensors.values() if t.is_floating_point()}
-    copies = {name: tensor.clone() for name, tensor in tensors.items()}
-    safetensors.torch.save_file(copies, target, {"format": "pt"})
+    if target:
+        copies = {name: tensor.clone() for name, tensor in tensors.items()}
+        safetensors.torch.save_file(copies, target, {"format": "pt"})
     return sum(distinct.values())
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from danlu.errors import InputError, RetryableError
 from danlu.formats.model import FOLDER
 from danlu.formats.pipeline import INDEX, MODULE_CONFIG, SETTINGS, module_folders, read_pipeline
+from danlu.io.locations import is_url
 from danlu.io.store import Store, open_location
 from tasks.core.models import hub_parts
 from tasks.core.stage import Job
@@ -83,6 +84,9 @@ class Origin:
             locations = {name: folder.locate(name) for name in names}
         for name, location in locations.items():
             (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+            if not is_url(location):
+                (scratch / name).symlink_to(location)
+                continue
             with open_location(location) as source, (scratch / name).open("wb") as target:
                 shutil.copyfileobj(source, target)
         return scratch

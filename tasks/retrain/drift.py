@@ -44,8 +44,8 @@ class DriftStage(Stage):
         return Built({"corpus": str(self.corpus.ref), "baseline": str(self.baseline.ref)})
 
     def measure(self, job: Job, built: Built) -> Measurements:
-        from danlu.formats.corpus import CorpusShard, corpus_shards, ledger_paths
-        from tasks.overlap.exposure import Exposure, ledger_number
+        from danlu.formats.corpus import CorpusShard, chunk_of_path, corpus_shards, ledger_paths
+        from tasks.overlap.exposure import Exposure
         from tasks.retrain.drift_measures import Profiler, measure_shifts
 
         corpus, baseline, versions = self.corpus, self.baseline, self._versions()
@@ -53,10 +53,10 @@ class DriftStage(Stage):
         added = frozenset(files.keys() - files_since({}, baseline.manifest.sources).keys())
         recall = Exposure.of(corpus, [baseline], job)
         profiler = Profiler(recall, job.inputs["champion"].store, files, len(versions) - 1, added)
-        chunks = {ledger_number(path): list[CorpusShard]() for path in ledger_paths(corpus.store)}
+        chunks = {chunk_of_path(path): list[CorpusShard]() for path in ledger_paths(corpus.store)}
         for shard in corpus_shards(corpus.store):
-            chunks[ledger_number(shard.path)].append(shard)
-        profiles = profiler.profile(list(chunks.items()), job.engines.map)
+            chunks[chunk_of_path(shard.path)].append(shard)
+        profiles = profiler.profile(list(chunks.items()), job.executor())
         return measure_shifts(corpus, baseline, profiles, _name_arrivals(files))
 
     def _versions(self) -> list[Artifact]:

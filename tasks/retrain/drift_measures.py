@@ -14,16 +14,17 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from xxhash import xxh3_64_intdigest
 
 from danlu.formats import tokenizer as tokenizer_format
-from danlu.formats.corpus import CorpusShard, read_table
+from danlu.formats.corpus import CorpusShard, ledger_path, read_ledger, read_table
 from danlu.io.store import Store
 from danlu.storage import Artifact
 from danlu.storage.records import Example
 from danlu.text.passages import Passage, draw_passages
 from data_quality.measurements import MAX_EXAMPLES, Measurements, Row, example
 from data_quality.suites import retrain as suite
-from tasks.engines.mapreduce import Mapper
+from tasks.engines.mapreduce import Executor
 from tasks.overlap.exposure import COPIES, Exposure, Past, has_grown, rows_behind
 from tasks.retrain.predictability import Rise, formulaic_rise, scrambled_rise
 
@@ -33,6 +34,8 @@ _DROPPED = "dropped"  # the key of the examples that are not by language
 _TEXTLESS = ("bad_record", "empty")
 _SAMPLED_DOCUMENTS, _SAMPLED_CHARACTERS = 100, 1000  # of each shard, for the tokenizer
 _SAMPLE_BYTES, _PASSAGE_BYTES, _SAMPLED_CHUNKS = 300_000, 1000, 16  # of each group
+_THINNING = 10  # passages cut for each that is drawn
+_READ_CHUNKS = 6  # of each source, among those that have not changed
 # Less than this is no trend, so a shift counts only in proportion.
 _ENOUGH_DOCUMENTS, _ENOUGH_BYTES, _ENOUGH_SAMPLE = 20, 10_000, 25_000
 _SMALLEST_CORPUS = 5_000_000  # bytes: a corpus that has just begun may well grow many times over
@@ -74,18 +77,30 @@ class Profiler:
     latest: int  # the arrival of text that is new in a file that is not
     added: frozenset[File]  # of the new files, those whose names are new too
 
-    def profile(self, chunks: Sequence[Chunk], mapper: Mapper) -> dict[Group, Profile]:
+    def profile(self, chunks: Sequence[Chunk], executor: Executor) -> dict[Group, Profile]:
         """A second pass draws the samples, since only the first can tell how large a group is."""
-        counted = mapper("Measuring drift", self._count, chunks)
+        shared = defaultdict(list)
+        for chunk in chunks:
+            if chunk[0] not in self.recall.matched and chunk[1]:
+                shared[chunk[1][0].source].append(chunk)
+        # Of the chunks that the baseline has too, only a few are read. Ledgers tell of the rest.
+        unread = {number for own in shared.values() for number, _ in own}
+        unread -= {n for own in shared.values() for n, _ in own[:: len(own) // _READ_CHUNKS + 1]}
+        read = [chunk for chunk in chunks if chunk[0] not in unread]
+        counted = executor.map("Measuring drift", self._count, read)
+        counted += executor.map_light("Measuring earlier text", self._count_shared, sorted(unread))
+        numbers = [*(number for number, _ in read), *sorted(unread)]
         found: dict[Group, list[Profile]] = defaultdict(list)
         sizes: dict[Group, dict[int, int]] = defaultdict(dict)
-        for (number, _), profiles in zip(chunks, counted, strict=True):
+        for number, profiles in sorted(zip(numbers, counted, strict=True)):
             for group, profile in profiles.items():
                 found[group].append(profile)
                 sizes[group][number] = profile.counts["bytes"]
         shares = _sampling_shares(sizes)
         chosen = [chunk for chunk in chunks if chunk[0] in shares]
-        for samples in mapper("Sampling new and earlier text", partial(self._draw, shares), chosen):
+        for samples in executor.map(
+            "Sampling new and earlier text", partial(self._draw, shares), chosen
+        ):
             for group, sample in samples:
                 found[group].append(Profile(sample=sample))
         return {group: Profile.joined(each) for group, each in found.items()}
@@ -100,12 +115,19 @@ class Profiler:
             found[group].append(_of_documents(texts, self.champion) if are_documents else size)
         return {group: Profile.joined(each) for group, each in found.items()}
 
+    def _count_shared(self, number: int) -> dict[Group, Profile]:
+        columns = ["id", "source", "reason", "filtered", "bytes", "language"]
+        ledger = read_ledger(self.recall.corpus, ledger_path(number), columns)
+        documents = ledger.filter(ledger["reason"].is_null())
+        sized = _of_sizes(documents["bytes"].to_numpy(), documents["language"])
+        return {(ledger["source"][0].as_py(), _EARLIER): Profile.joined([_of_drops(ledger), sized])}
+
     def _draw(
         self, shares: Mapping[int, Mapping[Group, float]], chunk: Chunk
     ) -> list[tuple[Group, list[Passage]]]:
         wanted = shares[chunk[0]]
         return [
-            (group, draw_passages(texts, _PASSAGE_BYTES, wanted[group]))
+            (group, _draw_thinly(texts, wanted[group]))
             for group, texts, _ in self._texts(chunk, self._ledger(chunk))
             if group in wanted
         ]
@@ -156,6 +178,18 @@ def _cut_off_growth(
     return documents.drop_columns("text").append_column("text", [texts]), ends
 
 
+def _draw_thinly(documents: pa.Table, share: float) -> list[Passage]:
+    """For a small share, documents are drawn first, by their size, so that few are cut up."""
+    sizes = pc.binary_length(documents["text"]).to_numpy()
+    chances = np.minimum(1, _THINNING * share * np.ceil(sizes / _PASSAGE_BYTES))
+    draws = [xxh3_64_intdigest(each.encode()) / 2**64 for each in documents["id"].to_pylist()]
+    return [
+        passage
+        for row in np.flatnonzero(draws < chances).tolist()
+        for passage in draw_passages(documents.slice(row, 1), _PASSAGE_BYTES, share / chances[row])
+    ]
+
+
 def _sampling_shares(sizes: Mapping[Group, Mapping[int, int]]) -> dict[int, dict[Group, float]]:
     """For each of a few evenly spaced chunks, the share to take of a group's text there."""
     shares: dict[int, dict[Group, float]] = defaultdict(dict)
@@ -176,12 +210,18 @@ def _of_drops(ledger: pa.Table) -> Profile:
     return Profile(Counter(dropped=len(dropped)), examples={_DROPPED: examples})
 
 
+def _of_sizes(sizes: np.ndarray, languages: pa.ChunkedArray) -> Profile:
+    profile = Profile(Counter(documents=len(sizes), bytes=int(sizes.sum())))
+    profile.counts.update({"log_bytes": float(np.log1p(sizes).sum())})
+    for each in pc.value_counts(languages).to_pylist():
+        profile.languages[each["values"] or "unknown"] += each["counts"]
+    return profile
+
+
 def _of_documents(documents: pa.Table, champion: Store) -> Profile:
     sizes = pc.binary_length(documents["text"]).to_numpy()
     spaced = np.arange(0, len(sizes), len(sizes) // _SAMPLED_DOCUMENTS + 1)
-    profile = Profile(Counter(documents=len(sizes), bytes=int(sizes.sum())))
-    profile.counts.update({"log_bytes": float(np.log1p(sizes).sum())})
-    profile.languages.update(each or "unknown" for each in documents["language"].to_pylist())
+    profile = _of_sizes(sizes, documents["language"])
     tokenizer, unknown = _tokenizer(champion)
     for row in documents.take(spaced).to_pylist():
         text = row["text"][:_SAMPLED_CHARACTERS]

@@ -37,7 +37,7 @@ class MixStage(Stage):
         corpus, novelty, tokens = (job.inputs[kind].store for kind in self.needs)
         pairs = list(zip(corpus_shards(corpus), token_shards(tokens), strict=True))
         divide = partial(divide_shard, tokens, novelty, job.settings, job.output)
-        divided = job.engines.map("Dividing new from old", divide, pairs)
+        divided = job.executor().map_light("Dividing new from old", divide, pairs)
         written = [part for parts in divided for part in parts]
         shards = [shard for shard, _ in written]
         job.output.write_json(INDEX, [asdict(shard) for shard in shards])
@@ -51,14 +51,20 @@ class MixStage(Stage):
             "holdout_tokens": sum(shard.tokens for shard in shards if shard.split == "holdout"),
             "sources": dict(sources),
         }
-        return Built(metrics, {shard.path: checksum for shard, checksum in written})
+        shared = {
+            shard.path: job.inputs["tokens"].stored(whole.path)
+            for (_, whole), parts in zip(pairs, divided, strict=True)
+            for shard, checksum in parts
+            if not checksum
+        }
+        return Built(metrics, {shard.path: file for shard, file in written if file}, shared)
 
     def measure(self, job: Job, built: Built) -> Measurements:
         from danlu.formats.tokens import token_shards
         from tasks.retrain.new_and_old import inspect_part
 
         inspect = partial(inspect_part, job.output)
-        rows = job.engines.map("Checking the mix", inspect, token_shards(job.output))
+        rows = job.executor().map_light("Checking the mix", inspect, token_shards(job.output))
         return Measurements(tables={"shards": rows})
 
     def checks(self) -> list[Check]:

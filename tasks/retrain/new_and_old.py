@@ -3,22 +3,20 @@
 They give each document of a corpus its age, then divide the tokens by those ages.
 """
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
 import numpy as np
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from danlu.formats.corpus import CorpusShard, read_table
-from danlu.formats.tokens import TokenArrays, TokenShard
+from danlu.formats.corpus import CorpusShard, chunk_of_path
+from danlu.formats.tokens import TokenArrays, TokenShard, array_lengths
 from danlu.io.store import Checksum, Store
-from danlu.kinds.mix import Part, origin_path, part_source, read_origin
+from danlu.kinds.mix import Part, part_source, read_origin, write_origin
 from danlu.kinds.novelty import Age, ages_path, read_ages
 from data_quality.measurements import Row
-from tasks.overlap.exposure import Exposure, Past, has_grown, ledger_number, rows_behind
+from tasks.overlap.exposure import Exposure, Past, has_grown, rows_behind
 from tasks.overlap.unseen import SeenRows
 
 # What the metrics call each part of a corpus.
@@ -35,9 +33,8 @@ def mark_shard(
     recall: Exposure, spoilt: SeenRows, output: Store, shard: CorpusShard
 ) -> dict[str, int]:
     """Writes the ages of a shard's documents, and returns the documents and bytes of each part."""
-    ledger = rows_behind(recall.ledger(ledger_number(shard.path)), shard)
-    pasts = ledger["past"].to_numpy()
-    sizes = pc.binary_length(read_table(recall.corpus, shard.path, ["text"])["text"]).to_numpy()
+    ledger = rows_behind(recall.ledger(chunk_of_path(shard.path), "bytes"), shard)
+    pasts, sizes = ledger["past"].to_numpy(), ledger["bytes"].to_numpy()
     ages = np.full(len(pasts), Age.NEW, np.uint8)
     if shard.split == "train":
         ages[(pasts == Past.TRAINED) & ~has_grown(ledger, sizes)] = Age.OLD
@@ -63,26 +60,24 @@ def divide_shard(
     parts: Mapping[str, Sequence[Part]],  # those wanted, by split
     output: Store,
     pair: tuple[CorpusShard, TokenShard],
-) -> list[tuple[TokenShard, Checksum]]:
-    documents, whole = pair
-    arrays, ages = TokenArrays.decode(tokens.read(whole.path)), read_ages(novelty, documents)
-    written = []
+) -> list[tuple[TokenShard, Checksum | None]]:
+    """Returns the shard's parts. One that is all of it is not written, and has no checksum."""
+    (documents, whole), divided = pair, list[tuple[TokenShard, Checksum | None]]()
+    ages, path = read_ages(novelty, documents), PurePosixPath(whole.path)
     for part in parts[whole.split]:
         if not (chosen := ages == Age[part.upper()]).any():
             continue
-        cut, path = take_documents(arrays, chosen), PurePosixPath(whole.path)
-        shard = replace(
-            whole,
-            path=str(path.with_stem(f"{path.stem}-{part}")),
-            source=part_source(part, whole.source),
-            documents=int(chosen.sum()),
-            sentences=len(cut.sentence_starts) - 1,
-            tokens=len(cut.ids),
-        )
-        origin = {"shard": documents.path, "rows": np.flatnonzero(chosen).tolist()}
-        output.write(origin_path(shard.path), json.dumps(origin).encode())
-        written.append((shard, output.write(shard.path, cut.encode())))
-    return written
+        own = str(path.with_stem(f"{path.stem}-{part}"))
+        shard, checksum = replace(whole, path=own, source=part_source(part, whole.source)), None
+        if not chosen.all():
+            cut = take_documents(TokenArrays.decode(tokens.read(whole.path)), chosen)
+            sentences, checksum = len(cut.sentence_starts) - 1, output.write(own, cut.encode())
+            shard = replace(
+                shard, documents=int(chosen.sum()), sentences=sentences, tokens=len(cut.ids)
+            )
+        write_origin(output, own, documents.path, np.flatnonzero(chosen).tolist())
+        divided.append((shard, checksum))
+    return divided
 
 
 def take_documents(arrays: TokenArrays, chosen: NDArray[np.bool_]) -> TokenArrays:
@@ -107,11 +102,11 @@ def take_documents(arrays: TokenArrays, chosen: NDArray[np.bool_]) -> TokenArray
 
 
 def inspect_part(output: Store, shard: TokenShard) -> Row:
-    arrays = TokenArrays.decode(output.read(shard.path))
+    lengths = array_lengths(output, shard.path)
     return {
         "shard": shard.path,
-        "tokens": len(arrays.ids),
+        "tokens": lengths["ids"],
         "listed_tokens": shard.tokens,
-        "documents": len(arrays.document_starts) - 1,
+        "documents": lengths["document_starts"] - 1,
         "rows": len(read_origin(output, shard.path)[1]),
     }

@@ -45,10 +45,12 @@ class NoveltyStage(Stage):
 
         corpus = job.inputs["corpus"]
         seen = corpora_behind(self.workspace, job.inputs["champion"])
-        spoilt = find_seen(self.workspace, corpus, [*seen, *self._behind_start()], job)
-        mark = partial(mark_shard, Exposure.of(corpus, seen, job), spoilt, job.output)
+        exposure, others = Exposure.of(corpus, seen, job), self._behind_start()
+        spoilt = find_seen(self.workspace, corpus, seen + others, job, None if others else exposure)
+        mark = partial(mark_shard, exposure, spoilt, job.output)
         totals: Counter[str] = Counter()
-        for counts in job.engines.map("Marking what is new", mark, corpus_shards(corpus.store)):
+        shards = corpus_shards(corpus.store)
+        for counts in job.executor().map_light("Marking what is new", mark, shards):
             totals.update(counts)
         return Built(dict(totals))
 
@@ -57,7 +59,9 @@ class NoveltyStage(Stage):
         from tasks.retrain.new_and_old import inspect_marks
 
         shards = corpus_shards(job.inputs["corpus"].store)
-        rows = job.engines.map("Checking the marks", partial(inspect_marks, job.output), shards)
+        rows = job.executor().map_light(
+            "Checking the marks", partial(inspect_marks, job.output), shards
+        )
         return Measurements(tables={"shards": rows})
 
     def checks(self) -> list[Check]:

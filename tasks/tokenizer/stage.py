@@ -5,6 +5,7 @@ from dataclasses import asdict
 from danlu import progress
 from danlu.errors import InputError
 from danlu.formats import tokenizer as tokenizer_format
+from danlu.storage import Artifact
 from danlu.storage.sources import ChecksumMemo
 from data_quality.checks import Check
 from data_quality.measurements import Measurements
@@ -76,6 +77,22 @@ class TokenizerStage(Stage):
     def checks(self) -> list[Check]:
         origin = "imported" if self.imports else self.recipe.tokenizer.level
         return tokenizer_checks(self.recipe.gates.tokenizer, origin)
+
+
+class ContinuedTokenizerStage(TokenizerStage):
+    """Keeps the tokenizer of the model that a retrain continues. The drift gate judges its fit."""
+
+    def stand_in(self, inputs: Inputs) -> Artifact | None:
+        model = self.workspace.get(str(self.recipe.pretrain.init_from))
+        if "tokenizer" not in model.manifest.inputs:
+            return None
+        own = self.workspace.get(model.manifest.inputs["tokenizer"].ref)
+        has_words = set(self.recipe.tokenizer.add_words) <= set(
+            own.manifest.settings.get("add_words", [])
+        )
+        # Tokens that it lists as added would start again from their pieces.
+        is_same = has_words and not own.metrics["added_tokens"] and own.ref.name == self.name
+        return own if is_same and own.status == "accepted" and not own.altered else None
 
 
 def default_vocab_size(corpus_bytes: int) -> int:

@@ -15,6 +15,7 @@ from tasks.model.stage import ChallengerStage, ContinuedModelStage
 from tasks.retrain.mix import MixStage
 from tasks.retrain.novelty import NoveltyStage
 from tasks.retrain.verdict import VerdictStage
+from tasks.tokenizer.stage import ContinuedTokenizerStage
 from tasks.workflows.line import Line
 
 _CONTINUED_RATE = 0.25
@@ -51,9 +52,14 @@ class Challenge:
             if self.continued
             else [ChallengerStage(recipe, workspace, lost)]
         )
+        instead = {"model": training}
+        if self.continued:
+            instead["tokenizer"] = [ContinuedTokenizerStage(recipe, workspace)]
         self.runners: list[Runner] = []
         for usual in self.line.runners:
-            self.runners += map(runner, training) if usual.stage.kind == "model" else [usual]
+            self.runners += (
+                map(runner, instead[kind]) if (kind := usual.stage.kind) in instead else [usual]
+            )
 
     def judge(self, made: Pass) -> Artifact:
         """Makes the verdict. `made` has the corpus, the champion, and what is new to it."""

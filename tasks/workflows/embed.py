@@ -144,7 +144,7 @@ class Embedding(Workflow[Embedded]):
             str(outcomes[-1].artifact.ref),
             ModelFolder.of(outcomes[-1].artifact),
         )
-        folder, request = Store(model.url) / model.folder, self._request
+        folder, request = model.store / model.folder, self._request
         pipeline = read_pipeline(folder)
         description = (
             Description.model_validate_json(folder.read(DESCRIPTION))

@@ -4,7 +4,7 @@ import io
 import json
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Any
@@ -41,8 +41,8 @@ class Edit:
 
     path: str  # within the workspace
     change: Callable[[bytes], bytes] | None  # None removes the file or folder
-    # For a file that an artifact's manifest lists: the artifact, and what to call the change.
-    amends: tuple[Ref, Alteration] | None = None
+    listed: tuple[tuple[Ref, str], ...] = ()  # each artifact that has the file, and its path there
+    how: Alteration = "purged"
 
 
 def edits_for(graph: Graph, found: Found) -> list[Edit]:
@@ -57,13 +57,17 @@ def edits_for(graph: Graph, found: Found) -> list[Edit]:
             for path, rows in found.batches.items()
         ),
     ]
-    return list({edit.path: edit for edit in edits}.values())  # two names may share an artifact
+    merged: dict[str, Edit] = {}  # versions share files, and two names may share an artifact
+    for edit in edits:
+        known = merged.get(edit.path, edit)
+        merged[edit.path] = replace(edit, listed=tuple(dict.fromkeys(known.listed + edit.listed)))
+    return list(merged.values())
 
 
 def _inside(
     artifact: Artifact, path: str, change: Callable[[bytes], bytes], how: Alteration = "purged"
 ) -> Edit:
-    return Edit(f"{artifact.manifest.folder}/{path}", change, (artifact.ref, how))
+    return Edit(artifact.places[path], change, ((artifact.ref, path),), how)
 
 
 def _rows(graph: Graph, corpus: Artifact, rows: dict[str, list[int]]) -> Iterator[Edit]:
@@ -144,8 +148,10 @@ def _quoted_by(artifact: Artifact, store: Store, redactor: _Redactor) -> Iterato
     path = layout.manifest(ref.kind, manifest.fingerprint)
     if is_changed(path, change := partial(redactor.redacted, within="metrics")):
         yield Edit(path, change)
+    if _MEASUREMENTS not in manifest.files:
+        return
     measured = _inside(artifact, _MEASUREMENTS, redactor.redacted, "redacted")
-    if _MEASUREMENTS in manifest.files and is_changed(measured.path, redactor.redacted):
+    if is_changed(measured.path, redactor.redacted):
         folder = layout.judgements(ref, manifest.fingerprint)
         for path in (f"{folder}/{number}.json" for number in store.numbers(folder)):
             if index := json.loads(store.read(path))["data_docs"]:

@@ -13,10 +13,11 @@ from danlu.lineage.answers import ModelThatSaw
 from danlu.lineage.graph import Graph
 from danlu.lineage.ledgers import stored_texts
 from danlu.lineage.why import current_row, histories_of, models_that_saw, source_file
-from danlu.storage import Registry, layout, purges
+from danlu.storage import Artifact, Registry, layout, purges
 from danlu.storage.node_cache import cache_folder, drop_if_purged
-from danlu.storage.records import Amendment
+from danlu.storage.records import Alteration, Amendment
 from danlu.upkeep.activity import Activity, Leftover, leftovers, manifest_of
+from danlu.upkeep.gc import unneeded_bulk
 from danlu.upkeep.purge.edits import Edit, edits_for
 from danlu.upkeep.purge.finding import Found, find
 from danlu.upkeep.purge.pages import Censor, blank_database
@@ -66,14 +67,16 @@ def purge(registry: Registry, query: str, name: str | None, delete: bool) -> Pur
         _require_idle(registry, activity)
     data, graph = (registry.store / "data").sizes(), Graph(registry)
     found = find(graph, query.encode(errors="replace").decode().strip(), name)
-    edits, unfinished = edits_for(graph, found), _unfinished(registry, data)
+    artifacts = registry.artifacts()
+    edits = edits_for(graph, found) + _left_by_gc(registry, data, artifacts)
+    unfinished = _unfinished(registry, data, artifacts)
     if activity:
         activity.require_none_began()
         _record(registry, found.record)
         _erase(registry, edits, unfinished)
         _tell_node_caches(registry)
     databases, unreached = _blank_pages(registry, delete)
-    amended = {str(edit.amends[0]) for edit in edits if edit.amends}
+    amended = {str(ref) for edit in edits for ref, _ in edit.listed}
     return {
         "deleted": delete,
         "query": found.record.query,
@@ -93,9 +96,17 @@ def _require_idle(registry: Registry, activity: Activity) -> None:
         raise InputError(cause, registry.store.url, "wait for it to end, or stop it")
 
 
-def _unfinished(registry: Registry, data: dict[str, int]) -> list[Leftover]:
+def _left_by_gc(registry: Registry, data: dict[str, int], artifacts: list[Artifact]) -> list[Edit]:
+    """Removes the files that an interrupted `gc` has left, which no manifest leads to."""
+    collected = [each for each in artifacts if each.altered == "collected"]
+    return [Edit(place, None) for place in unneeded_bulk(registry, data, artifacts, collected)]
+
+
+def _unfinished(
+    registry: Registry, data: dict[str, int], artifacts: list[Artifact]
+) -> list[Leftover]:
     """Lists unfinished work, which may hold text. Training's is only checkpoints, and stays."""
-    found = leftovers(registry, data, registry.artifacts())
+    found = leftovers(registry, data, artifacts)
     return [each for each in found if not each.work.startswith("model/")]
 
 
@@ -112,8 +123,8 @@ def _erase(registry: Registry, edits: list[Edit], unfinished: list[Leftover]) ->
             if edit.change is None:
                 store.remove(edit.path)
             elif (after := edit.change(before := store.read(edit.path))) != before:
-                if edit.amends:
-                    _amend(registry, edit, before, after)
+                for ref, path in edit.listed:
+                    _amend(registry, registry.get(ref), path, edit.how, before, after)
                 store.write(edit.path, after) if after else store.remove(edit.path)
             bar.advance()
     for each in unfinished:
@@ -158,17 +169,17 @@ def _blank_pages(registry: Registry, delete: bool) -> tuple[list[str], list[str]
     return reached, unreached
 
 
-def _amend(registry: Registry, edit: Edit, before: bytes, after: bytes) -> None:
+def _amend(
+    registry: Registry, artifact: Artifact, path: str, how: Alteration, before: bytes, after: bytes
+) -> None:
     """Records a file's new checksum before it is written, so the next purge can finish this one."""
-    assert edit.amends
-    ref, how = edit.amends
-    artifact = registry.get(ref)
-    path = edit.path.removeprefix(f"{artifact.manifest.folder}/")
     listed = artifact.manifest.files[path]
     if listed == Checksum.of(before):
         registry.amend(artifact, Amendment(how=how, files={path: Checksum.of(after)}))
     elif listed != Checksum.of(after):  # a new checksum would hide the damage from `verify`
-        progress.say(f"{edit.path} was damaged already, and `danlu verify` will still say so")
+        progress.say(
+            f"{artifact.places[path]} was damaged already, and `danlu verify` will still say so"
+        )
 
 
 def _documents(graph: Graph, found: Found, quote: bool) -> list[PurgedDocument]:

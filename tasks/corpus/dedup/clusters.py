@@ -18,7 +18,7 @@ from tasks.corpus.columns import Column, group_any, group_first, values
 from tasks.corpus.dedup.components import lowest_linked
 from tasks.corpus.dedup.dense import DenseGroups
 from tasks.corpus.dedup.shuffles import PAIR, Graph, field, numbered
-from tasks.corpus.ranks import Tier, chunk_of, tier_of, with_tier
+from tasks.corpus.ranks import Tier, chunk_of, is_new, tier_of, with_tier
 from tasks.corpus.records import Reason
 from tasks.engines.mapreduce import Shuffle
 
@@ -171,10 +171,16 @@ def _judge(clusters: _Clusters) -> pa.Table:
     }
     first_that_holds = np.argmax(list(why.values()), axis=0)
     ids = pc.struct_field(clusters.members, "id")
+    # Earlier documents on two sides stay two clusters, whoever links them.
+    roots, halves = clusters.roots, numbered(2 * clusters.roots + held[winners])[1]
+    cluster, component = _names(clusters, halves), _names(clusters, roots)
     return pa.table(
         {
             "rank": ranks,
-            "cluster": ranks[_cluster_heads(clusters.roots, held[winners])],
+            "cluster": cluster,
+            "component": pa.array(component, mask=component == cluster),
+            "is_new": ~group_any(halves, ~is_new(ranks)),
+            "tangled": np.bincount(roots, stays)[roots] > 1,
             "held": held[winners],
             "reason": pa.array(why.keys()).take(pa.array(first_that_holds, mask=stays)),
             "duplicate_of": ids.take(pa.array(winners, mask=stays)),
@@ -183,10 +189,10 @@ def _judge(clusters: _Clusters) -> pa.Table:
     )
 
 
-def _cluster_heads(roots: np.ndarray, held: np.ndarray) -> np.ndarray:
-    """Names each one's cluster. Earlier documents on two sides stay two, whoever links them."""
-    halves = numbered(2 * roots + held)[1]
-    return group_first(halves, np.arange(len(roots)))
+def _names(clusters: _Clusters, group: np.ndarray) -> np.ndarray:
+    """Names each group after its oldest text, so that a newcomer changes no earlier ledger."""
+    keys, since = field(clusters.members, "key"), field(clusters.members, "since")
+    return np.asarray(keys[group_first(group, np.lexsort([keys, since, clusters.blocked]))])
 
 
 @compiled

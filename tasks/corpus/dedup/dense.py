@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from danlu.text.compiling import compiled
+from danlu.text.word_hashes import distinct
 from tasks.corpus.columns import values
-from tasks.corpus.dedup.shuffles import distinct
 from tasks.engines.mapreduce import Shuffle
 
 _COMMON = 1 / 512  # of the documents. Comparing two costs about as much as scanning that many

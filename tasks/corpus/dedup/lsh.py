@@ -11,13 +11,12 @@ import pyarrow.compute as pc
 
 from danlu.io.arrow import digest_keys
 from danlu.text.minhash import has_shingles, jaccard
-from danlu.text.word_hashes import Hashes
-from tasks.corpus.columns import group_first, groups, values
+from danlu.text.word_hashes import Hashes, distinct
+from tasks.corpus.columns import group_first, groups, lone_clusters, values
 from tasks.corpus.dedup.shuffles import (
     MEMBER,
     Block,
     Shuffles,
-    distinct,
     distinct_pairs,
     field,
     numbered,
@@ -36,6 +35,7 @@ _SHINGLES_A_PART = 4_000_000
 
 def send_digests(shuffles: Shuffles, block: Block) -> None:
     documents = block.documents().sort_by("rank")
+    documents = documents.append_column("key", [lone_clusters(documents["digest"])])
     members = documents.select(MEMBER.names).to_struct_array()
     rows = pa.table({"member": members, "digest": documents["digest"]})
     shuffles.members.put(block.number, block.number, rows)

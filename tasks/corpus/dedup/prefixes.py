@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 from xxhash import xxh3_64_intdigest
 
 from danlu.storage import digest_of
-from danlu.text.word_hashes import Hashes
+from danlu.text.word_hashes import Hashes, distinct
 from tasks.corpus.columns import Column, group_max, groups, values
 from tasks.corpus.dedup.components import stars_of
 from tasks.corpus.dedup.lsh import MAX_BUCKET, pairs_in_buckets
@@ -28,7 +28,6 @@ from tasks.corpus.dedup.shuffles import (
     PAIR,
     Block,
     Shuffles,
-    distinct,
     distinct_pairs,
     field,
     send_pairs,

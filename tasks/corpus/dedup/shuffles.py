@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from danlu.text.minhash import Banding
-from danlu.text.word_hashes import Hashes
+from danlu.text.word_hashes import Hashes, distinct
 from tasks.corpus.columns import DIGEST, Column, values
 from tasks.corpus.ranks import chunk_of
 from tasks.engines.mapreduce import Executor, Shuffle
@@ -22,12 +22,17 @@ MEMBER = pa.struct(
         "held": pa.bool_(),  # whether, left to itself, it would be held out
         "inherited": pa.bool_(),  # whether that comes from the parent version, and so must stay
         "exact_only": pa.bool_(),
+        "since": pa.int32(),
+        "key": pa.int64(),  # of its digest
     }
 )
 _DUPLICATE = pa.schema(
     {
         "rank": pa.int64(),
         "cluster": pa.int64(),
+        "component": pa.int64(),  # null, unless its cluster is the younger half of one
+        "is_new": pa.bool_(),  # whether no member of its cluster was in the parent
+        "tangled": pa.bool_(),  # whether several documents of its component stay
         "held": pa.bool_(),
         "reason": pa.string(),
         "duplicate_of": pa.string(),
@@ -63,7 +68,7 @@ class Block(Protocol):
     def records(self) -> int: ...
 
     def documents(self) -> pa.Table:
-        """Returns the fields of MEMBER, and `digest`, for each document that takes part."""
+        """Returns `digest`, and MEMBER's fields but `key`, for each document that takes part."""
 
     def signatures(self, rows: np.ndarray) -> np.ndarray: ...
 
@@ -149,12 +154,6 @@ def distinct_pairs(earlier: np.ndarray, later: np.ndarray) -> pa.Table:
 
 def field(members: Column, name: str) -> np.ndarray:
     return values(pc.struct_field(members, name))
-
-
-def distinct(numbers: np.ndarray) -> np.ndarray:
-    """Does what `np.unique` does, which hashes and is several times slower on large arrays."""
-    ordered = np.sort(numbers)
-    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
 
 
 def numbered(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

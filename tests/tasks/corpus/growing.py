@@ -1,11 +1,13 @@
 """Builds one version of a corpus after another in this process, and an oracle to check them by."""
 
 import random
-from dataclasses import dataclass
+import uuid
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from danlu.formats import corpus as corpus_format
 from danlu.storage import Artifact, Manifest, Ref
+from danlu.storage.sharing import share
 from danlu.storage.sources import ChecksumMemo
 from danlu.text.words import words
 from danlu.workspace import Workspace
@@ -14,6 +16,7 @@ from tasks.corpus.build import build_corpus
 from tasks.corpus.measuring import measure_corpus
 from tasks.corpus.stage import CorpusStage
 from tasks.engines.mapreduce import Executor
+from tasks.engines.memo import Memo
 from tests.support import make_recipe, write_jsonl
 
 
@@ -69,7 +72,12 @@ class Version:
         return next(document for document in self.documents if document["split"] == split)
 
     def measure(self):
-        return measure_corpus(self.artifact.store, self.metrics, 1, self.executor)
+        store = self.artifact.store
+        files = {path: store.checksum(path) for path in store.walk()}
+        scratch = self.executor.scratch / uuid.uuid4().hex
+        return measure_corpus(
+            store, files, self.metrics, 1, replace(self.executor, scratch=scratch)
+        )
 
 
 class Grower:
@@ -87,6 +95,10 @@ class Grower:
     def remove(self, name):
         self._path(name).unlink()
 
+    def forget(self):
+        """Clears what has been worked out from earlier versions' shards."""
+        Workspace(self.folder / "workspace").store.remove("cache/derived")
+
     def _path(self, name):
         source, _, file = name.rpartition("/")
         return self.folder / "sources" / (source or "text") / f"{file}.jsonl"
@@ -100,7 +112,7 @@ class Grower:
         corpus = {"sources": listed, "filters": "none"} | corpus
         return make_recipe(self.folder, corpus=corpus, seed=seed, gates={"corpus": gates or {}})
 
-    def build(self, older=(), **keys):
+    def build(self, older=(), purges=(), **keys):
         recipe, number = self.recipe(**keys), len(self.versions) + 1
         workspace = Workspace(recipe.workspace)
         stage, store = CorpusStage(recipe, workspace), workspace.store
@@ -114,13 +126,15 @@ class Grower:
             cache=store / "cache",
             engines=None,
         )
-        executor = Executor(in_process, job.work, self.partition_rows, narrow_partitions=3)
-        built = build_corpus(recipe.corpus, recipe.seed, job, executor, older=older)
+        memo = Memo(store / "cache/derived", "test")
+        executor = Executor(in_process, job.work, self.partition_rows, 3, memo)
+        built = build_corpus(recipe.corpus, recipe.seed, job, executor, purges, older)
         self.versions.append(Version(_artifact(job, built, number), executor))
         return self.versions[-1]
 
 
 def _artifact(job: Job, built: Built, number: int) -> Artifact:
+    store = share(job.output, built.shared)
     manifest = Manifest(
         kind="corpus",
         stage_version=1,
@@ -128,7 +142,7 @@ def _artifact(job: Job, built: Built, number: int) -> Artifact:
         content="",
         folder="",
         settings=job.settings,
-        files=built.checksums,
+        files={path: store.checksum(path) for path in store.walk()},
         metrics=built.metrics,
     )
-    return Artifact(Ref("corpus", "test", number), manifest, job.output)
+    return Artifact(Ref("corpus", "test", number), manifest, store)

@@ -123,7 +123,7 @@ def test_many_tiny_files_make_one_shard_whatever_the_cache_held(tmp_path):
             grower.add(f"{seed:02}", pages([seed]))
     files = warm.build().artifact.manifest.files
     assert files == cold.build().artifact.manifest.files
-    assert len(files) == 3
+    assert len([path for path in files if path.endswith(".parquet")]) == 3
 
 
 def test_a_large_file_is_shared_out_and_gives_the_same_bytes(tmp_path, monkeypatch):

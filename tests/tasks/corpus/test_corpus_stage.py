@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from danlu.errors import InputError
-from danlu.formats.corpus import documents
+from danlu.formats.corpus import CHUNKS, documents
 from tasks.corpus.stage import CorpusStage
 from tests.support import failed_checks, prose, run_stage, runner_for
 from tests.tasks.corpus.growing import Grower
@@ -41,7 +41,8 @@ def test_dask_and_one_process_elsewhere_write_the_same_bytes(tmp_path, engines):
         grower.add("news/a", {n: prose(n % 50, sentences=20 + n % 3) for n in range(150)})
         grower.add("web/a", {n: prose(n) for n in range(40, 80)})
     on_dask = run_stage(CorpusStage, here.recipe(), engines).artifact.manifest.files
-    assert there.build().artifact.manifest.files.items() < on_dask.items()
+    files = there.build().artifact.manifest.files
+    assert {(path, files[path]) for path in files if path != CHUNKS} < on_dask.items()
 
 
 @pytest.mark.parametrize(
