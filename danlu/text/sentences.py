@@ -9,8 +9,10 @@ def sentence_starts(text: str) -> list[int]:
     The English rules know abbreviations, and also end a sentence at every script's full stop,
     after any closing quotes. A blank line ends one too; a hard wrap does not.
     """
-    starts = []
-    for sentence in sentencex.get_sentence_boundaries("en", text):
-        if visible := sentence["text"].lstrip():
-            starts.append(sentence["start_index"] + len(sentence["text"]) - len(visible))
+    starts, end = [], 0
+    # Asking for boundaries costs a dict each. The sentences of a long text lack some blank lines.
+    for visible in filter(None, map(str.lstrip, sentencex.segment("en", text))):
+        start = text.index(visible[0], end)
+        starts.append(start)
+        end = start + len(visible)
     return starts
