@@ -17,6 +17,7 @@ from danlu.storage import Artifact, Judgement
 from danlu.storage.records import Example, Finding
 from data_quality.checks import Check, Suite
 from data_quality.measurements import MAX_EXAMPLES, Measurements, Row, example
+from data_quality.views import IndexView, PageView
 
 _RESULT_FORMAT = {"result_format": "SUMMARY", "partial_unexpected_count": 20}
 
@@ -146,9 +147,16 @@ def _add_site(context: Any, folder: Path) -> None:
                 "class_name": "TupleFilesystemStoreBackend",
                 "base_directory": str(folder),
             },
-            "site_index_builder": {"class_name": "DefaultSiteIndexBuilder"},
+            "site_index_builder": {"class_name": "DefaultSiteIndexBuilder", **_view(IndexView)},
+            "site_section_builders": {
+                section: _view(PageView) for section in ("expectations", "validations")
+            },
         },
     )
+
+
+def _view(view: type) -> dict[str, Any]:
+    return {"view": {"module_name": view.__module__, "class_name": view.__name__}}
 
 
 def _build_site(context: Any) -> None:

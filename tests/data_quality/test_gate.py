@@ -1,7 +1,9 @@
 import json
 import math
+from unittest.mock import patch
 
 import great_expectations as gx
+import jinja2
 import pytest
 
 from danlu import InputError
@@ -119,3 +121,12 @@ def test_every_built_in_check_can_say_what_is_wrong():
         *retrain.verdict_checks(),
     ]
     assert not [check.name for check in checks if check.problem in ("", check.name)]
+
+
+def test_a_second_site_compiles_no_template(tmp_path):
+    suite = Suite.assemble("corpus", [zero("no size", "rows", "size")], None)
+    examine(MEASURED, suite, tmp_path / "first")
+    with patch.object(jinja2.Environment, "compile", side_effect=AssertionError):
+        examine(MEASURED, suite, tmp_path / "second")
+    first, second = (len([*(tmp_path / site).rglob("*.html")]) for site in ("first", "second"))
+    assert first == second == 3
