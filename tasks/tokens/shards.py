@@ -20,25 +20,14 @@ from danlu.formats.tokens import SpanKind, TokenArrays, TokenShard
 from danlu.io.store import Checksum, Store
 from danlu.recipe.tokenizer import SUPPLIED
 from danlu.storage.records import Example
-from danlu.text.sentences import sentence_starts
 from data_quality.measurements import Row, example
-from tasks.tokens.encoder import (
-    CharClass,
-    Encoded,
-    Encoder,
-    JoinedText,
-    code_points,
-    pair_table,
-    pairs,
-)
+from tasks.tokens.encoder import Encoder
+from tasks.tokens.joined import Encoded, JoinedText
 from tasks.tokens.spans import Span, spacy_spans, supplied_spans
+from tasks.tokens.starts import find_starts
 
 # Working arrays take some tens of bytes a character, so a shard is done in parts.
 _BATCH_LENGTH = 2_000_000
-
-
-_SPACED = (CharClass.ASCII_LETTER, CharClass.WORD)
-_WITHIN_A_WORD = pair_table((_SPACED, _SPACED), ((CharClass.HAN,), (CharClass.HAN,)))
 
 _NEAR_ENOUGH = 0.8  # to a share of the text, for its documents to stay whole
 _SAMPLED_DOCUMENTS = 16
@@ -108,7 +97,7 @@ def tokenize(encoder: Encoder, documents: Sequence[str], spans: Sequence[Span] =
     for batch in _batches(documents):
         text = JoinedText.join(documents[batch.start : batch.stop])
         encoded = encoder.encode(text)
-        sentences, words = _find_starts(text, encoded)
+        sentences, words = find_starts(text, encoded)
         ids.append(encoded.ids)
         document_starts.append(encoded.document_starts + total)
         sentence_starts.append(sentences + total)
@@ -136,19 +125,6 @@ def _batches(documents: Sequence[str]) -> Iterator[range]:
     yield range(start, len(documents))
 
 
-def _find_starts(text: JoinedText, encoded: Encoded) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-    """Finds the tokens that begin a sentence, and flags each that begins a word."""
-    count = len(encoded.ids)
-    aligned = np.flatnonzero(encoded.aligned)
-    # A sentence begins with the token that holds its first character, after any space.
-    holders = np.searchsorted(encoded.positions[aligned], _sentence_positions(text), "right") - 1
-    sentences = np.union1d(aligned[holders[holders >= 0]], encoded.document_starts)
-    sentences = sentences[sentences < count]
-    words = _word_positions(text)[encoded.positions] & encoded.aligned
-    words[sentences] = True
-    return sentences, words
-
-
 def _span_bounds(text: JoinedText, encoded: Encoded, spans: Sequence[Span]) -> NDArray[np.int64]:
     """Gives starts and stops in tokens, by turns. Of overlapping spans, the first longest stays."""
     if not spans:
@@ -168,37 +144,14 @@ def _span_bounds(text: JoinedText, encoded: Encoded, spans: Sequence[Span]) -> N
     return np.array(bounds, np.int64)
 
 
-def _sentence_positions(text: JoinedText) -> list[int]:
-    return [
-        offset + start
-        for offset, document in zip(text.document_starts.tolist(), text.documents, strict=True)
-        for start in sentence_starts(document)
-    ]
-
-
-def _word_positions(text: JoinedText) -> NDArray[np.bool_]:
-    """Flags each character at which a word may begin."""
-    begins = np.ones(len(text.classes) + 1, np.bool_)
-    begins[1:-1] = ~_WITHIN_A_WORD[pairs(text.classes[:-1], text.classes[1:])]
-    han = text.classes == CharClass.HAN
-    if han.any():
-        import rjieba  # loads a dictionary, which only Chinese needs
-
-        # Only the runs of Han are segmented, each closed by a line end that stands for the gap.
-        kept = np.flatnonzero(han | np.concatenate([[False], han[:-1]]))
-        runs = np.where(han[kept], code_points(text.joined)[kept], np.uint32(ord("\n")))
-        lengths = np.fromiter(map(len, rjieba.cut(runs.tobytes().decode("utf-32-le"))), np.int64)
-        begins[kept[np.cumsum(lengths) - lengths]] = True
-    return begins
-
-
 def inspect_shard(
     corpus: Store, tokenizer: Store, output: Store, share: float, shard: CorpusShard
 ) -> tuple[Row, list[Example]]:
     """Sets a stored shard of tokens against its corpus shard, and gives the gate's row for it."""
     arrays = TokenArrays.decode(output.read(_shard_path(shard)))
     vocabulary = read_vocabulary(tokenizer)
-    counts = np.bincount(arrays.ids, minlength=vocabulary.size)
+    special = _count_among(arrays.ids, vocabulary.special_ids)
+    unknown = _count_among(arrays.ids, [vocabulary.unknown_id])
     changed = _changed_documents(corpus, tokenizer, shard, share, arrays)
     row = {
         "shard": _shard_path(shard),
@@ -208,13 +161,17 @@ def inspect_shard(
         "documents": len(arrays.document_starts) - 1,
         "corpus_documents": shard.documents,
         "sentences": len(arrays.sentence_starts) - 1,
-        "ids_out_of_range": int(counts[vocabulary.size :].sum()),
-        "unknown_ids": int(counts[vocabulary.unknown_id]),
-        "special_ids": int(counts[vocabulary.special_ids].sum() - counts[vocabulary.unknown_id]),
+        "ids_out_of_range": int(np.count_nonzero(arrays.ids >= vocabulary.size)),
+        "unknown_ids": unknown,
+        "special_ids": special - unknown,
         "starts_agree": int(_starts_agree(arrays)),
         "sampled_documents_changed": len(changed),
     }
     return row, changed
+
+
+def _count_among(ids: NDArray[np.unsignedinteger], wanted: Sequence[int]) -> int:
+    return sum(int(np.count_nonzero(ids == id_)) for id_ in wanted)
 
 
 def _starts_agree(arrays: TokenArrays) -> bool:
@@ -224,7 +181,7 @@ def _starts_agree(arrays: TokenArrays) -> bool:
         and documents[-1] == sentences[-1] == count
         and (np.diff(documents) >= 0).all()
         and (np.diff(sentences) > 0).all()
-        and np.isin(documents, sentences).all()
+        and (sentences[np.searchsorted(sentences, documents)] == documents).all()
         and arrays.word_starts(0, count)[sentences[:-1]].all()
     )
 

@@ -28,8 +28,8 @@ from tasks.core.models import is_ref
 from tasks.corpus.sampling import first_documents
 from tasks.model.stage import ModelStage
 from tasks.tokenizer.trained import train_bpe
+from tasks.tokens.byte_level import BYTE_LETTERS
 from tasks.tokens.encoder import Encoder
-from tasks.tokens.merges import BYTE_LETTERS
 from tasks.tokens.shards import tokenize
 from tasks.tokens.spans import spacy_spans, supplied_spans
 from tasks.workflows.forecast import forecast

@@ -6,9 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from huggingface_hub import try_to_load_from_cache
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, trainers
 
 from danlu import Workspace
 from danlu.formats.tokens import TokenArrays, token_shards
@@ -23,7 +24,7 @@ from tests.support import corpus_of, failed_checks, make_recipe, prose, run_stag
 
 FRAGMENTS = [
     *" \n\t\r\x0b\x1c\x85\xa0\u3000\u200b\ufeff\x00",
-    *"'’s,.-_!?“”，。1²éİß丹炉乡ひ😀\u0301𠀀",
+    *"'’s,.-_!?“”，。1²éİß丹炉乡ひ😀\u0301𠀀\u088f",
     *["  ", "\n\n", "'s", "'ll", " the", "ship", "tide-net", "<mask>", "<s>", "[SEP]", "故乡"],
 ]
 TEXTS = st.lists(st.sampled_from(FRAGMENTS) | st.characters(codec="utf-8"), max_size=25).map(
@@ -49,6 +50,11 @@ def unigram():
     return tokenizer
 
 
+def composing(tokenizer):
+    tokenizer.normalizer, tokenizer.post_processor = normalizers.NFC(), None
+    return tokenizer
+
+
 def encoder(tokenizer):
     tokenizer.encode_special_tokens = True
     return Encoder(tokenizer)
@@ -61,6 +67,7 @@ ENCODERS = {
     "wordpiece": encoder(wordpiece([*TRAINING, ENGLISH, CHINESE])),
     "bpe with words": encoder(extend(train_bpe(TRAINING, 900), ["tide-net", "故乡"])[0]),
     "bpe with a phrase": encoder(extend(train_bpe(TRAINING, 900), ["ship the"])[0]),
+    "bpe with NFC": encoder(composing(train_bpe(TRAINING, 3000))),
     "wordpiece with words": encoder(extend(wordpiece(TRAINING), ["tide-net", "故乡"])[0]),
     "unigram": encoder(unigram()),
 }
@@ -79,6 +86,22 @@ def test_ids_are_the_librarys_and_starts_nest(name, documents):
     assert split_at(arrays.ids, arrays.document_starts) == [each.ids for each in plain]
     assert set(arrays.document_starts) <= set(arrays.sentence_starts)
     assert arrays.word_starts(0, len(arrays.ids))[arrays.sentence_starts[:-1]].all()
+
+
+@pytest.mark.parametrize("name", ["FacebookAI/roberta-base", "answerdotai/ModernBERT-base"])
+def test_ids_are_the_librarys_with_a_published_tokenizer(name):
+    if not isinstance(path := try_to_load_from_cache(name, "tokenizer.json"), str):
+        pytest.skip(f"{name} is not in the Hugging Face cache")
+    ours = encoder(Tokenizer.from_file(path))
+    texts = st.lists(TEXTS | st.sampled_from(["[unused1]", "[MASK]", " " * 30])).map("".join)
+
+    @given(st.lists(texts, min_size=1, max_size=4))
+    def agree(documents):
+        arrays = tokenize(ours, documents)
+        plain = ours.tokenizer.encode_batch_fast(documents, add_special_tokens=False)
+        assert split_at(arrays.ids, arrays.document_starts) == [each.ids for each in plain]
+
+    agree()
 
 
 def test_ids_are_the_librarys_on_real_text(real_data):
