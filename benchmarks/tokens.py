@@ -1,7 +1,8 @@
-"""The tokens stage beside `tokenizers`' own `encode_batch_fast`, in CPU seconds.
+"""The tokens stage beside `tokenizers`' own `encode_batch_fast` and gigatoken, in CPU seconds.
 
 Ours is the whole stage on Dask: reading Parquet, ids, sentence and word starts, writing, reading
-back and the gate. The peer only encodes texts that are already in memory, on one thread.
+back and the gate. The peers are loaded already, and only encode texts that are in memory, on one
+thread. Each meets a text for the first time.
 """
 
 import argparse
@@ -12,6 +13,7 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
+import gigatoken
 import numpy as np
 
 from benchmarks import text
@@ -28,8 +30,8 @@ from tasks.workflows.line import Line
 _PEER_BATCH = 1000
 
 
-def compare(documents: list[str], vocab_size: int, engines: Engines) -> tuple[float, float, float]:
-    """Megabytes of text, our CPU seconds and the peer's. Fails unless the ids are identical."""
+def compare(documents: list[str], vocab_size: int, engines: Engines) -> tuple[float, ...]:
+    """Megabytes of text, our CPU seconds and each peer's. Fails unless the ids are identical."""
     with tempfile.TemporaryDirectory() as scratch:
         (Path(scratch) / "text").mkdir()
         text.write_files(documents, Path(scratch) / "text")
@@ -44,12 +46,14 @@ def compare(documents: list[str], vocab_size: int, engines: Engines) -> tuple[fl
                 outcome = runner.materialise(runner.inputs_among(artifacts), engines)
             artifacts[runner.stage.kind] = outcome.artifact
         megabytes = sum(shard.bytes for shard in corpus_shards(artifacts["corpus"].store)) / 1e6
-        return megabytes, ours.cpu_seconds, sum(_peer_seconds(artifacts))
+        return megabytes, ours.cpu_seconds, *map(sum, zip(*_peer_seconds(artifacts), strict=True))
 
 
-def _peer_seconds(artifacts: dict[str, Artifact]) -> Iterator[float]:
+def _peer_seconds(artifacts: dict[str, Artifact]) -> Iterator[tuple[float, float]]:
+    """The library's and gigatoken's, for each shard."""
     corpus, tokens = artifacts["corpus"].store, artifacts["tokens"].store
     tokenizer = read_tokenizer(artifacts["tokenizer"].store)
+    fastest = gigatoken.Tokenizer.from_json(tokenizer.to_str())
     for shard, ours in zip(corpus_shards(corpus), token_shards(tokens), strict=True):
         texts = read_table(corpus, shard.path, ["text"])["text"].to_pylist()
         ids, started = [], time.process_time()
@@ -58,9 +62,12 @@ def _peer_seconds(artifacts: dict[str, Artifact]) -> Iterator[float]:
             ids += [
                 each.ids for each in tokenizer.encode_batch_fast(batch, add_special_tokens=False)
             ]
-        yield time.process_time() - started
+        between = time.process_time()
+        rows = fastest.encode_batch(texts, parallel=False)
+        yield between - started, time.process_time() - between
         expected = np.fromiter(chain.from_iterable(ids), np.int64)
         assert np.array_equal(TokenArrays.decode(tokens.read(ours.path)).ids, expected)
+        assert np.array_equal(np.ravel(rows).to_numpy(), expected)
 
 
 def main() -> None:
@@ -85,10 +92,10 @@ def main() -> None:
         results = {name: compare(*case, engines) for name, case in cases.items()}
     print_table(
         f"Tokens, in MB of text a CPU second (start-up: {first - second:.1f} s a worker)",
-        ["Text", "MB", "Danlu", "encode_batch_fast", "Ratio"],
+        ["Text", "MB", "Danlu", "encode_batch_fast", "Ratio", "gigatoken"],
         [
-            (name, mb, mb / ours, mb / peer, peer / ours)
-            for name, (mb, ours, peer) in results.items()
+            (name, mb, mb / ours, mb / peer, peer / ours, mb / fastest)
+            for name, (mb, ours, peer, fastest) in results.items()
         ],
     )
 
