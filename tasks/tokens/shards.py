@@ -6,21 +6,22 @@ tokenizer.
 
 import math
 import random
-from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache, partial
 from pathlib import PurePosixPath
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from danlu.formats.corpus import CorpusShard, read_table
 from danlu.formats.tokenizer import read_tokenizer, read_vocabulary
-from danlu.formats.tokens import SpanKind, TokenArrays, TokenShard
+from danlu.formats.tokens import SpanKind, TokenArrays, TokenShard, array_lengths
 from danlu.io.store import Checksum, Store
 from danlu.recipe.tokenizer import SUPPLIED
 from danlu.storage.records import Example
 from data_quality.measurements import Row, example
+from tasks.engines.memo import Memo
 from tasks.tokens.encoder import Encoder
 from tasks.tokens.joined import Encoded, JoinedText
 from tasks.tokens.spans import Span, spacy_spans, supplied_spans
@@ -29,6 +30,7 @@ from tasks.tokens.starts import find_starts
 # Working arrays take some tens of bytes a character, so a shard is done in parts.
 _BATCH_LENGTH = 2_000_000
 
+_VERSION = 1  # of what is remembered of a shard
 _NEAR_ENOUGH = 0.8  # to a share of the text, for its documents to stay whole
 _SAMPLED_DOCUMENTS = 16
 _SAMPLED_LENGTH = 2000
@@ -36,7 +38,7 @@ _SAMPLED_LENGTH = 2000
 _UNSETTLED_TOKENS = 100
 
 
-def _shard_path(shard: CorpusShard) -> str:
+def tokens_path(shard: CorpusShard) -> str:
     return str("shards" / PurePosixPath(shard.path.partition("/")[2]).with_suffix(".safetensors"))
 
 
@@ -61,8 +63,7 @@ def tokenize_shard(
     annotator: str | None,
     share: float,
     shard: CorpusShard,
-) -> tuple[TokenShard, Checksum, dict[str, int]]:
-    """Writes a shard of tokens. Returns its entry, its checksum and its spans counted by kind."""
+) -> Checksum:
     table = read_table(
         corpus, shard.path, ["text", "details"] if annotator == SUPPLIED else ["text"]
     )
@@ -73,16 +74,22 @@ def tokenize_shard(
     elif annotator:
         spans = spacy_spans(annotator, texts)
     arrays = tokenize(_encoder_for(tokenizer), texts, list(spans))
+    return output.write(tokens_path(shard), arrays.encode())
+
+
+def describe_shard(stored: tuple[CorpusShard, str]) -> tuple[TokenShard, dict[str, int]]:
+    """Returns the entry for a shard's tokens at some location, and their spans counted by kind."""
+    shard, location = stored
+    lengths = array_lengths(Store(location), "")
     entry = TokenShard(
-        path=_shard_path(shard),
+        path=tokens_path(shard),
         source=shard.source,
         split=shard.split,
-        documents=len(texts),
-        sentences=len(arrays.sentence_starts) - 1,
-        tokens=len(arrays.ids),
+        documents=lengths["document_starts"] - 1,
+        sentences=lengths["sentence_starts"] - 1,
+        tokens=lengths["ids"],
     )
-    counts = {kind: len(getattr(arrays, kind)) // 2 for kind in get_args(SpanKind)}
-    return entry, output.write(entry.path, arrays.encode()), counts
+    return entry, {kind: lengths[kind] // 2 for kind in get_args(SpanKind)}
 
 
 @lru_cache(maxsize=1)
@@ -144,17 +151,30 @@ def _span_bounds(text: JoinedText, encoded: Encoded, spans: Sequence[Span]) -> N
     return np.array(bounds, np.int64)
 
 
+Inspected = tuple[Row, list[Example]]
+
+
+def inspect_once(
+    memo: Memo,
+    inspect: Callable[[CorpusShard], Inspected],
+    keyed: tuple[CorpusShard, tuple[Any, ...]],
+) -> Inspected:
+    shard, key = keyed
+    row, changed = memo.recall(Inspected, ("tokens", _VERSION, *key), partial(inspect, shard))
+    return row | {"shard": tokens_path(shard)}, changed
+
+
 def inspect_shard(
     corpus: Store, tokenizer: Store, output: Store, share: float, shard: CorpusShard
-) -> tuple[Row, list[Example]]:
+) -> Inspected:
     """Sets a stored shard of tokens against its corpus shard, and gives the gate's row for it."""
-    arrays = TokenArrays.decode(output.read(_shard_path(shard)))
+    arrays = TokenArrays.decode(output.read(tokens_path(shard)))
     vocabulary = read_vocabulary(tokenizer)
     special = _count_among(arrays.ids, vocabulary.special_ids)
     unknown = _count_among(arrays.ids, [vocabulary.unknown_id])
     changed = _changed_documents(corpus, tokenizer, shard, share, arrays)
     row = {
-        "shard": _shard_path(shard),
+        "shard": tokens_path(shard),
         "source": shard.source,
         "split": shard.split,
         "tokens": len(arrays.ids),
