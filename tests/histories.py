@@ -15,6 +15,7 @@ from danlu.formats.tokens import TokenArrays
 from danlu.storage import Judgement, Manifest, digest_of
 from danlu.storage.champions import promote
 from danlu.storage.records import Finding
+from tasks.corpus import chunks
 from tasks.corpus.stage import CorpusStage
 from tasks.tokenizer.stage import TokenizerStage
 from tasks.tokens.stage import TokensStage
@@ -92,6 +93,30 @@ def two_months(folder, workspace=None):
     start = made(project.workspace, "pretrained", "news-1", {"model": first})
     _model(project.workspace, 2, tokens=tokens, pretrained=start)
     _model(project.workspace, 3, passed=False, tokens=tokens)
+    return project
+
+
+def in_small_shards(patch):
+    """Of ten records, so that each month of `three_months` fills its own."""
+    patch.setattr(chunks, "SEGMENT_RECORDS", 10)
+    patch.setattr(chunks, "CHUNK_RECORDS", 10)
+
+
+def add_month(project, month):
+    """Adds a file, and returns its corpus and their tokens."""
+    rows = [{"id": f"{month}-{n}", "text": page(f"{month} {n}", 30)} for n in range(10)]
+    project.add(month, [*rows[1:], JANUARY[0] if month == "01" else rows[0]])
+    corpus = project.run(corpus_keys={"holdout": {"share": 0.3}}).artifact
+    known = project.workspace.artifacts("tokenizer")
+    tokenizer = known[0] if known else project.run(TokenizerStage, corpus=corpus).artifact
+    return corpus, project.run(TokensStage, corpus=corpus, tokenizer=tokenizer).artifact
+
+
+def three_months(folder, workspace=None):
+    """Three versions of a corpus and its tokens, which share the shards that have the story."""
+    project = Project(folder, workspace)
+    for month in ("01", "02", "03"):
+        add_month(project, month)
     return project
 
 

@@ -4,6 +4,7 @@ import errno
 import hashlib
 import io
 import json
+import mmap
 import os
 import shutil
 import uuid
@@ -154,6 +155,13 @@ class Store:
             with io.FileIO(self.locate(path)) as stream:  # a tenth of fsspec's cost for a record
                 return stream.readall()
         return bytes(self._fs.cat_file(self.locate(path), max_concurrency=1))  # in one request
+
+    def view(self, path: str) -> memoryview:
+        """Reads a file, or maps it if it is local, so that only what is looked at is read."""
+        if not self.is_local:
+            return memoryview(self.read(path))
+        with io.FileIO(self.locate(path)) as stream:
+            return memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
 
     def read_ranges(self, ranges: Sequence[tuple[str, int, int]]) -> list[bytes]:
         """Reads parts of files, each given as a path, a start and a stop; on S3, side by side."""

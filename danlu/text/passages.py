@@ -8,6 +8,7 @@ from xxhash import xxh3_64_intdigest
 
 _BREAKS = " \n。！？；，"
 _REACH = 40  # characters from the middle within which a break is looked for
+_NEAREST_FIRST = sorted(range(-_REACH, _REACH), key=abs)
 
 
 class Passage(NamedTuple):
@@ -39,8 +40,9 @@ def halve(text: str, fits: Callable[[str], bool]) -> Iterator[str]:
         yield text
         return
     middle, reach = len(text) // 2, min(_REACH, len(text) // 4)
-    nearby = sorted(range(middle - reach, middle + reach), key=lambda place: abs(place - middle))
-    cut = next((place for place in nearby if text[place] in _BREAKS), middle)
+    cut = middle + next(
+        (at for at in _NEAREST_FIRST[: 2 * reach] if text[middle + at] in _BREAKS), 0
+    )
     cut += not text[cut].isspace() and cut != middle  # a mark ends a part; a space begins one
     yield from halve(text[:cut], fits)
     yield from halve(text[cut:], fits)

@@ -140,9 +140,11 @@ def _statuses(current: pa.Table, earlier: pa.Table, generation: int) -> pa.Table
     sides = np.where(supersede, _side(both, same_id)[:own], _side(both, same_place)[:own])
 
     superseded = supersede & _is_outdated(current, since) if supersede.any() else supersede
-    was_renamed = group_any(same_record, _flags(both, "renamed"))[:own] & ~supersede
+    was_renamed = group_any(same_record, _flags(both, "renamed"))[:own]
     order = np.lexsort([ranks, was_renamed, superseded, tier_of(ranks) == Tier.BLOCKED])
-    renamed = was_renamed | _differs_from(current, group_first(groups(current, "id"), order))
+    # A source that supersedes gives its latest text the id back, unless another source holds it.
+    renamed = was_renamed & ~supersede
+    renamed |= _differs_from(current, group_first(groups(current, "id"), order))
     held = pa.array(sides > 0, mask=sides < 0)
     return with_columns(
         current, rank=ranks, since=since, held=held, renamed=renamed, superseded=superseded

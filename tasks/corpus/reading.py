@@ -50,7 +50,7 @@ _TASK_BYTES, _TASK_PARTS = 2 << 20, 500
 _LARGE_PART, _LARGE_SHARE = 32 << 20, 0.05  # a part past both would keep the other workers waiting
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _PLAIN_FIELDS = ("position", "text", "id", "url", "date", "reason", "note", "file")
-_GROUP_BYTES = 1 << 19  # of text, which is read with any one record that a newcomer resembles
+_GROUP_BYTES = 1 << 18  # of text, which is read with any one record that a newcomer resembles
 _HUGE_BYTES = 100_000  # of text, in a file that is one document
 
 _Index = dict[str, list[Segment]]  # by a part's key

@@ -32,6 +32,7 @@ _CHUNKS_AN_EXCERPT = 64
 
 REVISION = FATES.append(pa.field("row", pa.int64()))
 _KEYED = ["id", "own_id", "digest", "edit_of", "cluster", "component", "since"]
+_RECALLED = (*JUDGED.names, "source", "file", "fate", "bands")
 _JUDGED_BY = ("id", "file", "position", "url", "date", "digest", "bytes", "reason", "note", "text",
               "signature")  # fmt: skip
 
@@ -179,7 +180,7 @@ class _Search:
     def excerpt(self, group: Sequence[Old]) -> Chunk:
         ledger = pa.concat_tables(
             with_columns(
-                read_table(self.parent, ledger_path(old.number)).take(old.rows),
+                read_columns(self.parent, ledger_path(old.number), _RECALLED).take(old.rows),
                 home=np.full(len(old.rows), old.chunk.number),
                 row=old.rows,
             )

@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from typing import NamedTuple, Self, TypeVar
 from zipfile import BadZipFile
 
@@ -51,13 +51,14 @@ class _Known(NamedTuple):
     """What a search found: in how many documents of some shards each run of some texts is."""
 
     shards: np.ndarray
+    documents: np.ndarray  # of each
     texts: np.ndarray  # their hashes
     runs: np.ndarray  # only those that were found
     counts: np.ndarray
 
     @classmethod
     def nothing(cls) -> "_Known":
-        return cls(np.zeros(0, str), *(np.zeros(0, np.uint64),) * 2, np.zeros(0, np.int32))
+        return cls(*(np.zeros(0, kind) for kind in (str, np.int64, np.uint64, np.uint64, np.int32)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,9 +95,10 @@ class LeakSearch:
 
         parts = list(enumerate(held_out))
         held = executor.map_light("Reading the holdout", partial(_list_unknown, store), parts)
-        executor.map("Indexing the holdout", partial(_index_unknown, store), [0])
-        parts = [(n, each) for n, each in enumerate(training) if n not in changed]
-        executor.map_light("Searching for the holdout", partial(_search, store, memo), parts)
+        [asked] = executor.map("Indexing the holdout", _index_unknown, [store])
+        if asked or not len(known.shards):
+            parts = [(n, each) for n, each in enumerate(training) if n not in changed]
+            executor.map_light("Searching for the holdout", partial(_search, store, memo), parts)
         return cls(store, memo, held, training, changed, leaving, apart is None)
 
     def analyse(self, function: Callable[[Self], Result], executor: Executor) -> Result:
@@ -125,10 +127,13 @@ class LeakSearch:
         for shard in self.leaving:
             steady -= _stored_index(self.memo, shard).sharers(runs)
         steady[asked] = 0
+        sizes = dict(zip(known.shards.tolist(), known.documents.tolist(), strict=True))
 
         def found_in(number: int) -> _Found:
             if number in self.changed:
                 return _find(_index_of(self.training[number], self.memo), runs)
+            if not len(asked) and (shard := self.training[number].shard) in sizes:
+                return _Found(asked, asked, sizes[shard])
             places, counts, documents = _load(self.store, f"found/{number}")
             return _Found(asked[places], counts, int(documents))
 
@@ -138,8 +143,16 @@ class LeakSearch:
         ):
             counts = tally.sum(shards.values()).counts.astype(np.int32)
             hashes = np.concatenate([np.zeros(0, np.uint64), *map(_hashes, texts)])
-            known = _Known(np.array(list(shards)), hashes, runs[counts > 0], counts[counts > 0])
-            _save(self.memo.store, _known_path(self.memo), *known)
+            documents = np.array([tally.found(number).documents for number in shards.values()])
+            found = runs[counts > 0], counts[counts > 0]
+            _save(
+                self.memo.store,
+                _known_path(self.memo),
+                np.array([*shards]),
+                documents,
+                hashes,
+                *found,
+            )
         return tally
 
 
@@ -155,11 +168,11 @@ class _Tally:
     def __init__(
         self, text: HeldOutText, steady: np.ndarray, found: Callable[[int], _Found]
     ) -> None:
-        self.text, self._steady, self._found = text, steady, lru_cache(_MOST_CHANGED)(found)
+        self.text, self._steady, self.found = text, steady, cache(found)
 
     def sum(self, parts: Iterable[int]) -> Sharers:
         counts, documents = self._steady.copy(), 0
-        for found in map(self._found, parts):
+        for found in map(self.found, parts):
             counts[found.places] += found.counts
             documents += found.documents
         return Sharers(counts, documents)
@@ -202,10 +215,11 @@ def _known_texts(store: Store) -> set[int]:
     return set(_Known(*_load(store, "known")).texts.tolist())
 
 
-def _index_unknown(store: Store, _: int) -> None:
+def _index_unknown(store: Store) -> int:
     folder = store / "unknown"
     runs = np.frombuffer(b"".join(folder.each(folder.read, folder.names())), np.uint64)
     _save(store, "asked", distinct(runs))
+    return len(runs)
 
 
 @lru_cache(maxsize=1)
@@ -236,7 +250,7 @@ def _index_of(part: TextPart, memo: Memo) -> ShardRuns:
 
 def _stored_index(memo: Memo, shard: str) -> ShardRuns:
     try:
-        return ShardRuns.decode(memo.store.read(path := f"{RUN_INDEXES}/{shard}"))
+        return ShardRuns.decode(memo.store.view(path := f"{RUN_INDEXES}/{shard}"))
     except ValueError:
         memo.store.remove(path)  # so that the next search does not count on it
         raise

@@ -55,7 +55,7 @@ class ShardRuns:
         return b"".join([header.tobytes(), self.rests.tobytes(), sizes])
 
     @classmethod
-    def decode(cls, data: bytes) -> Self:
+    def decode(cls, data: bytes | memoryview) -> Self:
         """Raises ValueError if a power cut has left the file short."""
         documents, runs, packed = np.frombuffer(data, "<i8", 3).tolist()
         if not packed or len(data) != _HEADER + 4 * runs + packed:

@@ -33,9 +33,9 @@ _DROPPED = "dropped"  # the key of the examples that are not by language
 
 _TEXTLESS = ("bad_record", "empty")
 _SAMPLED_DOCUMENTS, _SAMPLED_CHARACTERS = 100, 1000  # of each shard, for the tokenizer
-_SAMPLE_BYTES, _PASSAGE_BYTES, _SAMPLED_CHUNKS = 300_000, 1000, 16  # of each group
+_SAMPLE_BYTES, _PASSAGE_BYTES, _SAMPLED_CHUNKS = 300_000, 1000, 8  # of each group
 _THINNING = 10  # passages cut for each that is drawn
-_READ_CHUNKS = 6  # of each source, among those that have not changed
+_READ_CHUNKS = 4  # of each source, among those that have not changed
 # Less than this is no trend, so a shift counts only in proportion.
 _ENOUGH_DOCUMENTS, _ENOUGH_BYTES, _ENOUGH_SAMPLE = 20, 10_000, 25_000
 _SMALLEST_CORPUS = 5_000_000  # bytes: a corpus that has just begun may well grow many times over
@@ -144,7 +144,9 @@ class Profiler:
 
     def _ledger(self, chunk: Chunk) -> pa.Table:
         ledger = self.recall.ledger(chunk[0], "id", "source", "file", "reason", "filtered")
-        return ledger.append_column("arrival", pa.array(self._arrivals(ledger), pa.int64()))
+        is_shared = chunk[0] not in self.recall.matched
+        arrivals = np.full(len(ledger), _EARLIER) if is_shared else self._arrivals(ledger)
+        return ledger.append_column("arrival", pa.array(arrivals, pa.int64()))
 
     def _arrivals(self, ledger: pa.Table) -> list[int]:
         def arrival(file: File, past: int, reason: str | None) -> int:

@@ -45,7 +45,8 @@ class NoveltyStage(Stage):
 
         corpus = job.inputs["corpus"]
         seen = corpora_behind(self.workspace, job.inputs["champion"])
-        exposure, others = Exposure.of(corpus, seen, job), self._behind_start()
+        exposure = Exposure.of(corpus, seen, job)
+        others = self._behind_start() if job.settings["seen_by_challenger"] else []
         spoilt = find_seen(self.workspace, corpus, seen + others, job, None if others else exposure)
         mark = partial(mark_shard, exposure, spoilt, job.output)
         totals: Counter[str] = Counter()

@@ -161,4 +161,8 @@ def _encode_alike(one: Artifact, other: Artifact) -> bool:
     if one.manifest.content == other.manifest.content:
         return True
     ours, theirs = (each.store.read_json(tokenizer_format.TOKENIZER) for each in (one, other))
+    for spec in (ours, theirs):
+        spec["model"] = {
+            key: value for key, value in spec["model"].items() if value not in ("", None)
+        }
     return all(ours[part] == theirs[part] for part in _ENCODING)

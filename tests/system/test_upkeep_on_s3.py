@@ -1,7 +1,15 @@
+from danlu import Workspace
 from danlu.io.store import Checksum
 from danlu.storage import node_cache
 from danlu.storage.node_cache import local_file
-from tests.histories import STORY, files_holding, two_months
+from tests.histories import (
+    STORY,
+    add_month,
+    files_holding,
+    in_small_shards,
+    three_months,
+    two_months,
+)
 
 
 def fetch_shards(artifact):
@@ -48,3 +56,24 @@ def test_a_workspace_on_s3_is_searched_collected_and_purged(s3_bucket, tmp_path,
     corpus = workspace.get("corpus/news@1")
     corpus.store.write("shards.json", b"[]")
     assert [each["ref"] for each in workspace.verify()["problems"]] == ["corpus/news@1"]
+
+
+def test_versions_share_files_on_s3_through_gc_a_purge_and_a_copy(s3_bucket, tmp_path, monkeypatch):
+    in_small_shards(monkeypatch)
+    monkeypatch.setenv("DANLU_CACHE", str(tmp_path / "node"))
+    project = three_months(tmp_path / "project", f"{s3_bucket}/丹炉 [2]")
+    workspace, opening = project.workspace, " ".join(STORY.split()[:3])
+    shards = [path for path in workspace.store.walk() if path.endswith("000000-train.safetensors")]
+    assert len(shards) == 1
+    assert workspace.get("corpus/news").metrics["records_judged"] == 10
+
+    workspace.gc(keep=1, delete=True)
+    assert len(fetch_shards(workspace.get("tokens/news"))) == 6
+    assert [each["id"] for each in workspace.why(opening)["documents"]] == ["story"]
+    for path in workspace.store.walk():
+        workspace.store.download(path, tmp_path / "copy" / path)
+    for each in (workspace, Workspace(tmp_path / "copy")):
+        each.purge("story", delete=True)
+        assert not files_holding(each, opening)
+        assert each.verify()["problems"] == []
+    assert add_month(project, "04")[0].metrics["dropped_by_reason"] == {"purged": 1}

@@ -145,3 +145,14 @@ def test_a_lost_cache_is_read_again(grower):
     for batch in grower.folder.glob("workspace/cache/*/batches/*"):
         batch.unlink()
     assert grower.build().documents == first.documents
+
+
+def test_a_superseding_source_never_takes_an_id_from_another(grower):
+    keys = {"sources": {"laws": {"supersede": True}}}
+    grower.add("laws/a", {"1": page("first")})
+    grower.add("news/a", {"7": page("story")})
+    grower.build(**keys)
+    grower.add("laws/b", {"7": page("law")})
+    for _ in range(2):
+        [holder] = (each for each in grower.build(**keys).documents if each["id"] == "7")
+        assert holder["source"] == "news"
