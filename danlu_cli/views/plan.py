@@ -6,6 +6,8 @@ from typing import Any
 from danlu.display.blocks import Blocks, Facts, Paragraph, Section, Table, joined
 from danlu.wording import duration, number, size
 
+_LEAST_MONTH = 100e6  # bytes; a smaller one costs mostly what does not grow with it
+
 
 def plan_view(planned: Mapping[str, Any]) -> Blocks:
     rows = [
@@ -32,6 +34,9 @@ def _costs(estimate: dict[str, Any]) -> Iterator[tuple[str, str]]:
     storage = estimate["storage_bytes"]
     parts = ", ".join(f"{part} {size(count)}" for part, count in storage.items())
     yield "storage", f"{size(sum(storage.values()))}: {parts}"
+    if (month := estimate["month"])["text_bytes"] >= _LEAST_MONTH:
+        work, stored = duration(3600 * month["data_core_hours"]), size(month["storage_bytes"])
+        yield "1% more", f"{work} of one core's work before training, and {stored} stored"
     update = f"{estimate['compute_seconds_a_step']:.2g} s an update"
     if estimate["all_reduce_seconds_a_step"]:
         update += f" and {estimate['all_reduce_seconds_a_step']:.2g} s more for its all-reduce"

@@ -33,7 +33,7 @@ class ChunkFiles(NamedTuple):
     def of(cls, corpus: Artifact, number: int) -> "ChunkFiles | None":
         if ledger_path(number) not in (files := corpus.manifest.files):
             return None
-        paths = {split: shard_path(number, split) for split in SPLITS.values()}
+        paths: dict[str, str] = {split: shard_path(number, split) for split in SPLITS.values()}
         shards = {split: corpus.stored(path) for split, path in paths.items() if path in files}
         return cls(corpus.stored(ledger_path(number)), shards)
 

@@ -9,7 +9,7 @@ import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
 from pathlib import PurePosixPath
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -151,7 +151,9 @@ def _span_bounds(text: JoinedText, encoded: Encoded, spans: Sequence[Span]) -> N
     return np.array(bounds, np.int64)
 
 
-Inspected = tuple[Row, list[Example]]
+class Inspected(NamedTuple):
+    row: Row
+    changed: list[Example]
 
 
 def inspect_once(
@@ -161,7 +163,7 @@ def inspect_once(
 ) -> Inspected:
     shard, key = keyed
     row, changed = memo.recall(Inspected, ("tokens", _VERSION, *key), partial(inspect, shard))
-    return row | {"shard": tokens_path(shard)}, changed
+    return Inspected(row | {"shard": tokens_path(shard)}, changed)
 
 
 def inspect_shard(
@@ -187,7 +189,7 @@ def inspect_shard(
         "starts_agree": int(_starts_agree(arrays)),
         "sampled_documents_changed": len(changed),
     }
-    return row, changed
+    return Inspected(row, changed)
 
 
 def _count_among(ids: NDArray[np.unsignedinteger], wanted: Sequence[int]) -> int:

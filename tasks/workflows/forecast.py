@@ -21,9 +21,13 @@ from tasks.tokenizer.stage import ROBERTA_VOCAB_SIZE, default_vocab_size
 
 _USUAL_DOCUMENT_BYTES = 4000
 _PACKED = 0.37  # text in Parquet with zstd
-_SIGNATURE_BYTES, _LEDGER_BYTES, _SHUFFLE_BYTES = 560, 160, 1000  # a document
+_SIGNATURE_BYTES, _LEDGER_BYTES, _SHUFFLE_BYTES = 560, 180, 1000  # a document
 _STARTS_BYTES = 0.45  # a token
-_CORPUS_BYTES_A_SECOND, _TOKENS_BYTES_A_SECOND = 10e6, 7e6  # of a core
+_INDEX_BYTES, _HAN_INDEX_BYTES = 4 / 6, 4 / 3  # of the index of runs, for a byte of text
+_CORPUS_BYTES_A_SECOND, _TOKENS_BYTES_A_SECOND = 8e6, 24e6  # of a core
+_HAN_TOKENS_BYTES_A_SECOND = 7e6
+_EARLIER_BYTES_A_SECOND = 400e6  # a retrain searches the ledgers and indexes of this much text
+_MONTH = 0.01  # of the text
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,14 @@ def forecast(
     return Forecast(text, max(1, round(tokens)), vocabulary, config, assumptions)
 
 
+class MonthEstimate(TypedDict):
+    """What a retrain costs before it trains, once the text has grown by a hundredth."""
+
+    text_bytes: int
+    storage_bytes: int
+    data_core_hours: float
+
+
 class LineEstimate(TypedDict):
     """The size and cost of a whole run, as `plan --json` gives them."""
 
@@ -89,6 +101,7 @@ class LineEstimate(TypedDict):
     epochs: float
     storage_bytes: dict[str, int]
     data_core_hours: float
+    month: MonthEstimate
     compute_seconds_a_step: float
     all_reduce_seconds_a_step: float
     hours: float
@@ -109,9 +122,11 @@ def estimate_line(recipe: Recipe, expected: Forecast) -> LineEstimate:
     assumptions = list(expected.assumptions)
     if compute.accelerator and not data_sheet(compute.accelerator):
         assumptions.append(f"The {compute.accelerator}'s speed and memory are taken to be a V100's")
+    spaced = text.bytes - text.han_bytes
+    index = _INDEX_BYTES * spaced + _HAN_INDEX_BYTES * text.han_bytes
     storage = {
         "corpus": _PACKED * text.bytes + _LEDGER_BYTES * text.documents,
-        "cache": _PACKED * text.bytes + _SIGNATURE_BYTES * text.documents,
+        "cache": _PACKED * text.bytes + _SIGNATURE_BYTES * text.documents + index,
         "tokens": expected.tokens
         * ((2 if expected.vocabulary.size <= 2**16 else 4) + _STARTS_BYTES),
         "model": 4 * parameters,
@@ -120,7 +135,15 @@ def estimate_line(recipe: Recipe, expected: Forecast) -> LineEstimate:
             12 * parameters * (recipe.pretrain.keep_checkpoints + 2),
         ),
     }
-    data_seconds = text.bytes / _CORPUS_BYTES_A_SECOND + text.bytes / _TOKENS_BYTES_A_SECOND
+    data_seconds = text.bytes / _CORPUS_BYTES_A_SECOND + spaced / _TOKENS_BYTES_A_SECOND
+    data_seconds += text.han_bytes / _HAN_TOKENS_BYTES_A_SECOND
+    month: MonthEstimate = {
+        "text_bytes": round(_MONTH * text.bytes),
+        "storage_bytes": round(
+            _MONTH * sum(storage[part] for part in ("corpus", "cache", "tokens"))
+        ),
+        "data_core_hours": (_MONTH * data_seconds + text.bytes / _EARLIER_BYTES_A_SECOND) / 3600,
+    }
     return {
         "text_bytes": round(text.bytes),
         "documents": round(text.documents),
@@ -131,6 +154,7 @@ def estimate_line(recipe: Recipe, expected: Forecast) -> LineEstimate:
         "epochs": trained / expected.tokens,
         "storage_bytes": {part: round(size) for part, size in storage.items()},
         "data_core_hours": data_seconds / 3600,
+        "month": month,
         "compute_seconds_a_step": cost.compute_seconds,
         "all_reduce_seconds_a_step": cost.all_reduce_seconds,
         "hours": hours,

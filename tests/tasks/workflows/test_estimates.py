@@ -102,3 +102,13 @@ def test_a_recipe_that_would_mask_parts_of_chinese_characters_is_told_so(tmp_pat
     assert is_told()
     assert not is_told(tokenizer={"level": "character"})
     assert not is_told(pretrain={"masking": "whole-word"})
+
+
+def test_a_month_costs_its_own_text_and_a_search_of_the_rest():
+    found = estimate("roberta-base")
+    month, stored = found["month"], found["storage_bytes"]
+    assert month["text_bytes"] == 1.6e9
+    assert 0.01 < month["data_core_hours"] / found["data_core_hours"] < 0.05
+    assert 100 * month["storage_bytes"] == pytest.approx(
+        stored["corpus"] + stored["cache"] + stored["tokens"]
+    )
