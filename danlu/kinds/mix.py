@@ -3,8 +3,6 @@
 It reads as any tokens do, but a shard holds only some rows of its corpus shard.
 """
 
-import json
-from collections.abc import Sequence
 from typing import Literal
 
 from danlu.io.store import Store
@@ -22,12 +20,11 @@ def part_source(part: Part, source: str) -> str:
     return f"{part}/{source}"
 
 
-def write_origin(mix: Store, shard_path: str, origin: str, rows: list[int]) -> None:
-    told = {"first_rows": len(rows)} if rows[-1] == len(rows) - 1 else {"rows": rows}
-    mix.write(f"{shard_path}.json", json.dumps({"shard": origin} | told).encode())
+def origin_path(shard_path: str) -> str:
+    return f"{shard_path}.json"
 
 
-def read_origin(mix: Store, shard_path: str) -> tuple[str, Sequence[int]]:
+def read_origin(mix: Store, shard_path: str) -> tuple[str, list[int]]:
     """The path of a shard's corpus shard, and the row there of each of its documents."""
-    origin = mix.read_json(f"{shard_path}.json")
-    return origin["shard"], origin.get("rows") or range(origin["first_rows"])
+    origin = mix.read_json(origin_path(shard_path))
+    return origin["shard"], origin["rows"]

@@ -3,6 +3,7 @@
 They give each document of a corpus its age, then divide the tokens by those ages.
 """
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from danlu.formats.corpus import CorpusShard, chunk_of_path
 from danlu.formats.tokens import TokenArrays, TokenShard, array_lengths
 from danlu.io.store import Checksum, Store
-from danlu.kinds.mix import Part, part_source, read_origin, write_origin
+from danlu.kinds.mix import Part, origin_path, part_source, read_origin
 from danlu.kinds.novelty import Age, ages_path, read_ages
 from data_quality.measurements import Row
 from tasks.overlap.exposure import Exposure, Past, has_grown, rows_behind
@@ -75,7 +76,8 @@ def divide_shard(
             shard = replace(
                 shard, documents=int(chosen.sum()), sentences=sentences, tokens=len(cut.ids)
             )
-        write_origin(output, own, documents.path, np.flatnonzero(chosen).tolist())
+        origin = {"shard": documents.path, "rows": np.flatnonzero(chosen).tolist()}
+        output.write(origin_path(own), json.dumps(origin).encode())
         divided.append((shard, checksum))
     return divided
 

@@ -10,6 +10,7 @@ import tempfile
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -21,6 +22,7 @@ from danlu.storage.sources import ChecksumMemo
 from tasks.ablation.stage import AblationStage, Trial
 from tasks.core.runner import Outcome, Runner
 from tasks.core.workflow import Pass
+from tasks.tokenizer.stage import ContinuedTokenizerStage
 from tasks.workflows.line import Line
 from tests.support import prose, write_jsonl
 from tests.tasks.retrain.support import Project, run_here, stories
@@ -98,6 +100,10 @@ def fingerprints(folder):
             found.setdefault(kind, {})[title] = decision.order.fingerprint
             if kind == "verdict":
                 raise EndError
+            if isinstance(runner.stage, ContinuedTokenizerStage):
+                # The release made a copy, and what it trained from that must still be found.
+                with patch.object(runner.stage, "stand_in", lambda _: None):
+                    run_here(runner)
             # No two processors train the same bytes, so the release's own results stand in.
             stand_in = f"{kind}/test@{1 if kind == 'drift' else 2}"
             return run_here(runner) if kind in BUILT else Outcome(workspace.get(stand_in), True, "")

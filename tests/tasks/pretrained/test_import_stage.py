@@ -12,9 +12,10 @@ import transformers
 from huggingface_hub import constants
 
 from danlu.errors import InputError
+from danlu.exporting import export
 from danlu.kinds import pretrained as casing
 from danlu.workspace import Workspace
-from tasks.downstream.model import ModelFacts
+from tasks.downstream.model import ModelFacts, ModelFolder
 from tasks.pretrained.stage import PretrainedStage
 from tests.support import accepted_artifact, failed_checks, make_recipe, runner_for
 from tests.tasks.downstream.support import imported, save_model
@@ -79,7 +80,10 @@ def test_a_ref_must_be_a_pinned_model(model, tmp_path):
     artifact = continued("model/test@1", tmp_path).artifact
     assert artifact.manifest.inputs["model"].ref == "model/test@1"
     assert ModelFacts.of(artifact).predicts_masks
-    assert torch.equal(logits(artifact.store.locate("hf")), logits(model))
+    with ModelFolder.of(artifact).on_this_node() as folder:
+        assert torch.equal(logits(folder), logits(model))
+    export(artifact, tmp_path / "exported")
+    assert torch.equal(logits(tmp_path / "exported"), logits(model))
     refusals = dict.fromkeys(["model/test", "model/test@latest"], "write model/test@1")
     for origin, told in (refusals | {"corpus/test@1": "not a model"}).items():
         with pytest.raises(InputError, match=told):

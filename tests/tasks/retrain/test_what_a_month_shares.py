@@ -6,7 +6,7 @@ import pytest
 
 from danlu.formats.model import WEIGHTS
 from danlu.io.store import Store
-from danlu.storage import layout
+from danlu.storage import champions, layout
 from danlu.storage.sharing import SHARED
 from tasks.corpus import chunks
 from tasks.retrain import drift_measures
@@ -68,7 +68,9 @@ def test_a_run_from_the_champion_shares_its_tokens(project):
     assert not written_by(made["tokens"].artifact, "shards/")
 
 
-def test_format_1_becomes_2_before_anything_is_shared_and_keeps_every_file(tmp_path, monkeypatch):
+def test_format_1_becomes_2_before_anything_is_shared_and_keeps_every_file(
+    tmp_path, monkeypatch, small_shards
+):
     with tarfile.open(Path(__file__).parents[2] / "fixtures/format-1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     project = Project(tmp_path, tokenizer={})
@@ -80,7 +82,7 @@ def test_format_1_becomes_2_before_anything_is_shared_and_keeps_every_file(tmp_p
     }
     project.add("01", stories(0, 100))
     project.add("02", stories(100, 100))
-    assert project.retrain().result == "promote"  # after its take-down, with nothing to share
+    champions.roll_back(project.workspace, "test")  # to the one that saw no purged text
     project.add("03", stories(200, 100))
 
     def failing(folder, path, data):
@@ -95,7 +97,7 @@ def test_format_1_becomes_2_before_anything_is_shared_and_keeps_every_file(tmp_p
     assert not any(SHARED in each.manifest.files for each in project.workspace.artifacts())
     assert project.workspace.verify()["problems"] == []
 
-    assert SHARED in made_by(project.retrain())["pretrained"].manifest.files
+    assert SHARED in made_by(project.retrain())["mix"].manifest.files
     assert json.loads(store.read(layout.MARKER)) == {"format_version": 2}
     assert project.workspace.verify()["problems"] == []
     assert before == {path: store.checksum(path) for path in before}
