@@ -147,8 +147,11 @@ class HeldOutText:
         """Joins parts that are each the `word_runs` of some texts."""
         runs = np.concatenate([np.zeros(0, np.uint64), *(part.values for part in parts)])
         lengths = np.concatenate([np.zeros(0, np.int64), *(part.counts for part in parts)])
-        distinct, places = np.unique(runs, return_inverse=True)
-        return cls(RunIndex(distinct), places.astype(np.int32), lengths)
+        order = _sorting_order(runs)
+        is_first = np.append(True, np.diff(ordered := runs[order]) > 0)[: len(runs)]
+        places = np.empty(len(runs), np.int32)
+        places[order] = is_first.cumsum(dtype=np.int32) - 1
+        return cls(RunIndex(ordered[is_first]), places, lengths)
 
     def leaked(self, sharers: Sharers) -> np.ndarray:
         """Flags each text that has leaked into the training documents counted in `sharers`."""
@@ -197,6 +200,13 @@ class HeldOutText:
     def _totals(self, by_word: np.ndarray) -> np.ndarray:
         words = self.lengths + RUN_WORDS - 1
         return np.add.reduceat(by_word, np.cumsum(words) - words, dtype=np.int64)
+
+
+def _sorting_order(hashes: np.ndarray) -> np.ndarray:
+    """As `argsort`, in half the time: places are sorted in the low bits of the hashes."""
+    low = np.uint64((1 << len(hashes).bit_length()) - 1)
+    order = (np.sort(hashes & ~low | np.arange(len(hashes), dtype=np.uint64)) & low).view(np.int64)
+    return np.asarray(order[np.argsort(hashes[order], stable=True)])  # which is nearly sorted
 
 
 def _covered(firsts: np.ndarray, width: int) -> np.ndarray:
