@@ -11,7 +11,9 @@ from danlu.exporting import export
 from danlu.formats.tokenizer import read_tokenizer
 from danlu.formats.tokens import TokenArrays, token_shards
 from danlu.formats.verdict import read_verdict
+from danlu.storage.layout import MARKER
 from danlu.storage.records import FORMAT_VERSION
+from danlu.storage.sharing import SHARED
 from danlu.upkeep.activity import Activity
 from danlu_cli.main import main
 
@@ -49,6 +51,12 @@ def test_its_history_can_be_asked(workspace):
     [copy], [purged] = (workspace.why(query)["documents"] for query in ("01-100", "02-7"))
     assert (copy["reason"], copy["duplicate_of"]["id"]) == ("exact_duplicate", "01-0")
     assert purged["purged"]
+
+
+def test_it_has_shared_files_if_its_format_allows(workspace):
+    sharing = {each.ref.kind for each in workspace.artifacts() if SHARED in each.manifest.files}
+    is_first = workspace.store.read_json(MARKER)["format_version"] == 1
+    assert sharing == (set() if is_first else {"corpus", "pretrained", "tokens", "mix"})
 
 
 def test_its_leases_are_read_and_hold_nothing(workspace):

@@ -35,6 +35,9 @@ class RayHere:
     def map(self, requests, on_event=lambda *_: None, work=None):
         return [request.run(partial(on_event, n)) for n, request in enumerate(requests)]
 
+    def divide(self, runs):
+        return 1
+
     def train(self, request, on_event, work=None):
         return request.run(on_event)
 
