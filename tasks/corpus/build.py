@@ -2,10 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import partial
 from typing import Any
-
-import numpy as np
 
 from danlu import progress
 from danlu.formats.corpus import INDEX
@@ -17,22 +14,15 @@ from danlu.text.minhash import Banding
 from danlu.upkeep.purge.traces import Traces
 from tasks.core.stage import Built, Job
 from tasks.corpus import caps, holdout
-from tasks.corpus.carrying import (
-    ChunkFiles,
-    ChunkNote,
-    bases_of,
-    find_carried,
-    predecessors,
-    read_notes,
-    write_notes,
-)
+from tasks.corpus.carrying import Carryover, bases_of, read_notes
 from tasks.corpus.chunks import Chunk
 from tasks.corpus.dedup import find_duplicates
 from tasks.corpus.dedup.shuffles import Block
-from tasks.corpus.fates import Carried, ChunkState, Decisions, Fresh, Judged
-from tasks.corpus.history import IdJoin, Parent, ledgers_of, match_texts
+from tasks.corpus.fates import ChunkState
+from tasks.corpus.history import IdJoin, Parent, match_texts
+from tasks.corpus.judged import Decisions, Judged
 from tasks.corpus.reading import permutations, read_sources
-from tasks.corpus.scope import REVISION, Old, Scope, narrow, revise
+from tasks.corpus.scope import Scope, find_scope
 from tasks.corpus.screening import (
     TOMBSTONE,
     Blocker,
@@ -65,9 +55,8 @@ def build_corpus(
     notes, purged = read_notes(job.parent), Traces(purges).digests
     reading = read_sources(corpus, parts, job.cache, executor, purges, [n.extent for n in notes])
     chunks, banding = reading.chunks, Banding.for_threshold(corpus.dedup.threshold)
-    bases = bases_of(chunks, job, purged)
-    carried = find_carried(chunks, bases, notes, job.parent) if job.parent else {}
-    scope = _scope(chunks, carried, notes, job.parent, banding, executor)
+    carryover = Carryover(chunks, bases_of(chunks, job, purged), job.parent, notes)
+    scope = find_scope(carryover, banding, executor)
 
     records = sum(each.records for each in scope.chunks)
     by_id = IdJoin.create(executor, _parent(job, scope), len(scope.chunks), records)
@@ -79,8 +68,8 @@ def build_corpus(
     matching, departed = match_texts(scope.chunks, by_id, older, job, executor)
 
     passed = [
-        counted[scope.fresh[n]] if n in scope.fresh else notes[carried[n]].passed
-        for n in range(len(chunks))
+        counted[scope.fresh[n]] if n in scope.fresh else carryover.note_on(chunk).passed
+        for n, chunk in enumerate(chunks)
     ]
     sizes = {source.name: _expected_bytes(source, chunks, passed) for source in corpus.sources}
     draws = holdout.plan_draws(corpus.holdout, seed, sizes)
@@ -91,21 +80,7 @@ def build_corpus(
     blocks = [*states, *_tombstones(screen, len(states), job, executor)]
     duplicates = find_duplicates(blocks, corpus.dedup.threshold, executor)
 
-    revisions = executor.shuffle("revisions", REVISION, len(chunks))
-    excerpts = [(states[number], file) for number, file in scope.excerpts.items()]
-    revised = set[int]().union(
-        *executor.map("Revising earlier fates", partial(revise, duplicates, revisions), excerpts)
-    )
-
-    def as_judged(chunk: Chunk) -> Judged:
-        if chunk.number in scope.fresh:
-            return Fresh(chunk, states[scope.fresh[chunk.number]], duplicates)
-        files = job.parent and ChunkFiles.of(job.parent, carried[chunk.number])
-        assert files
-        own = revisions if chunk.number in revised else None
-        return Carried(chunk, draws[chunk.source.name], files, own)
-
-    judged = list(map(as_judged, chunks))
+    judged = scope.as_judged(carryover, states, duplicates, draws, executor)
     decisions = Decisions(_cutoffs(corpus, seed, judged, executor))
     decisions, leaked = holdout.settle_split(decisions, judged, executor)
     if leaked:
@@ -113,16 +88,10 @@ def build_corpus(
             f"Not held out, since training has their text too: {leaked:,} of the documents"
         )
     writer = Writer(decisions, banding, job.output, executor.memo)
-    orders = list(zip(judged, bases, predecessors(chunks, notes, job.parent), strict=True))
+    orders = list(zip(judged, carryover.bases, map(carryover.predecessor, chunks), strict=True))
     written = executor.map_light("Writing shards", writer.write, orders)
     job.output.write_json(INDEX, [asdict(shard) for each in written for shard in each.shards])
-    write_notes(
-        job.output,
-        [
-            ChunkNote(extent=chunk.extent, basis=basis, passed=counts, unsettled=own.unsettled)
-            for chunk, basis, counts, own in zip(chunks, bases, passed, written, strict=True)
-        ],
-    )
+    carryover.write_notes(job.output, passed, [each.unsettled for each in written])
 
     metrics = Funnel.joined(each.funnel for each in written).metrics() | {
         "sources": _source_metrics(corpus, chunks, written, job, executor),
@@ -138,21 +107,6 @@ def build_corpus(
         {path: file for each in written for path, file in each.checksums.items()},
         {path: file for each in written for path, file in each.shared.items()},
     )
-
-
-def _scope(
-    chunks: list[Chunk],
-    carried: dict[int, int],
-    notes: list[ChunkNote],
-    parent: Artifact | None,
-    banding: Banding,
-    executor: Executor,
-) -> Scope:
-    if parent is None:
-        return Scope.whole(chunks, [], 0)
-    whole = Scope.whole(chunks, ledgers_of(parent.store), parent.metrics["records"])
-    old = [Old(chunks[own], n, np.array(notes[n].unsettled, int)) for own, n in carried.items()]
-    return narrow(whole, old, parent.store, banding, executor)
 
 
 def _parent(job: Job, scope: Scope) -> Parent | None:

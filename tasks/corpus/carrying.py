@@ -1,6 +1,8 @@
 """What a version of the corpus notes of its chunks, so that the next can carry them over."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from danlu.formats.corpus import CHUNKS, SPLITS, ledger_path, shard_path
@@ -29,23 +31,66 @@ class ChunkFiles(NamedTuple):
     ledger: StoredFile
     shards: dict[str, StoredFile]  # by split
 
-    @classmethod
-    def of(cls, corpus: Artifact, number: int) -> "ChunkFiles | None":
-        if ledger_path(number) not in (files := corpus.manifest.files):
+
+@dataclass(frozen=True)
+class Carryover:
+    """How the chunks of a new version stand to those of its parent."""
+
+    chunks: list[Chunk]
+    bases: list[str]  # of each, as in `ChunkNote`
+    parent: Artifact | None
+    notes: list[ChunkNote]  # the parent's
+
+    @cached_property
+    def carried(self) -> dict[int, int]:
+        """The parent's number for each chunk that can be carried over, by its own."""
+        numbers = {(note.extent, note.basis): number for number, note in enumerate(self.notes)}
+        found = (numbers.get((each.extent, self.bases[each.number])) for each in self.chunks)
+        carried = {own: earlier for own, earlier in enumerate(found) if earlier is not None}
+        # Order decides between duplicates, and any document may be chosen to fill an empty side.
+        in_order = list(carried.values()) == sorted(carried.values())
+        files = filter(None, map(self._files, carried.values()))
+        has_both_sides = len({split for each in files for split in each.shards}) == len(SPLITS)
+        is_whole = self.parent and not self.parent.altered
+        return carried if in_order and has_both_sides and is_whole else {}
+
+    def note_on(self, chunk: Chunk) -> ChunkNote:
+        return self.notes[self.carried[chunk.number]]
+
+    def predecessor(self, chunk: Chunk) -> ChunkFiles | None:
+        """Finds the files of the parent that may turn out to be a chunk's own too."""
+        number = self._by_start.get(chunk.extent.first, chunk.number)
+        return self._files(self.carried.get(chunk.number, number))
+
+    def write_notes(
+        self, output: Store, passed: Sequence[tuple[int, int]], unsettled: Sequence[list[int]]
+    ) -> None:
+        notes = (
+            ChunkNote(extent=chunk.extent, basis=basis, passed=counts, unsettled=rows)
+            for chunk, basis, counts, rows in zip(
+                self.chunks, self.bases, passed, unsettled, strict=True
+            )
+        )
+        output.write(
+            CHUNKS, b"[%s]" % b",\n".join(each.model_dump_json().encode() for each in notes)
+        )
+
+    @cached_property
+    def _by_start(self) -> dict[str, int]:
+        return {note.extent.first: n for n, note in enumerate(self.notes)}
+
+    def _files(self, number: int) -> ChunkFiles | None:
+        if not self.parent or ledger_path(number) not in (files := self.parent.manifest.files):
             return None
         paths: dict[str, str] = {split: shard_path(number, split) for split in SPLITS.values()}
-        shards = {split: corpus.stored(path) for split, path in paths.items() if path in files}
-        return cls(corpus.stored(ledger_path(number)), shards)
+        shards = {split: self.parent.stored(path) for split, path in paths.items() if path in files}
+        return ChunkFiles(self.parent.stored(ledger_path(number)), shards)
 
 
 def read_notes(corpus: Artifact | None) -> list[ChunkNote]:
     if corpus is None or CHUNKS not in corpus.manifest.files:  # as in one of format 1
         return []
     return [ChunkNote(**each) for each in corpus.store.read_json(CHUNKS)]
-
-
-def write_notes(output: Store, notes: Sequence[ChunkNote]) -> None:
-    output.write(CHUNKS, b"[%s]" % b",\n".join(each.model_dump_json().encode() for each in notes))
 
 
 def bases_of(chunks: Sequence[Chunk], job: Job, purged: set[bytes]) -> list[str]:
@@ -63,27 +108,3 @@ def bases_of(chunks: Sequence[Chunk], job: Job, purged: set[bytes]) -> list[str]
         for name, folder in {chunk.source.name: chunk.cache.url for chunk in chunks}.items()
     }
     return [by_source[chunk.source.name] for chunk in chunks]
-
-
-def find_carried(
-    chunks: Sequence[Chunk], bases: Sequence[str], notes: Sequence[ChunkNote], parent: Artifact
-) -> dict[int, int]:
-    """Returns the parent's number for each chunk that can be carried over, by its own."""
-    numbers = {(note.extent, note.basis): number for number, note in enumerate(notes)}
-    found = ((each.number, numbers.get((each.extent, bases[each.number]))) for each in chunks)
-    carried = {own: earlier for own, earlier in found if earlier is not None}
-    # Order decides between duplicates, and any document may be chosen to fill an empty side.
-    in_order = list(carried.values()) == sorted(carried.values())
-    files = filter(None, (ChunkFiles.of(parent, number) for number in carried.values()))
-    has_both_sides = len({split for each in files for split in each.shards}) == len(SPLITS)
-    return carried if in_order and has_both_sides and not parent.altered else {}
-
-
-def predecessors(
-    chunks: Sequence[Chunk], notes: Sequence[ChunkNote], parent: Artifact | None
-) -> list[ChunkFiles | None]:
-    """Finds, for each chunk, the files of the parent's that may turn out to be its own too."""
-    if parent is None:
-        return [None] * len(chunks)
-    numbers = {note.extent.first: number for number, note in enumerate(notes)}
-    return [ChunkFiles.of(parent, numbers.get(each.extent.first, each.number)) for each in chunks]

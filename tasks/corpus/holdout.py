@@ -19,7 +19,8 @@ from danlu.io.store import Store
 from danlu.recipe.corpus import Holdout
 from danlu.storage.sharing import StoredFile
 from tasks.corpus.columns import draws, values
-from tasks.corpus.fates import Carried, Decisions, HoldoutDraw, Judged, rows_of
+from tasks.corpus.fates import HoldoutDraw
+from tasks.corpus.judged import Carried, Decisions, Judged, rows_of
 from tasks.engines.mapreduce import Executor
 from tasks.overlap.leaks import LeakSearch, TextPart, load_index, save_index
 from tasks.overlap.run_index import leak_runs

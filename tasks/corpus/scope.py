@@ -6,7 +6,7 @@ that have come or gone, then for those of the rows found, and so on until none i
 are copied into excerpts, which are judged as any chunk is. The others cannot change.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -20,17 +20,19 @@ from danlu.io.arrow import digest_keys
 from danlu.io.store import Store
 from danlu.text.minhash import Banding
 from tasks.corpus import chunks as limits
+from tasks.corpus.carrying import Carryover
 from tasks.corpus.chunks import Chunk, Segment
 from tasks.corpus.columns import Column, string_keys, to_matrix, values, with_columns
-from tasks.corpus.fates import FATES, JUDGED, ChunkState, as_fates, differing
-from tasks.corpus.history import ledger_bands
+from tasks.corpus.fates import FATES, JUDGED, ChunkState, HoldoutDraw
+from tasks.corpus.history import ledger_bands, ledgers_of
+from tasks.corpus.judged import Carried, Fresh, Judged, as_fates, differing
 from tasks.engines.mapreduce import Executor, Shuffle
 from tasks.overlap.key_set import MOST_RECORDS, KeySet
 
 MOST_SHARE, _MOST_ROUNDS = 0.5, 12  # past either, judging everything is no slower
 _CHUNKS_AN_EXCERPT = 64
 
-REVISION = FATES.append(pa.field("row", pa.int64()))
+_REVISION = FATES.append(pa.field("row", pa.int64()))
 _KEYED = ["id", "own_id", "digest", "edit_of", "cluster", "component", "since"]
 _RECALLED = (*JUDGED.names, "source", "file", "fate", "bands")
 _JUDGED_BY = ("id", "file", "position", "url", "date", "digest", "bytes", "reason", "note", "text",
@@ -58,24 +60,52 @@ class Scope:
     ledgers: list[File]  # all that the parent says of these records, and of those that have gone
     earlier_records: int  # in those
 
-    @classmethod
-    def whole(cls, chunks: list[Chunk], ledgers: list[File], records: int) -> "Scope":
-        return cls(chunks, {each.number: each.number for each in chunks}, {}, ledgers, records)
+    def as_judged(
+        self,
+        carryover: Carryover,
+        states: Sequence[ChunkState],
+        duplicates: Shuffle,
+        draws: Mapping[str, HoldoutDraw],
+        executor: Executor,
+    ) -> list[Judged]:
+        """Returns every chunk of the corpus, once those here have been through dedup."""
+        revisions = executor.shuffle("revisions", _REVISION, len(carryover.chunks))
+        excerpts = [(states[number], file) for number, file in self.excerpts.items()]
+        homes = executor.map("Revising fates", partial(_revise, duplicates, revisions), excerpts)
+        revised = set[int]().union(*homes)
+
+        def judged(chunk: Chunk) -> Judged:
+            if chunk.number in self.fresh:
+                return Fresh(chunk, states[self.fresh[chunk.number]], duplicates)
+            files, own = (
+                carryover.predecessor(chunk),
+                revisions if chunk.number in revised else None,
+            )
+            assert files
+            return Carried(chunk, draws[chunk.source.name], files, own)
+
+        return list(map(judged, carryover.chunks))
 
 
-def narrow(
-    whole: Scope, carried: Sequence[Old], parent: Store, banding: Banding, executor: Executor
-) -> Scope:
-    """Leaves out what cannot change. Each of `carried` comes with the rows that are unsettled."""
-    own, earlier = {old.chunk.number for old in carried}, {old.number for old in carried}
-    fresh = [chunk for chunk in whole.chunks if chunk.number not in own]
-    gone = [number for number in range(len(whole.ledgers)) if number not in earlier]
+def find_scope(carryover: Carryover, banding: Banding, executor: Executor) -> Scope:
+    """Leaves out what cannot change, if that is worth the search."""
+    parent, everything = carryover.parent, carryover.chunks
+    alike = {each.number: each.number for each in everything}
+    if parent is None:
+        return Scope(everything, alike, {}, [], 0)
+    whole = Scope(everything, alike, {}, ledgers_of(parent.store), parent.metrics["records"])
+    carried = [
+        Old(everything[own], number, np.array(carryover.notes[number].unsettled, int))
+        for own, number in carryover.carried.items()
+    ]
+    fresh = [chunk for chunk in everything if chunk.number not in carryover.carried]
+    gone = sorted({*range(len(whole.ledgers))} - {old.number for old in carried})
     gone_records = whole.earlier_records - sum(old.chunk.records for old in carried)
-    records = sum(chunk.records for chunk in whole.chunks)
+    records = sum(chunk.records for chunk in everything)
     room = min(MOST_SHARE * records, MOST_RECORDS) - sum(chunk.records for chunk in fresh)
     if not carried or room < 0 or gone_records > MOST_RECORDS:
         return whole
-    search = _Search(parent, banding, executor.scratch / "scope")
+    search = _Search(parent.store, banding, executor.scratch / "scope")
     if (reached := search.run(fresh, gone, carried, room, executor)) is None:
         return whole
 
@@ -94,7 +124,7 @@ def narrow(
     )
 
 
-def revise(duplicates: Shuffle, revisions: Shuffle, excerpt: tuple[ChunkState, File]) -> set[int]:
+def _revise(duplicates: Shuffle, revisions: Shuffle, excerpt: tuple[ChunkState, File]) -> set[int]:
     """Sends home the fates of an excerpt that are not as they were, and returns those chunks."""
     state, file = excerpt
     ledger, fates = read_table(*file), state.fates(duplicates)

@@ -26,8 +26,8 @@ from data_quality.measurements import MAX_EXAMPLES, example
 from tasks.corpus.carrying import ChunkFiles
 from tasks.corpus.chunks import Chunk
 from tasks.corpus.columns import counts, values, with_columns
-from tasks.corpus.fates import Carried, Decisions, Judged, rows_of
 from tasks.corpus.history import ledger_bands
+from tasks.corpus.judged import Carried, Decisions, Judged, rows_of
 from tasks.corpus.records import Reason
 from tasks.engines.memo import Memo
 
@@ -62,7 +62,7 @@ class Writer:
         judged, basis, earlier = order
         chunk, fates = judged.chunk, self.decisions.fates(judged)
         if isinstance(judged, Carried):
-            unsettled, earlier = judged.changes(fates), judged.files
+            unsettled = judged.changes(fates)
         else:
             over_cap = pc.equal(fates["reason"], Reason.OVER_CAP).fill_null(False)
             unsettled = values(pc.or_(fates["tangled"], pc.and_(over_cap, fates["linked"])))

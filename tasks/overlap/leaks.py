@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple, Self, TypeVar
 from zipfile import BadZipFile
 
@@ -81,7 +81,10 @@ class LeakSearch:
         executor: Executor,
         apart: Collection[str] | None = None,
     ) -> Self:
-        """`apart` are the shards, if any, that `sharers` may be asked to leave out."""
+        """`apart` are the shards that `sharers` may be asked to leave out.
+
+        A search that is given it looks back at earlier versions, and is not kept for the next.
+        """
         store, memo = executor.scratch / f"leaks/{uuid.uuid4().hex[:8]}", executor.memo
         known = _recall(memo)
         shards = set(known.shards.tolist())
@@ -114,46 +117,7 @@ class LeakSearch:
 
     @cached_property
     def _tally(self) -> "_Tally":
-        texts = [part.read() for part in self.held]
-        text, known = (
-            HeldOutText.of(list(map(leak_runs, texts))),
-            _Known(*_load(self.store, "known")),
-        )
-        runs, asked = text.index.runs, np.searchsorted(text.index.runs, _unknown(self.store))
-        steady = np.zeros(len(runs), np.int64)
-        places = np.searchsorted(runs, known.runs)
-        still_held = np.append(runs, np.uint64(1))[places] == known.runs
-        steady[places[still_held]] = known.counts[still_held]
-        for shard in self.leaving:
-            steady -= _stored_index(self.memo, shard).sharers(runs)
-        steady[asked] = 0
-        sizes = dict(zip(known.shards.tolist(), known.documents.tolist(), strict=True))
-
-        def found_in(number: int) -> _Found:
-            if number in self.changed:
-                return _find(_index_of(self.training[number], self.memo), runs)
-            if not len(asked) and (shard := self.training[number].shard) in sizes:
-                return _Found(asked, asked, sizes[shard])
-            places, counts, documents = _load(self.store, f"found/{number}")
-            return _Found(asked[places], counts, int(documents))
-
-        tally = _Tally(text, steady, found_in)
-        if self.remember and (
-            shards := {e.shard: n for n, e in enumerate(self.training) if e.shard}
-        ):
-            counts = tally.sum(shards.values()).counts.astype(np.int32)
-            hashes = np.concatenate([np.zeros(0, np.uint64), *map(_hashes, texts)])
-            documents = np.array([tally.found(number).documents for number in shards.values()])
-            found = runs[counts > 0], counts[counts > 0]
-            _save(
-                self.memo.store,
-                _known_path(self.memo),
-                np.array([*shards]),
-                documents,
-                hashes,
-                *found,
-            )
-        return tally
+        return _Tally(self)
 
 
 class _Found(NamedTuple):
@@ -165,17 +129,58 @@ class _Found(NamedTuple):
 
 
 class _Tally:
-    def __init__(
-        self, text: HeldOutText, steady: np.ndarray, found: Callable[[int], _Found]
-    ) -> None:
-        self.text, self._steady, self.found = text, steady, cache(found)
+    """Adds up what was known, what the tasks have found, and the parts that have changed."""
+
+    def __init__(self, search: LeakSearch) -> None:
+        texts, known = [part.read() for part in search.held], _Known(*_load(search.store, "known"))
+        self._search, self.text = search, HeldOutText.of(list(map(leak_runs, texts)))
+        self._runs = runs = self.text.index.runs
+        self._asked = np.searchsorted(runs, _unknown(search.store))
+        self._documents = dict(zip(known.shards.tolist(), known.documents.tolist(), strict=True))
+        self._changed = {
+            n: _find(_index_of(search.training[n], search.memo), runs) for n in search.changed
+        }
+
+        self._steady, places = np.zeros(len(runs), np.int64), np.searchsorted(runs, known.runs)
+        is_still_held = np.append(runs, np.uint64(1))[places] == known.runs
+        self._steady[places[is_still_held]] = known.counts[is_still_held]
+        for shard in search.leaving:
+            self._steady -= _stored_index(search.memo, shard).sharers(runs)
+        self._steady[self._asked] = 0  # the tasks have counted these
+        if search.remember:
+            self._remember(texts)
 
     def sum(self, parts: Iterable[int]) -> Sharers:
-        counts, documents = self._steady.copy(), 0
-        for found in map(self.found, parts):
+        counts, documents = self._add_up(parts)
+        return Sharers(counts, sum(documents))
+
+    def _add_up(self, parts: Iterable[int]) -> tuple[np.ndarray, list[int]]:
+        counts, documents = self._steady.copy(), []
+        for found in map(self._found_in, parts):
             counts[found.places] += found.counts
-            documents += found.documents
-        return Sharers(counts, documents)
+            documents.append(found.documents)
+        return counts, documents
+
+    def _found_in(self, part: int) -> _Found:
+        if part in self._changed:
+            return self._changed[part]
+        if not len(self._asked) and (shard := self._search.training[part].shard) in self._documents:
+            return _Found(self._asked, self._asked, self._documents[shard])
+        places, counts, documents = _load(self._search.store, f"found/{part}")
+        return _Found(self._asked[places], counts, int(documents))
+
+    def _remember(self, texts: Sequence[pa.ChunkedArray]) -> None:
+        shards = {each.shard: n for n, each in enumerate(self._search.training) if each.shard}
+        if shards:
+            counts, documents = self._add_up(shards.values())
+            known = _Known(
+                np.array([*shards]),
+                np.array(documents),
+                np.concatenate([np.zeros(0, np.uint64), *map(_hashes, texts)]),
+                self._runs[counts > 0],
+                counts[counts > 0].astype(np.int32),
+            )
+            _save(self._search.memo.store, _known_path(self._search.memo), *known)
 
 
 def save_index(store: Store, index: RunIndex) -> None:
