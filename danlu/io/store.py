@@ -95,6 +95,12 @@ class Store:
     def exists(self, path: str) -> bool:
         return bool(self._fs.exists(self.locate(path)))
 
+    def size(self, path: str) -> int | None:
+        """Gives a file's size, or None if it is not there."""
+        with suppress(FileNotFoundError):
+            return int(self._fs.size(self.locate(path)))
+        return None
+
     def names(self, folder: str = "") -> list[str]:
         """Lists the files and folders directly inside a folder, which need not exist."""
         try:

@@ -36,6 +36,7 @@ class Shown(Summary, Marks):
     """What `show` gives: these keys, and every field of the manifest."""
 
     location: str
+    shared: dict[str, str]  # the files that are not under `location`, and where each is
     gate: dict[str, Any] | None  # a Judgement
     amendments: list[dict[str, Any]]
 
@@ -168,6 +169,7 @@ def show(registry: Registry, artifact: Artifact) -> Shown:
         **artifact.summary(),
         **marks_of(registry, artifact),
         "location": artifact.store.url,
+        "shared": artifact.shared,
         "gate": gate,
         "amendments": [each.model_dump(mode="json") for each in artifact.amendments],
     }

@@ -89,6 +89,12 @@ class Artifact:
     def stored(self, path: str) -> StoredFile:
         return StoredFile(self.store.locate(path), self.manifest.files[path])
 
+    @property
+    def shared(self) -> dict[str, str]:
+        """The location of each of its files that lies in another artifact's folder."""
+        located = ((path, self.store.locate(path)) for path in self.manifest.files)
+        return {path: at for path, at in located if at != f"{self.store.url}/{path}"}
+
     @cached_property
     def places(self) -> dict[str, str]:
         """Where in the workspace each of its files lies. What deletes or erases goes by this."""

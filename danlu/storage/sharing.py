@@ -27,8 +27,9 @@ class StoredFile(NamedTuple):
         """A store in which the empty path is this file."""
         return Store(self.location)
 
-    def exists(self) -> bool:
-        return self.store.exists("")
+    def seems_whole(self) -> bool:
+        """Whether it is there at its size. To read it all would cost what sharing it saves."""
+        return self.store.size("") == self.checksum.size
 
 
 @dataclass(frozen=True)

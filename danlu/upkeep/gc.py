@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from math import inf
 from typing import Literal, TypedDict
 
 from danlu import progress
-from danlu.errors import InputError
+from danlu.errors import DanluError, InputError
 from danlu.formats.corpus import CACHE, FETCHED, PERMUTATIONS
 from danlu.formats.model import EVALUATION_CACHE, SPARE_WEIGHTS
 from danlu.kinds import kind_of
@@ -101,7 +102,9 @@ def unneeded_bulk(
     cut_off = (e.work for e in leftovers(registry, data, artifacts) if manifest_of(registry, e))
     unnumbered = (registry.find(kind, "-", key) for kind, key in (w.split("/") for w in cut_off))
     staying = [*(a for a in artifacts if a.manifest.folder not in folders), *unnumbered]
-    needed = {place for each in staying if each for place in each.places.values()}
+    needed = {
+        place for each in staying if each and _bulk_of(each) for place in each.places.values()
+    }
     bulks = {f"{each.manifest.folder}/{kind_of(each.ref.kind).bulk}" for each in going}
     return {
         place: size
@@ -113,7 +116,10 @@ def unneeded_bulk(
 def _artifacts(registry: Registry, going: list[Artifact], freed: dict[str, int]) -> Iterator[_Item]:
     """A shared file counts towards the last artifact to have it, and else towards its writer."""
     writers = {each.manifest.folder: each.ref for each in going}
-    last = {place: each.ref for each in going for place in each.places.values()}
+    last: dict[str, Ref] = {}
+    for artifact in filter(_bulk_of, going):
+        with suppress(DanluError):  # a damaged one can be collected all the same
+            last |= dict.fromkeys(artifact.places.values(), artifact.ref)
     places: dict[Ref, list[str]] = defaultdict(list)
     for place in freed:
         places[last.get(place) or writers["/".join(place.split("/")[:4])]].append(place)

@@ -22,6 +22,7 @@ from danlu.lineage.marks import PURGE_WARNING, SAW_PURGED, words
 from danlu.lineage.standing import Marks
 from danlu.storage import Artifact, Registry
 from danlu.storage.records import Finding
+from danlu.storage.sharing import SHARED
 from danlu.wording import counted, duration, flattened, size
 
 _ALTERED = {
@@ -87,7 +88,11 @@ def artifact_page(artifact: Artifact, registry: Registry, marks: Marks | None = 
     yield from metrics.details(artifact)
     yield Section("Settings", [Facts(list(flattened(artifact.manifest.settings)))])
     docs = [registry.store.locate(judgement.data_docs)] if judgement and judgement.data_docs else []
-    yield Section("Files", [Lines([artifact.store.url, *docs])])
+    shared = len(artifact.shared)
+    elsewhere = (
+        f"{counted(shared, 'file')} shared with earlier artifacts: see {SHARED} there, or export it"
+    )
+    yield Section("Files", [Lines([artifact.store.url, *[elsewhere] * bool(shared), *docs])])
 
 
 def origin(artifact: Artifact, marks: Marks | None) -> Facts:

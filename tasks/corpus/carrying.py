@@ -104,7 +104,7 @@ def bases_of(chunks: Sequence[Chunk], job: Job, purged: set[bytes]) -> list[str]
     ]
     common = digest_of(_VERSION, settings, evaluation_sets, sorted(each.hex() for each in purged))
     by_source = {
-        name: digest_of(common, name, job.settings["sources"][name], folder.rpartition("/")[2])
-        for name, folder in {chunk.source.name: chunk.cache.url for chunk in chunks}.items()
+        name: digest_of(common, name, own) for name, own in job.settings["sources"].items()
     }
-    return [by_source[chunk.source.name] for chunk in chunks]
+    # A file that is read again has other batches, and a newer library may have read it otherwise.
+    return [digest_of(by_source[chunk.source.name], chunk.batches) for chunk in chunks]

@@ -75,7 +75,7 @@ class Carried:
         """Returns the parent's shard of a split, if it has just the texts that these fates give."""
         same = np.array_equal(rows_of(fates, split), rows_of(_judged_in(self.files.ledger), split))
         shard = self.files.shards.get(split)
-        return shard if same and shard and shard.exists() else None
+        return shard if same and shard and shard.seems_whole() else None
 
     def fates(self) -> pa.Table:
         fates = as_fates(_judged_in(self.files.ledger))

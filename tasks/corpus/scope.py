@@ -111,6 +111,7 @@ def find_scope(carryover: Carryover, banding: Banding, executor: Executor) -> Sc
 
     groups = list(_grouped(reached))
     copied = executor.map("Recalling earlier records", search.excerpt, groups)
+    # An excerpt takes the place of its first chunk, so records keep the order that ranks them.
     places = [*(each.number for each in fresh), *(group[0].chunk.number for group in groups)]
     numbers = np.argsort(np.argsort(places)).tolist()
     chunks = [replace(each, number=n) for each, n in zip([*fresh, *copied], numbers, strict=True)]

@@ -67,7 +67,7 @@ class Writer:
             over_cap = pc.equal(fates["reason"], Reason.OVER_CAP).fill_null(False)
             unsettled = values(pc.or_(fates["tangled"], pc.and_(over_cap, fates["linked"])))
         at_hand = [earlier.ledger, *earlier.shards.values()] if earlier else []
-        known = {file.checksum: file for file in at_hand if file.exists()}
+        known = {file.checksum: file for file in at_hand if file.seems_whole()}
         records = cache(partial(self._records, chunk, fates))
 
         checksums, shared = dict[str, Checksum](), dict[str, StoredFile]()

@@ -96,6 +96,8 @@ class LeakSearch:
             known, changed, leaving = _Known.nothing(), set(), []
         _save(store, "known", *known)
 
+        if written := [training[n] for n in changed if training[n].shard]:
+            executor.map("Indexing new shards", partial(_make_index, memo), written)
         parts = list(enumerate(held_out))
         held = executor.map_light("Reading the holdout", partial(_list_unknown, store), parts)
         [asked] = executor.map("Indexing the holdout", _index_unknown, [store])
@@ -251,6 +253,11 @@ def _index_of(part: TextPart, memo: Memo) -> ShardRuns:
     if part.shard:
         memo.store.write(f"{RUN_INDEXES}/{part.shard}", index.encode())
     return index
+
+
+def _make_index(memo: Memo, part: TextPart) -> None:
+    if not memo.store.exists(f"{RUN_INDEXES}/{part.shard}"):
+        _index_of(part, memo)
 
 
 def _stored_index(memo: Memo, shard: str) -> ShardRuns:

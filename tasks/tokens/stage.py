@@ -86,7 +86,9 @@ class TokensStage(Stage):
             for shard in corpus_shards(corpus.store)
             if (checksum := corpus.manifest.files[shard.path]) in known
         }
-        return dict(compress(found.items(), job.output.each(StoredFile.exists, found.values())))
+        return dict(
+            compress(found.items(), job.output.each(StoredFile.seems_whole, found.values()))
+        )
 
     def build(self, job: Job) -> Built:
         from danlu.formats.corpus import corpus_shards

@@ -64,10 +64,8 @@ def edits_for(graph: Graph, found: Found) -> list[Edit]:
     return list(merged.values())
 
 
-def _inside(
-    artifact: Artifact, path: str, change: Callable[[bytes], bytes], how: Alteration = "purged"
-) -> Edit:
-    return Edit(artifact.places[path], change, ((artifact.ref, path),), how)
+def _inside(artifact: Artifact, path: str, change: Callable[[bytes], bytes]) -> Edit:
+    return Edit(artifact.places[path], change, ((artifact.ref, path),))
 
 
 def _rows(graph: Graph, corpus: Artifact, rows: dict[str, list[int]]) -> Iterator[Edit]:
@@ -148,10 +146,9 @@ def _quoted_by(artifact: Artifact, store: Store, redactor: _Redactor) -> Iterato
     path = layout.manifest(ref.kind, manifest.fingerprint)
     if is_changed(path, change := partial(redactor.redacted, within="metrics")):
         yield Edit(path, change)
-    if _MEASUREMENTS not in manifest.files:
-        return
-    measured = _inside(artifact, _MEASUREMENTS, redactor.redacted, "redacted")
-    if is_changed(measured.path, redactor.redacted):
+    listed = ((ref, _MEASUREMENTS),)
+    measured = Edit(f"{manifest.folder}/{_MEASUREMENTS}", redactor.redacted, listed, "redacted")
+    if _MEASUREMENTS in manifest.files and is_changed(measured.path, redactor.redacted):
         folder = layout.judgements(ref, manifest.fingerprint)
         for path in (f"{folder}/{number}.json" for number in store.numbers(folder)):
             if index := json.loads(store.read(path))["data_docs"]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from danlu import progress
-from danlu.errors import InputError
+from danlu.errors import DanluError, InputError
 from danlu.formats.model import EVALUATION_CACHE, SPARE_WEIGHTS
 from danlu.io.store import Checksum
 from danlu.lineage.answers import ModelThatSaw
@@ -99,7 +99,11 @@ def _require_idle(registry: Registry, activity: Activity) -> None:
 def _left_by_gc(registry: Registry, data: dict[str, int], artifacts: list[Artifact]) -> list[Edit]:
     """Removes the files that an interrupted `gc` has left, which no manifest leads to."""
     collected = [each for each in artifacts if each.altered == "collected"]
-    return [Edit(place, None) for place in unneeded_bulk(registry, data, artifacts, collected)]
+    try:
+        return [Edit(place, None) for place in unneeded_bulk(registry, data, artifacts, collected)]
+    except DanluError as error:  # which must not stop a take-down
+        progress.say(f"Files that an interrupted `gc` may have left are not reached: {error.cause}")
+        return []
 
 
 def _unfinished(

@@ -112,11 +112,12 @@ def test_a_copy_needs_nothing_of_the_original(project, tmp_path):
     assert story["id"] == "story"
 
 
-def test_damage_to_a_shared_file_is_told_of_all_that_have_it_and_is_not_passed_on(project):
+@pytest.mark.parametrize("damage", [Store.remove, lambda store, path: store.write(path, b"cut")])
+def test_damage_to_a_shared_file_is_told_of_all_that_have_it_and_not_passed_on(project, damage):
     workspace = project.workspace
     for ref in ("corpus/news@1", "tokens/news@1"):
         first = workspace.get(ref)
-        first.store.remove(shards_of(first, own=True)[0])
+        damage(first.store, shards_of(first, own=True)[0])
     problems = workspace.verify()["problems"]
     assert [each["ref"] for each in problems] == [
         f"{kind}/news@{n}" for kind in ("corpus", "tokens") for n in (1, 2, 3)
@@ -152,6 +153,29 @@ def test_gc_deletes_nothing_if_it_cannot_tell_what_is_shared(project):
     with pytest.raises(DanluError, match="files that tokens/news@3 shares"):
         workspace.gc(keep=1, delete=True)
     assert workspace.store.sizes() == before
+
+
+def test_a_collected_version_that_is_lost_stops_neither_gc_nor_a_purge(project):
+    workspace = project.workspace
+    workspace.gc(keep=1, delete=True)
+    workspace.get("tokens/news@2").store.remove(SHARED)
+    assert not workspace.gc(keep=1)["items"]
+    workspace.purge("story", delete=True)
+    assert not files_holding(workspace, OPENING)
+
+
+def test_a_file_that_is_read_again_is_judged_again(project):
+    project.workspace.gc(cache=True, delete=True)
+    corpus, _ = add_month(project, "04")
+    assert corpus.metrics["records_judged"] == 40
+    assert {path.split("/")[1][:6] for path in shards_of(corpus, own=True)} == {"000003"}
+
+
+def test_show_says_where_shared_files_are(project, ask):
+    shown = project.workspace.show("corpus/news@3")
+    first = project.workspace.get("corpus/news@1").store
+    assert shown["shared"]["ledger/000000.parquet"] == first.locate("ledger/000000.parquet")
+    assert "6 files shared with earlier" in ask(project.workspace, "show", "corpus/news@3")[1]
 
 
 def test_gc_spares_what_a_build_shares_that_begins_while_it_works(project, monkeypatch):

@@ -1,5 +1,6 @@
 import pytest
 
+from danlu.formats.corpus import CHUNKS
 from tasks.corpus import chunks, reading
 from tests.tasks.corpus.growing import Grower, page, window
 
@@ -121,9 +122,10 @@ def test_many_tiny_files_make_one_shard_whatever_the_cache_held(tmp_path):
     for seed in range(60):
         for grower in (warm, cold):
             grower.add(f"{seed:02}", pages([seed]))
-    files = warm.build().artifact.manifest.files
-    assert files == cold.build().artifact.manifest.files
-    assert len([path for path in files if path.endswith(".parquet")]) == 3
+    files, others = (each.build().artifact.manifest.files for each in (warm, cold))
+    shards = [path for path in files if path.endswith(".parquet")]
+    assert len(shards) == 3
+    assert all(files[path] == others[path] for path in shards)
 
 
 def test_a_large_file_is_shared_out_and_gives_the_same_bytes(tmp_path, monkeypatch):
@@ -134,7 +136,7 @@ def test_a_large_file_is_shared_out_and_gives_the_same_bytes(tmp_path, monkeypat
         grower.add("a", [{"text": page(seed % 25), "title": f"第{seed}"} for seed in range(30)])
         files.append(grower.build().artifact.manifest.files)
         monkeypatch.setattr(reading, "_LARGE_PART", 0)
-    assert files[0] == files[1]
+    assert files[0] | {CHUNKS: None} == files[1] | {CHUNKS: None}
     assert grower.versions[0].executor.scratch.names("raw")
     assert grower.build().metrics["files_reused"] == 1
 
