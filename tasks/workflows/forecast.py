@@ -26,7 +26,7 @@ _STARTS_BYTES = 0.45  # a token
 _INDEX_BYTES, _HAN_INDEX_BYTES = 4 / 6, 4 / 3  # of the index of runs, for a byte of text
 _CORPUS_BYTES_A_SECOND, _TOKENS_BYTES_A_SECOND = 8e6, 24e6  # of a core
 _HAN_TOKENS_BYTES_A_SECOND = 7e6
-_EARLIER_BYTES_A_SECOND = 400e6  # a retrain searches the ledgers and indexes of this much text
+_EARLIER_BYTES_A_SECOND = 200e6  # a retrain searches the ledgers and indexes of this much text
 _MONTH = 0.01  # of the text
 
 
