@@ -16,7 +16,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from xxhash import xxh3_128, xxh3_128_digest
 
-from danlu.formats.corpus import DOCUMENTS, LEDGER, SPLITS, cached_batches, read_columns
+from danlu.formats.corpus import (
+    LEDGER,
+    SPLITS,
+    cached_batches,
+    chunk_of_path,
+    read_columns,
+    shard_path,
+)
 from danlu.io.arrow import among, digest_keys, equals, strings, where
 from danlu.io.store import Store
 from danlu.lineage.answers import Origin
@@ -74,8 +81,7 @@ class LedgerRow:
 
 def shard_of(ledger: str, fate: str) -> str:
     """Names the shard that has a ledger's rows of one fate, in their order."""
-    stem = ledger.removeprefix(LEDGER).removesuffix(".parquet")
-    return f"{DOCUMENTS}{stem}-{SPLITS[fate]}.parquet"
+    return shard_path(chunk_of_path(ledger), SPLITS[fate])
 
 
 def distinct_files(corpora: Iterable[Artifact], folder: str) -> list[list[Place]]:

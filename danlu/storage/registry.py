@@ -128,6 +128,14 @@ class Artifact:
         return Input(ref=str(self.ref), fingerprint=manifest.fingerprint, content=manifest.content)
 
 
+def each_once(artifacts: Iterable[Artifact]) -> list[Artifact]:
+    """Keeps the first ref of each, since several names may have one artifact."""
+    firsts: dict[str, Artifact] = {}
+    for artifact in artifacts:
+        firsts.setdefault(artifact.manifest.folder, artifact)
+    return list(firsts.values())
+
+
 def altered_by(alterations: Iterable[str]) -> Altered | None:
     made = set(alterations)
     return "collected" if "collected" in made else "purged" if "purged" in made else None

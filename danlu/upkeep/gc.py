@@ -21,6 +21,7 @@ from danlu.storage.champions import every_move
 from danlu.storage.layout import DERIVED, RUN_INDEXES
 from danlu.storage.records import Amendment
 from danlu.storage.refs import KINDS
+from danlu.storage.registry import each_once
 from danlu.upkeep.activity import Activity, leftovers, manifest_of
 
 _SPARED = (f"{CACHE}/{FETCHED}/", f"{CACHE}/{PERMUTATIONS}")
@@ -60,10 +61,9 @@ def gc(registry: Registry, keep: int, idle_days: float, cache: bool, delete: boo
     running = (activity := Activity(registry)).running
     artifacts, graph = registry.artifacts(), Graph(registry)
     whole = _kept(graph, keep, {each for lease in running.values() for each in lease.inputs})
-    going = [
+    going = each_once(
         a for a in artifacts if a.manifest.fingerprint not in whole or a.altered == "collected"
-    ]
-    going = list({each.manifest.folder: each for each in reversed(going)}.values())[::-1]
+    )
     items = [
         *_artifacts(registry, going, unneeded_bulk(registry, data, artifacts, going)),
         *_unfinished(registry, artifacts, data, activity, idle_days),

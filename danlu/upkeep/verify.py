@@ -13,6 +13,7 @@ from danlu.errors import DanluError
 from danlu.storage import Artifact, Judgement, Manifest, Ref, Registry, layout, purges
 from danlu.storage.champions import Move, champion_names, moves
 from danlu.storage.records import Amendment, Claim, Record
+from danlu.storage.registry import each_once
 from danlu.storage.sharing import StoredFile
 from danlu.storage.shipments import Shipment, every_shipment
 
@@ -53,7 +54,7 @@ def verify(registry: Registry, only: Artifact | None) -> Verified:
         loaded = [each for each in found if isinstance(each, Artifact)]
         problems += [each for each in found if not isinstance(each, Artifact)]
         problems += _links(registry, loaded, {each["ref"] for each in problems})
-    distinct = list({each.manifest.folder: each for each in reversed(loaded)}.values())[::-1]
+    distinct = each_once(loaded)
     stored = {a.stored(path) for a in distinct for path in a.manifest.files}
     problems += _files(registry, distinct, stored)
     return {

@@ -28,7 +28,7 @@ from danlu.formats.corpus import (
 )
 from danlu.io.arrow import digest_keys, equals
 from danlu.io.store import Store
-from danlu.lineage.ledgers import digest_of_columns
+from danlu.lineage.ledgers import digest_of_columns, distinct_files
 from danlu.storage import Artifact
 from tasks.core.stage import Job
 from tasks.engines.mapreduce import Executor, Shuffle
@@ -197,12 +197,8 @@ def _sort_out(
 
 
 def _ledgers(corpora: Sequence[Artifact]) -> dict[str, LedgerPart]:
-    return {
-        file.sha256: LedgerPart(each.store, path)
-        for each in corpora
-        for path, file in sorted(each.manifest.files.items())
-        if path.startswith(f"{LEDGER}/")
-    }
+    last = (places[-1] for places in distinct_files(corpora, LEDGER))
+    return {each.manifest.files[path].sha256: LedgerPart(each.store, path) for each, path in last}
 
 
 def _records(corpus: Artifact) -> int:
